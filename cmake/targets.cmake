@@ -1,0 +1,51 @@
+# The settings of every target of ours. LIGHT is for code whose speed doesn't matter: it
+# optimizes less and so builds sooner.
+function(lockstep_defaults target)
+  cmake_parse_arguments(arg "LIGHT" "" "" ${ARGN})
+  target_compile_features(${target} PRIVATE cxx_std_20)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow
+                         $<$<CONFIG:Release>:$<IF:$<BOOL:${arg_LIGHT}>,-O1,-O2>>)
+  if(LOCKSTEP_WERROR)
+    target_compile_options(${target} PRIVATE -Werror)
+  endif()
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    # GCC 12 reports faults inside std::string and std::vector that cannot happen.
+    target_compile_options(${target} PRIVATE -Wno-restrict -Wno-free-nonheap-object)
+  endif()
+  if(LOCKSTEP_SANITIZERS)
+    target_compile_options(${target} PRIVATE -fsanitize=${LOCKSTEP_SANITIZERS}
+                           -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    target_link_options(${target} PRIVATE -fsanitize=${LOCKSTEP_SANITIZERS})
+  endif()
+  # Headers dominate the build, so files are compiled in batches.
+  get_target_property(sources ${target} SOURCES)
+  list(LENGTH sources count)
+  if(count GREATER 1)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON
+                          UNITY_BUILD_BATCH_SIZE ${LOCKSTEP_UNITY_SIZE})
+  endif()
+endfunction()
+
+# Adds the files of one folder of src/ to the library.
+function(lockstep_room room)
+  cmake_parse_arguments(arg "" "" "LIBRARIES" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${room}/*.cpp)
+  set(target lockstep_${room})
+  add_library(${target} OBJECT ${sources})
+  if(room MATCHES "^(core|backend|runtime|data)$")
+    lockstep_defaults(${target})
+  else()
+    lockstep_defaults(${target} LIGHT)
+  endif()
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+  target_include_directories(${target} PRIVATE include src)
+  target_link_libraries(${target} PRIVATE fmt::fmt Threads::Threads ${arg_LIBRARIES})
+
+  # Highway includes each of these files once for every instruction set.
+  list(FILTER sources INCLUDE REGEX "/simd/")
+  set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+  target_sources(lockstep PRIVATE $<TARGET_OBJECTS:${target}>)
+  target_link_libraries(lockstep PRIVATE fmt::fmt Threads::Threads ${arg_LIBRARIES})
+endfunction()

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <functional>
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "lockstep/group.h"
+
+namespace lockstep {
+
+/// Gives the next element, or nothing at the end.
+using Generator = std::function<std::optional<Element>()>;
+
+struct ShuffleOptions {
+  /// Without one it takes the next key of `set_random_seed`.
+  std::optional<std::int64_t> seed{};
+  bool reshuffle_each_iteration = true;
+};
+
+struct BatchOptions {
+  bool drop_remainder = false;
+};
+
+struct MapOptions {
+  /// With more than one, the function must be safe to call from several threads. 0 means one for
+  /// each core. The order of elements never changes.
+  int threads = 1;
+};
+
+struct ArraySpec {
+  DType dtype = DType::Float32;
+  Shape shape{};
+};
+
+/// A recipe for a sequence of elements. Each method returns a new dataset. The order of a pass
+/// depends on the seeds and on the number of that pass alone.
+class Dataset {
+ public:
+  class Source;
+  class Reader;
+
+  /// What `size` gives when there is no count.
+  static constexpr std::int64_t kUnknownSize = -1;
+  static constexpr std::int64_t kInfinite = -2;
+
+  /// One pass over a dataset.
+  class Iterator {
+   public:
+    std::optional<Element> next();
+    /// The next `count` elements, or all that are left.
+    std::vector<Element> take(std::int64_t count);
+    /// Moves on without reading, where the source allows. Returns how many it passed.
+    std::int64_t skip(std::int64_t count);
+
+    // For range-based loops.
+    const Element& operator*() const { return current_; }
+    Iterator& operator++();
+    bool operator==(std::default_sentinel_t /*end*/) const { return ended_; }
+
+   private:
+    friend class Dataset;
+
+    std::shared_ptr<Reader> reader_;
+    Element current_;
+    bool ended_ = false;
+  };
+
+  /// The rows of some arrays, which it shares rather than copies. float64 becomes float32.
+  static Dataset from_arrays(const Arrays& x, const Arrays& y = {}, const Arrays& sample_weight = {});
+  /// `start` is called for each pass.
+  static Dataset from_generator(std::function<Generator()> start);
+  /// A source that cannot start again: each pass goes on where the one before stopped.
+  static Dataset from_generator(Generator generator);
+
+  Dataset repeat(std::int64_t count = kInfinite) const;
+  /// Draws from a buffer of `buffer_size` elements. A buffer as large as the data shuffles it fully.
+  Dataset shuffle(std::int64_t buffer_size, const ShuffleOptions& options = {}) const;
+  Dataset batch(std::int64_t size, const BatchOptions& options = {}) const;
+  /// `function` must not write to the arrays that it is given.
+  Dataset map(std::function<Element(const Element&)> function, const MapOptions& options = {}) const;
+  /// Reads ahead on another thread. With a depth of 0, it reads further as it finds the need.
+  Dataset prefetch(int depth = 0) const;
+  Dataset take(std::int64_t count) const;
+  Dataset skip(std::int64_t count) const;
+
+  /// The elements in a pass, kUnknownSize or kInfinite.
+  std::int64_t size() const;
+  /// From the first element, which no later pass misses. A batch axis that may fall short is unknown.
+  Labelled<ArraySpec> element_spec() const;
+
+  Iterator iterate(std::int64_t pass = 0) const;
+  /// Each loop over a dataset makes its next pass.
+  Iterator begin() const;
+  static std::default_sentinel_t end() { return {}; }
+
+  /// For the library's own use.
+  explicit Dataset(std::shared_ptr<const Source> source);
+  const Source& source() const { return *source_; }
+
+ private:
+  std::shared_ptr<const Source> source_;
+  std::shared_ptr<std::int64_t> next_pass_;
+};
+
+}  // namespace lockstep

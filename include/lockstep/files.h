@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "lockstep/group.h"
+
+namespace lockstep {
+
+/// Reads NumPy's `.npy`, of any numeric dtype, byte order and memory order.
+Array load_npy(const std::string& path);
+/// Reads NumPy's `.npz`, compressed or not. The members have the names of the arrays.
+Arrays load_npz(const std::string& path);
+/// Reads an IDX file, such as MNIST's, gzipped or not.
+Array load_idx(const std::string& path);
+
+// Every write creates its folder, and replaces the file whole or not at all.
+void save_npy(const std::string& path, const Array& array);
+/// The arrays need names.
+void save_npz(const std::string& path, const Arrays& arrays);
+void write_file(const std::string& path, std::string_view contents);
+
+/// Throws now if a write to `path` would be refused later. Creates its folder.
+void check_writable(const std::string& path);
+
+}  // namespace lockstep

@@ -1,0 +1,8 @@
+#pragma once
+
+// The whole public API.
+#include "lockstep/error.h"
+#include "lockstep/files.h"
+#include "lockstep/layers.h"
+#include "lockstep/model.h"
+#include "lockstep/random.h"

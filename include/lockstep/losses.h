@@ -1,0 +1,79 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "lockstep/functions.h"
+
+namespace lockstep {
+
+/// Gives a value for each example, or for each of its time steps.
+using PerExample = std::function<Tensor(const Tensor& y_true, const Tensor& y_pred)>;
+
+/// Its reduction is one of Keras's: "sum_over_batch_size" (or "mean"), "mean_with_sample_weight",
+/// "sum" or "none". Means are over the whole batch, however many replicas share it.
+class Loss {
+ public:
+  /// No loss, for an output that is not trained.
+  Loss() = default;
+  /// By a Keras name, such as "mse".
+  Loss(const std::string& name) : Loss(from_config(name)) {}
+  Loss(const char* name) : Loss(from_config(name)) {}
+  /// A loss of your own. Without a description, a saved model leaves its training settings out.
+  explicit Loss(PerExample function, std::string reduction = "sum_over_batch_size", Config description = {});
+  static Loss from_config(const Config& config);
+
+  explicit operator bool() const { return function_ != nullptr; }
+  /// Weighs, masks and reduces, in float32.
+  Tensor operator()(const Tensor& y_true, const Tensor& y_pred, const Tensors& sample_weight = {}) const;
+  Tensor per_example(const Tensor& y_true, const Tensor& y_pred) const;
+  const Config& to_config() const { return description_; }
+
+ private:
+  PerExample function_;
+  std::string reduction_;
+  Config description_;
+};
+
+struct LossOptions {
+  std::string reduction = "sum_over_batch_size";
+  void fields(Fields& field);
+};
+struct MeanSquaredError : Loss {
+  using Options = LossOptions;
+  explicit MeanSquaredError(const Options& options = {});
+};
+struct MeanAbsoluteError : Loss {
+  using Options = LossOptions;
+  explicit MeanAbsoluteError(const Options& options = {});
+};
+
+struct CrossentropyOptions {
+  bool from_logits = false;
+  double label_smoothing = 0;
+  int axis = -1;
+  std::string reduction = "sum_over_batch_size";
+  void fields(Fields& field);
+};
+struct BinaryCrossentropy : Loss {
+  using Options = CrossentropyOptions;
+  explicit BinaryCrossentropy(const Options& options = {});
+};
+struct CategoricalCrossentropy : Loss {
+  using Options = CrossentropyOptions;
+  explicit CategoricalCrossentropy(const Options& options = {});
+};
+
+struct SparseCategoricalCrossentropyOptions {
+  bool from_logits = false;
+  std::optional<int> ignore_class{};
+  int axis = -1;
+  std::string reduction = "sum_over_batch_size";
+  void fields(Fields& field);
+};
+struct SparseCategoricalCrossentropy : Loss {
+  using Options = SparseCategoricalCrossentropyOptions;
+  explicit SparseCategoricalCrossentropy(const Options& options = {});
+};
+
+}  // namespace lockstep

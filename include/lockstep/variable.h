@@ -1,0 +1,85 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lockstep/tensor.h"
+
+namespace lockstep {
+
+struct VariableOptions {
+  std::string name = "variable";
+  bool trainable = true;
+  /// Optimizers apply this after each update.
+  std::function<Tensor(const Tensor&)> constraint{};
+};
+
+/// An array that lasts from step to step. It moves to whichever device uses it and stays there.
+/// Copies refer to the same variable.
+class Variable {
+ public:
+  struct State;
+
+  Variable() = default;
+  explicit Variable(const Array& initial_value, VariableOptions options = {});
+
+  bool defined() const { return state_ != nullptr; }
+  const std::string& name() const;
+  DType dtype() const;
+  const Shape& shape() const;
+  bool trainable() const;
+
+  // On the host, between steps. Setting a value never recompiles.
+  Array value() const;
+  void set_value(const Array& value) const;
+
+  // Inside a traced step. A read sees the assignments before it.
+  Tensor read() const;
+  operator Tensor() const { return read(); }
+  void assign(const Tensor& value) const;
+  void assign_add(const Tensor& value) const;
+  void assign_sub(const Tensor& value) const;
+
+  bool operator==(const Variable&) const = default;
+  /// For the library's own use.
+  State& state() const;
+
+ private:
+  std::shared_ptr<State> state_;
+};
+
+struct Gradient {
+  Variable variable;
+  /// Undefined if the loss does not depend on the variable.
+  Tensor value;
+};
+
+/// The derivatives of the sum of `loss`.
+std::vector<Gradient> gradients(const Tensor& loss, const std::vector<Variable>& variables);
+
+/// Random tensors that differ from draw to draw and from step to step, but not between devices or
+/// replica counts.
+class RandomStream {
+ public:
+  /// Without a seed it takes the next key of `set_random_seed`.
+  explicit RandomStream(std::optional<std::int64_t> seed = {});
+
+  /// In [0, 1).
+  Tensor uniform(const Shape& shape) const;
+  Tensor normal(const Shape& shape) const;
+  /// The number of draws so far.
+  const Variable& counter() const { return counter_; }
+
+ private:
+  std::uint64_t key_;
+  Variable counter_;
+};
+
+/// Makes the step fail wherever `condition` is false: it then changes no variable, and throws an
+/// Error with `message`, in which "{}" stands for an offending one of `values`.
+void check(const Tensor& condition, const Tensor& values, std::string message);
+
+}  // namespace lockstep

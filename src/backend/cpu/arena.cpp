@@ -1,0 +1,33 @@
+#include "backend/cpu/arena.h"
+
+#include "backend/cpu/simd/vector_ops.h"
+
+namespace lockstep::cpu {
+
+// Largest first, each in the lowest gap that fits.
+int64_t assign_offsets(std::vector<Lifetime>& blocks) {
+  std::vector<Lifetime*> by_size;
+  for (Lifetime& block : blocks) {
+    block.size = round_up(block.size, kWidestVector);
+    by_size.push_back(&block);
+  }
+  std::stable_sort(by_size.begin(), by_size.end(), [](const Lifetime* a, const Lifetime* b) { return a->size > b->size; });
+
+  int64_t total = 0;
+  std::vector<const Lifetime*> by_offset;
+  for (Lifetime* block : by_size) {
+    block->offset = 0;
+    for (const Lifetime* other : by_offset) {
+      if (other->last < block->first || other->first > block->last) continue;
+      if (other->offset >= block->offset + block->size) break;
+      block->offset = std::max(block->offset, other->offset + other->size);
+    }
+    total = std::max(total, block->offset + block->size);
+    const auto after = std::upper_bound(by_offset.begin(), by_offset.end(), block,
+                                        [](const Lifetime* a, const Lifetime* b) { return a->offset < b->offset; });
+    by_offset.insert(after, block);
+  }
+  return total;
+}
+
+}  // namespace lockstep::cpu

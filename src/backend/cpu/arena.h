@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "core/numbers.h"
+
+namespace lockstep::cpu {
+
+/// Memory that is needed from one kernel to another, both included.
+struct Lifetime {
+  int64_t size = 0;
+  int first = 0;
+  int last = 0;
+  int64_t offset = 0;
+};
+
+/// Gives each block an offset, such that blocks which live together never overlap. Returns the
+/// size of the arena.
+int64_t assign_offsets(std::vector<Lifetime>& blocks);
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,50 @@
+#include "backend/cpu/kernel.h"
+
+#include "backend/cpu/simd/vector_ops.h"
+#include "graph/op_rules.h"
+
+namespace lockstep::cpu {
+namespace {
+
+/// Calls `action(first, count)` on pieces of a range.
+template <class Action>
+void in_pieces(ThreadPool& pool, int64_t count, int64_t piece, const Action& action) {
+  pool.run(ceil_div(count, piece), [&](int64_t task, float* /*scratch*/) {
+    action(task * piece, std::min(piece, count - task * piece));
+  });
+}
+
+}  // namespace
+
+Kernel kernel_for(const Node& node) {
+  return {.name = std::string(rules_of(node.op).name), .reads = node.inputs, .writes = node.outputs};
+}
+
+Kernel kernel_for(const Node& node, const Epilogue& epilogue) {
+  Kernel kernel = kernel_for(node);
+  kernel.writes = {epilogue.output};
+  if (epilogue.bias >= 0) kernel.reads.push_back(epilogue.bias);
+  return kernel;
+}
+
+void copy_elements(ThreadPool& pool, const void* from, void* to, int64_t count) {
+  in_pieces(pool, count, 4 * kElementsPerTask, [&](int64_t first, int64_t size) {
+    std::memcpy(static_cast<float*>(to) + first, static_cast<const float*>(from) + first, size * sizeof(float));
+  });
+}
+
+void zero_elements(ThreadPool& pool, void* to, int64_t count) {
+  in_pieces(pool, count, 4 * kElementsPerTask, [&](int64_t first, int64_t size) {
+    std::memset(static_cast<float*>(to) + first, 0, size * sizeof(float));
+  });
+}
+
+void sum_parts(ThreadPool& pool, const float* first, int64_t parts, int64_t size, float* total) {
+  const auto add_into = vector_ops().add_into;
+  in_pieces(pool, size, kElementsPerTask / 4, [&](int64_t start, int64_t count) {
+    std::copy_n(first + start, count, total + start);
+    for (int64_t part = 1; part < parts; ++part) add_into(total + start, first + part * size + start, count);
+  });
+}
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,124 @@
+#include "ops/lstm.h"
+
+#include "backend/cpu/kernel.h"
+#include "backend/cpu/simd/layer_ops.h"
+#include "backend/cpu/simd/panel.h"
+
+// Rows of the batch are independent, so a task takes some through all time steps with no barrier.
+namespace lockstep::cpu {
+namespace {
+
+/// The product of a block of rows with the recurrent kernel, or with its transpose.
+class Recurrence {
+ public:
+  Recurrence(const Shape& gates, bool backward, int threads)
+      : batch(gates[0]), time(gates[1]), units(gates[2] / 4), backward_(backward),
+        depth_(backward ? 4 * units : units), columns_(backward ? units : 4 * units) {
+    const bool shared = gates.elements() * units >= kProductsWorthSharing;
+    const int64_t tasks = round_up(ceil_div(batch, 2 * kPanelRowMultiple), shared ? threads : 1);
+    block_ = ceil_div(batch, tasks);
+    state_rows_ = evenly_spaced(block_, units);
+    gate_rows_ = evenly_spaced(block_, time * 4 * units);
+  }
+
+  int64_t packed_size() const { return ceil_div(columns_, ops_.width) * panel_size(); }
+
+  /// Packs the weights, then calls `action(first row, rows)` for each block.
+  template <class Action>
+  void for_each_block(const Frame& frame, const float* weights, const Action& action) const {
+    frame.pool.run(ceil_div(columns_, ops_.width), packed_size() > 2 * kElementsPerTask, [&](int64_t panel, float* /*scratch*/) {
+      const int64_t column = panel * ops_.width;
+      ops_.pack(weights + column * (backward_ ? depth_ : 1), 4 * units, backward_, depth_, std::min(ops_.width, columns_ - column),
+                frame.scratch + panel * panel_size(), ops_.packed_step(columns_));
+    });
+    frame.pool.run(ceil_div(batch, block_), [&](int64_t task, float* /*scratch*/) {
+      action(task * block_, std::min(block_, batch - task * block_));
+    });
+  }
+
+  /// output = addend + input * weights
+  void multiply(const Frame& frame, int64_t rows, const float* input, const float* addend, float* output) const {
+    const Segment segment{0, 0, depth_};
+    Panel panel{.a = input, .a_rows = (backward_ ? gate_rows_ : state_rows_).data(), .b = frame.scratch,
+                .b_step = ops_.packed_step(columns_), .segments = {&segment, 1},
+                .c_rows = (backward_ ? state_rows_ : gate_rows_).data(), .rows = rows};
+    for (int64_t column = 0; column < columns_; column += ops_.width, panel.b += panel_size()) {
+      panel.columns = std::min(ops_.width, columns_ - column);
+      panel.addend = addend + column;
+      panel.c = output + column;
+      ops_.multiply(panel);
+    }
+  }
+
+  const int64_t batch, time, units;
+
+ private:
+  int64_t panel_size() const { return depth_ * ops_.packed_step(columns_); }
+
+  const PanelOps& ops_ = panel_ops();
+  bool backward_;
+  int64_t depth_, columns_, block_;
+  std::vector<int64_t> state_rows_;
+  std::vector<int64_t> gate_rows_;
+};
+
+/// Copies some rows of a state to where the loop updates them.
+float* start_state(const Frame& frame, ValueId from, ValueId to, int64_t offset, int64_t count) {
+  std::copy_n(frame.at(from) + offset, count, frame.at(to) + offset);
+  return frame.at(to) + offset;
+}
+
+}  // namespace
+
+Kernel plan_lstm(const Graph& graph, const Node& node, int threads) {
+  using In = LstmInput;
+  using Out = LstmOutput;
+  const Recurrence loop(graph.shape(node.inputs[In::kProjected]), false, threads);
+  Kernel kernel = kernel_for(node);
+  kernel.shared_scratch = loop.packed_size();
+  kernel.may_overwrite = {{node.outputs[Out::kGates], node.inputs[In::kProjected]}};
+  kernel.run = [loop, in = node.inputs, out = node.outputs, &ops = layer_ops()](const Frame& frame) {
+    const int64_t units = loop.units;
+    loop.for_each_block(frame, frame.at(in[In::kRecurrent]), [&](int64_t first, int64_t rows) {
+      LstmRows step{rows, units, loop.time, nullptr,
+                    start_state(frame, in[In::kFirstH], out[Out::kLastH], first * units, rows * units),
+                    start_state(frame, in[In::kFirstC], out[Out::kLastC], first * units, rows * units)};
+      for (int64_t t = first * loop.time; t < (first + 1) * loop.time; ++t) {
+        if (in.size() > In::kMask) step.mask = frame.at<int32_t>(in[In::kMask]) + t;
+        float* const gates = frame.at(out[Out::kGates]) + t * 4 * units;
+        loop.multiply(frame, rows, step.h, frame.at(in[In::kProjected]) + t * 4 * units, gates);
+        ops.lstm_step(step, gates, frame.at(out[Out::kSequence]) + t * units,
+                      frame.at(out[Out::kHBefore]) + t * units, frame.at(out[Out::kCBefore]) + t * units);
+      }
+    });
+  };
+  return kernel;
+}
+
+Kernel plan_lstm_gradient(const Graph& graph, const Node& node, int threads) {
+  using In = LstmGradInput;
+  using Out = LstmGradOutput;
+  const Recurrence loop(graph.shape(node.inputs[In::kGates]), true, threads);
+  const In optional(graph.types(node.inputs));
+  Kernel kernel = kernel_for(node);
+  kernel.shared_scratch = loop.packed_size();
+  kernel.may_overwrite = {{node.outputs[Out::kProjected], node.inputs[In::kGates]}};
+  kernel.run = [loop, optional, in = node.inputs, out = node.outputs, &ops = layer_ops()](const Frame& frame) {
+    const int64_t units = loop.units;
+    loop.for_each_block(frame, frame.at(in[In::kRecurrent]), [&](int64_t first, int64_t rows) {
+      LstmRows step{rows, units, loop.time, nullptr,
+                    start_state(frame, in[In::kLastH], out[Out::kFirstH], first * units, rows * units),
+                    start_state(frame, in[In::kLastC], out[Out::kFirstC], first * units, rows * units)};
+      for (int64_t t = (first + 1) * loop.time - 1; t >= first * loop.time; --t) {
+        if (optional.mask >= 0) step.mask = frame.at<int32_t>(in[optional.mask]) + t;
+        float* const dz = frame.at(out[Out::kProjected]) + t * 4 * units;
+        ops.lstm_step_back(step, frame.at(in[In::kGates]) + t * 4 * units, frame.at(in[In::kCBefore]) + t * units,
+                           optional.sequence >= 0 ? frame.at(in[optional.sequence]) + t * units : nullptr, dz);
+        loop.multiply(frame, rows, dz, step.h, step.h);
+      }
+    });
+  };
+  return kernel;
+}
+
+}  // namespace lockstep::cpu

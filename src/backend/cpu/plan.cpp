@@ -1,0 +1,146 @@
+#include "backend/cpu/plan.h"
+
+#include <map>
+
+#include "backend/cpu/arena.h"
+#include "backend/cpu/fusion.h"
+#include "backend/cpu/select_kernels.h"
+
+namespace lockstep::cpu {
+
+/// Decides where each value lives: in a parameter, in a constant, or in a block of the arena.
+class Plan::Builder {
+ public:
+  Builder(Plan& plan, const Graph& graph, const std::vector<Update>& updates) : plan_(plan), graph_(graph), updates_(updates) {
+    for (ValueId value = 0; value < graph.value_count(); ++value) values_.push_back({graph.elements(value)});
+    for (int i = 0; i < count_of(graph.parameters); ++i) values_[graph.parameters[i]].parameter = i;
+    for (const ValueId result : graph.results) plan.results_.push_back(storage_of(graph, result));
+  }
+
+  void build(int head_results) {
+    rescue_replaced_parameters();
+    trace_lifetimes();
+    for (int i = 0; i < head_results; ++i) plan_.head_size_ = std::max(plan_.head_size_, values_[plan_.results_[i]].writer + 1);
+    for (const Update& update : updates_) {
+      const ValueId value = plan_.results_[update.result];
+      const ValueId parameter = graph_.parameters[update.parameter];
+      if (can_write_in_place(value, parameter)) {
+        values_[value].parameter = update.parameter;
+      } else if (value != parameter) {
+        add_copy(value, parameter);
+      }
+    }
+    fill_slots(allocate_blocks());
+  }
+
+ private:
+  static constexpr int kForever = INT32_MAX;
+
+  struct Value {
+    int64_t size;
+    int writer = -1;
+    int last_reader = -1;
+    int parameter = -1;
+    int block = -1;
+  };
+
+  void add_copy(ValueId from, ValueId to) {
+    const auto copy = [from, to, size = values_[from].size](const Frame& frame) { copy_elements(frame.pool, frame.at(from), frame.at(to), size); };
+    plan_.kernels_.push_back({"copy", copy, {from}, {to}});
+  }
+
+  /// A result that is the old value of an updated parameter needs memory of its own.
+  void rescue_replaced_parameters() {
+    for (ValueId& result : plan_.results_) {
+      const auto replaces_it = [&](const Update& update) {
+        return graph_.parameters[update.parameter] == result && storage_of(graph_, graph_.results[update.result]) != result;
+      };
+      if (std::none_of(updates_.begin(), updates_.end(), replaces_it)) continue;
+      values_.push_back({values_[result].size});
+      add_copy(result, count_of(values_) - 1);
+      result = count_of(values_) - 1;
+    }
+  }
+
+  void trace_lifetimes() {
+    for (int i = 0; i < count_of(plan_.kernels_); ++i) {
+      for (const ValueId value : plan_.kernels_[i].reads) values_[value].last_reader = i;
+      for (const ValueId value : plan_.kernels_[i].writes) values_[value].writer = values_[value].last_reader = i;
+    }
+    for (const ValueId result : plan_.results_) values_[result].last_reader = kForever;
+  }
+
+  bool can_write_in_place(ValueId value, ValueId parameter) const {
+    const int writer = values_[value].writer;
+    if (writer < plan_.head_size_ || values_[value].parameter >= 0) return false;
+    const int last_reader = values_[parameter].last_reader;
+    return last_reader < writer || (last_reader == writer && contains(plan_.kernels_[writer].may_overwrite, std::pair(value, parameter)));
+  }
+
+  std::vector<Lifetime> allocate_blocks() {
+    std::vector<Lifetime> blocks;
+    std::vector<int> scratch_blocks;
+    for (int i = 0; i < count_of(plan_.kernels_); ++i) {
+      const Kernel& kernel = plan_.kernels_[i];
+      plan_.thread_scratch_ = std::max(plan_.thread_scratch_, kernel.thread_scratch);
+      scratch_blocks.push_back(count_of(blocks));
+      blocks.push_back({kernel.shared_scratch, i, i});
+      for (const ValueId written : kernel.writes) {
+        Value& value = values_[written];
+        if (value.parameter >= 0) continue;
+        for (const auto& [output, input] : kernel.may_overwrite) {
+          Value& dying = values_[input];
+          if (output != written || value.block >= 0 || dying.block < 0 || dying.last_reader != i) continue;
+          value.block = dying.block;
+          dying.last_reader = -1;
+        }
+        if (value.block < 0) {
+          value.block = count_of(blocks);
+          blocks.push_back({value.size, i, i});
+        }
+        blocks[value.block].last = value.last_reader;
+      }
+    }
+    plan_.arena_size_ = assign_offsets(blocks);
+    for (const int block : scratch_blocks) plan_.scratch_offsets_.push_back(blocks[block].offset);
+    return blocks;
+  }
+
+  void fill_slots(const std::vector<Lifetime>& blocks) {
+    plan_.slots_.resize(values_.size());
+    plan_.in_parameter_.resize(graph_.parameters.size());
+    for (ValueId id = 0; id < count_of(values_); ++id) {
+      const ValueId stored = id < graph_.value_count() ? storage_of(graph_, id) : id;
+      const Value& value = values_[stored];
+      if (value.parameter >= 0) {
+        plan_.in_parameter_[value.parameter].push_back(id);
+      } else if (value.block >= 0) {
+        plan_.in_arena_.emplace_back(id, blocks[value.block].offset);
+      } else if (stored != id) {
+        plan_.slots_[id] = plan_.slots_[stored];
+      } else if (graph_.producer(id).op == Op::Constant) {
+        plan_.slots_[id] = plan_.constants_.emplace_back(to_cpu_storage(graph_.producer(id).get<Array>())).bytes();
+      }
+    }
+  }
+
+  Plan& plan_;
+  const Graph& graph_;
+  const std::vector<Update>& updates_;
+  std::vector<Value> values_;
+};
+
+Array to_cpu_storage(const Array& array) { return array.astype(cpu_storage_of(array.dtype())); }
+
+Plan::Plan(const Graph& graph, const std::vector<Update>& updates, int head_results, int threads)
+    : kernels_(select_kernels(graph, threads)) {
+  Builder(*this, graph, updates).build(head_results);
+}
+
+void Plan::place(float* arena) {
+  if (arena == arena_) return;
+  arena_ = arena;
+  for (const auto& [value, offset] : in_arena_) slots_[value] = arena + offset;
+}
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "graph/attributes.h"
+
+// The inner loops of pooling and of the LSTM.
+namespace lockstep::cpu {
+
+/// One time step of some rows. Sequences have `time` steps between rows; states have none.
+struct LstmRows {
+  int64_t rows;
+  int64_t units;
+  int64_t time;
+  /// Optional.
+  const int32_t* mask;
+  /// The state, or its cotangent; updated in place.
+  float* h;
+  float* c;
+};
+
+struct LayerOps {
+  // Both work on one image.
+  void (*max_pool)(const Window& window, int64_t channels, const float* x, float* y);
+  void (*max_pool_gradient)(const Window& window, int64_t channels, const float* x, const float* y, const float* dy, float* dx);
+  /// Applies the activations to `gates` in place, and advances the state.
+  void (*lstm_step)(const LstmRows& step, float* gates, float* sequence, float* h_before, float* c_before);
+  /// Leaves in `step.h` only what passes through masked rows; dz's share is added by a product.
+  void (*lstm_step_back)(const LstmRows& step, const float* gates, const float* c_before, const float* d_sequence, float* dz);
+};
+
+const LayerOps& layer_ops();
+
+}  // namespace lockstep::cpu

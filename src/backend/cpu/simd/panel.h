@@ -1,0 +1,65 @@
+#pragma once
+
+#include <span>
+
+#include "core/numbers.h"
+
+// The one micro-kernel behind matmuls, convolutions, their gradients and LSTMs.
+namespace lockstep::cpu {
+
+/// A stretch of the summed axis.
+struct Segment {
+  int64_t a;
+  int64_t b;
+  int64_t depth;
+};
+
+/// For each row m and column n, over all segments s and k below s.depth:
+///
+///     c[c_rows[m] + n] = sum of a[a_rows[m] + s.a + k * a_step] * b[s.b + k * b_step + n]
+///
+/// Tables of offsets let it read an image in place, with no copy into patches.
+struct Panel {
+  const float* a = nullptr;
+  const int64_t* a_rows = nullptr;
+  int64_t a_step = 1;
+  const float* b = nullptr;
+  int64_t b_step = 0;
+  std::span<const Segment> segments{};
+  float* c = nullptr;
+  const int64_t* c_rows = nullptr;
+  int64_t rows = 0;
+  /// At most PanelOps::width.
+  int64_t columns = 0;
+  /// Optional, and laid out like c.
+  const float* addend = nullptr;
+  /// Optional.
+  const float* bias = nullptr;
+  bool relu = false;
+};
+
+/// Every height of a register tile divides this.
+inline constexpr int64_t kPanelRowMultiple = 24;
+
+struct PanelOps {
+  int64_t lanes;
+  int64_t width;
+  void (*multiply)(const Panel& panel);
+  /// Copies `depth` rows of `columns` to rows that lie `packed_step` apart, padded with zeros.
+  /// Element (k, n) is at from[k * step + n], or at from[n * step + k] if `transposed`.
+  void (*pack)(const float* from, int64_t step, bool transposed, int64_t depth, int64_t columns, float* packed, int64_t packed_step);
+
+  /// The row length of the packed panels of a matrix with `columns`.
+  int64_t packed_step(int64_t columns) const { return std::min(width, round_up(columns, lanes)); }
+};
+
+const PanelOps& panel_ops();
+
+/// 0, step, 2 * step, ...
+inline std::vector<int64_t> evenly_spaced(int64_t count, int64_t step) {
+  std::vector<int64_t> offsets(count);
+  for (int64_t i = 0; i < count; ++i) offsets[i] = i * step;
+  return offsets;
+}
+
+}  // namespace lockstep::cpu

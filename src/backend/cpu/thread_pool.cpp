@@ -1,0 +1,135 @@
+#include "backend/cpu/thread_pool.h"
+
+#include <sched.h>
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+#include <filesystem>
+#include <fstream>
+
+#include "core/fail.h"
+
+namespace lockstep::cpu {
+namespace {
+
+int64_t cores_in_quota(int64_t quota, int64_t period) {
+  return quota > 0 && period > 0 ? ceil_div(quota, period) : INT32_MAX;
+}
+
+int64_t cgroup_cores() {
+  int64_t quota = 0;
+  int64_t period = 0;
+  std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
+  std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
+  int64_t cores = cores_in_quota(quota, period);
+
+  // Version 2, where any group above ours may set the limit.
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    if (!line.starts_with("0::/")) continue;
+    for (std::filesystem::path group = line.substr(4);; group = group.parent_path()) {
+      quota = 0;
+      std::ifstream("/sys/fs/cgroup" / group / "cpu.max") >> quota >> period;
+      cores = std::min(cores, cores_in_quota(quota, period));
+      if (!group.has_relative_path()) break;
+    }
+  }
+  return cores;
+}
+
+}  // namespace
+
+int usable_cores() {
+  cpu_set_t mask;
+  const int64_t allowed = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : int64_t{std::thread::hardware_concurrency()};
+  return static_cast<int>(std::max<int64_t>(1, std::min(allowed, cgroup_cores())));
+}
+
+#if defined(__x86_64__)
+FlushDenormals::FlushDenormals() : previous_(_mm_getcsr()) {
+  constexpr unsigned kFlushInputsAndResults = 0x8040;
+  _mm_setcsr(previous_ | kFlushInputsAndResults);
+}
+FlushDenormals::~FlushDenormals() { _mm_setcsr(previous_); }
+#else
+FlushDenormals::FlushDenormals() = default;
+FlushDenormals::~FlushDenormals() = default;
+#endif
+
+ThreadPool::ThreadPool(int threads) : lanes_(threads) {
+  try {
+    for (int thread = 1; thread < threads; ++thread) workers_.emplace_back([this, thread] { serve(thread); });
+  } catch (const std::system_error& error) {
+    stop();
+    fail("could not start {} threads: {}", threads, error.what());
+  }
+}
+
+ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::stop() {
+  stopping_ = true;
+  ++generation_;
+  generation_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void ThreadPool::reserve_scratch(int64_t floats) {
+  for (Lane& lane : lanes_) {
+    if (lane.memory.size() >= floats) continue;
+    lane.memory = Array::zeros({floats});
+    lane.scratch = lane.memory.data<float>();
+  }
+}
+
+void ThreadPool::dispatch(int64_t tasks, const void* context, Call call) {
+  context_ = context;
+  call_ = call;
+  unfinished_.store(tasks, std::memory_order_relaxed);
+  for (int thread = 0; thread < threads(); ++thread) {
+    const uint64_t first = ceil_div(tasks * thread, threads());
+    const uint64_t end = ceil_div(tasks * (thread + 1), threads());
+    lanes_[thread].range.store(end << 32U | first, std::memory_order_release);
+  }
+  ++generation_;
+  if (sleepers_ > 0) generation_.notify_all();
+  work(0);
+  while (!wait_briefly([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
+  }
+}
+
+// A job cannot end while a claimed task is unfinished, so context_ and call_ belong to the task
+// even for a thread that woke up late.
+void ThreadPool::work(int thread) {
+  int64_t finished = 0;
+  for (int distance = 0; distance < threads(); ++distance) {
+    std::atomic<uint64_t>& range = lanes_[(thread + distance) % threads()].range;
+    uint64_t seen = range.load(std::memory_order_relaxed);
+    while (static_cast<uint32_t>(seen) < seen >> 32U) {
+      // Helpers take from the far end, which the owner would reach last.
+      const uint64_t rest = distance == 0 ? seen + 1 : seen - (uint64_t{1} << 32U);
+      if (!range.compare_exchange_weak(seen, rest, std::memory_order_acquire)) continue;
+      call_(context_, static_cast<uint32_t>(distance == 0 ? seen : rest >> 32U), lanes_[thread].scratch);
+      ++finished;
+      seen = rest;
+    }
+  }
+  if (finished > 0) unfinished_.fetch_sub(finished, std::memory_order_release);
+}
+
+void ThreadPool::serve(int thread) {
+  const FlushDenormals flush;
+  for (uint32_t served = 0;;) {
+    if (!wait_briefly([&] { return generation_.load(std::memory_order_acquire) != served; })) {
+      ++sleepers_;
+      generation_.wait(served);
+      --sleepers_;
+    }
+    served = generation_;
+    if (stopping_) return;
+    work(thread);
+  }
+}
+
+}  // namespace lockstep::cpu

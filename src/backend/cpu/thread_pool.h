@@ -1,0 +1,99 @@
+#pragma once
+
+#include <atomic>
+#include <thread>
+#include <vector>
+
+#include "core/numbers.h"
+
+namespace lockstep::cpu {
+
+/// The cores that this process may use: its affinity mask, capped by its cgroup's quota.
+int usable_cores();
+
+/// Waits for `ready`: spinning at first, then yielding, so that jobs which share cores still move.
+/// Returns false once the wait has grown long enough to be worth a sleep.
+template <class Ready>
+bool wait_briefly(const Ready& ready) {
+  constexpr int kSpins = 400;
+  constexpr int kYields = 2000;
+  for (int round = 0; round < kSpins + kYields; ++round) {
+    if (ready()) return true;
+    if (round >= kSpins) std::this_thread::yield();
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#endif
+  }
+  return false;
+}
+
+/// Makes this thread treat denormal floats as zero, which are otherwise very slow.
+class FlushDenormals {
+ public:
+  FlushDenormals();
+  ~FlushDenormals();
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+
+ private:
+  unsigned previous_ = 0;
+};
+
+/// Runs numbered tasks. Each thread starts on its own run of them, which keeps a part of the batch
+/// in one core's cache from kernel to kernel, and then helps the others.
+class ThreadPool {
+ public:
+  explicit ThreadPool(int threads);
+  ~ThreadPool();
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+
+  int threads() const { return count_of(lanes_); }
+  /// Makes every thread's scratch hold at least `floats`.
+  void reserve_scratch(int64_t floats);
+
+  /// Calls `function(task, scratch)` for each task, and returns when all are done. It must not throw.
+  template <class Function>
+  void run(int64_t tasks, const Function& function) {
+    if (tasks == 1 || lanes_.size() == 1) return run_here(tasks, function);
+    dispatch(tasks, &function, [](const void* context, int64_t task, float* scratch) {
+      (*static_cast<const Function*>(context))(task, scratch);
+    });
+  }
+
+  /// As `run`, but on this thread alone unless `worth_sharing`.
+  template <class Function>
+  void run(int64_t tasks, bool worth_sharing, const Function& function) {
+    worth_sharing ? run(tasks, function) : run_here(tasks, function);
+  }
+
+ private:
+  using Call = void (*)(const void* context, int64_t task, float* scratch);
+
+  struct alignas(64) Lane {
+    /// The next task in the low half, and the end in the high half.
+    std::atomic<uint64_t> range = 0;
+    Array memory;
+    float* scratch = nullptr;
+  };
+
+  template <class Function>
+  void run_here(int64_t tasks, const Function& function) {
+    for (int64_t task = 0; task < tasks; ++task) function(task, lanes_[0].scratch);
+  }
+  void dispatch(int64_t tasks, const void* context, Call call);
+  void work(int thread);
+  void serve(int thread);
+  void stop();
+
+  std::vector<Lane> lanes_;
+  std::vector<std::thread> workers_;
+  const void* context_ = nullptr;
+  Call call_ = nullptr;
+  std::atomic<uint32_t> generation_ = 0;
+  std::atomic<int> sleepers_ = 0;
+  std::atomic<bool> stopping_ = false;
+  alignas(64) std::atomic<int64_t> unfinished_ = 0;
+};
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace lockstep {
+
+/// One step, as each replica runs it.
+///
+/// Parameters: the state, then the feeds. Results: a fault code and a value that goes with it,
+/// the new values of the state that changes, then the outputs. A step whose fault code is not 0
+/// changes no state, and ends the run.
+struct Program {
+  static constexpr int kFaultCode = 0;
+  static constexpr int kFaultValue = 1;
+  static constexpr int kFirstUpdate = 2;
+
+  Graph graph;
+  int state_count = 0;
+  /// For each new value, the parameter that it replaces.
+  std::vector<int> updated;
+  /// The most steps that one run may take.
+  int most_steps = 1;
+  /// Whether outputs come from every step, stacked, or from the last alone.
+  bool stack_outputs = false;
+
+  int first_output() const { return kFirstUpdate + count_of(updated); }
+  int feed_count() const { return count_of(graph.parameters) - state_count; }
+  std::vector<ValueId> outputs() const { return {graph.results.begin() + first_output(), graph.results.end()}; }
+};
+
+/// A value on a device, equal on every replica.
+class Buffer {
+ public:
+  virtual ~Buffer() = default;
+  /// A copy on the host.
+  virtual Array download() const = 0;
+};
+
+/// The feeds of some steps, step after step. Each array holds the rows of this process's replicas.
+struct Feeds {
+  virtual ~Feeds() = default;
+
+  std::vector<Array> arrays;
+  int steps = 0;
+};
+
+struct Outcome {
+  /// The steps that completed.
+  int steps = 0;
+  int fault_code = 0;
+  float fault_value = 0;
+  /// Stacked outputs may have more rows than there were steps.
+  std::vector<std::shared_ptr<Buffer>> outputs;
+};
+
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  /// Starts to bring feeds to where `run` needs them.
+  virtual std::unique_ptr<Feeds> stage(std::vector<Array> arrays, int steps);
+
+  /// Runs the steps and updates `state` in place. A device that works apart from the host calls
+  /// `meanwhile` before it waits.
+  virtual Outcome run(std::span<Buffer* const> state, const Feeds& feeds, const std::function<void()>& meanwhile) = 0;
+
+  /// The working memory of one replica, beside state and feeds.
+  virtual int64_t scratch_bytes() const = 0;
+};
+
+/// How much one call to a device should carry, when the user leaves that to us.
+struct ExecutionBudget {
+  double feed_bytes = 1 << 19;
+  double flops = 2e9;
+};
+
+/// Compiles programs and holds their values. It knows no layer.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual std::string name() const = 0;
+  virtual ExecutionBudget budget() const { return {}; }
+  /// May keep the memory of `value`, and later write to it.
+  virtual std::shared_ptr<Buffer> upload(Array value) = 0;
+  virtual std::unique_ptr<Executable> compile(const Program& program) = 0;
+};
+
+}  // namespace lockstep

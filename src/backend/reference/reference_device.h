@@ -1,0 +1,9 @@
+#pragma once
+
+#include "backend/device.h"
+
+namespace lockstep {
+
+std::shared_ptr<Device> make_reference_device();
+
+}  // namespace lockstep

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lockstep/lockstep.h"
+
+namespace lockstep::cli {
+
+/// A mistake in the command itself, rather than in a file or in the run.
+struct UsageError : Error {
+  using Error::Error;
+};
+
+/// The options of every command.
+struct Arguments {
+  std::string model;
+  std::string data;
+  std::string output;
+  std::int64_t batch_size = 32;
+  std::optional<int> verbose;
+  bool json = false;
+
+  std::string device = "cpu";
+  StrategyOptions strategy;
+  int steps_per_execution = 0;
+  std::int64_t seed = 0;
+
+  std::string optimizer;
+  std::optional<double> learning_rate;
+  std::string loss;
+  std::vector<std::string> metrics;
+
+  int epochs = 1;
+  int initial_epoch = 0;
+  std::optional<std::int64_t> steps_per_epoch;
+  std::string validation_data;
+  double validation_split = 0;
+  std::optional<std::int64_t> validation_steps;
+  std::string validation_freq = "1";
+  bool no_shuffle = false;
+  bool no_nan_check = false;
+  std::string model_dir;
+  std::string history;
+};
+
+void train(const Arguments& arguments);
+void evaluate(const Arguments& arguments);
+void predict(const Arguments& arguments);
+void summary(const Arguments& arguments);
+
+/// The model of the file, on the chosen device, with the settings that the options override.
+Model open_model(const Arguments& arguments);
+Data read_data(const std::string& path);
+
+}  // namespace lockstep::cli

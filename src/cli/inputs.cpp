@@ -1,0 +1,75 @@
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "cli/arguments.h"
+
+// The model and the data that a command names.
+namespace lockstep::cli {
+namespace {
+
+/// An option's value that the library refuses is a mistake in the command.
+template <class Make>
+auto from_option(const char* option, const Make& make) {
+  try {
+    return make();
+  } catch (const Error& error) {
+    throw UsageError(fmt::format("{}: {}", option, error.what()));
+  }
+}
+
+/// The array named `role`, or those named `role/NAME`.
+Arrays arrays_for(const Arrays& all, const std::string& role) {
+  Arrays found;
+  for (size_t i = 0; i < all.size(); ++i) {
+    const std::string& name = all.names()[i];
+    if (name == role) return all[i];
+    if (name.starts_with(role + "/")) found.add(name.substr(role.size() + 1), all[i]);
+  }
+  return found;
+}
+
+Optimizer with_learning_rate(const Optimizer& optimizer, double rate) {
+  Config description = optimizer.to_config();
+  Config options = description["config"];
+  if (options["learning_rate"].is_number()) {
+    optimizer.set_learning_rate(rate);
+    return optimizer;
+  }
+  options.set("learning_rate", rate);
+  description.set("config", options);
+  return Optimizer::from_config(description);
+}
+
+}  // namespace
+
+Model open_model(const Arguments& arguments) {
+  const std::string& device = arguments.device;
+  if (device != "cpu" && device != "reference") throw UsageError(fmt::format("--device: expected cpu or reference, got \"{}\"", device));
+  set_random_seed(arguments.seed);
+  Model model = load_model(arguments.model, Strategy::on(device, arguments.strategy));
+
+  CompileOptions options = model.compile_options();
+  options.steps_per_execution = arguments.steps_per_execution;
+  options.stop_on_nan = !arguments.no_nan_check;
+  if (!arguments.optimizer.empty()) options.optimizer = from_option("--optimizer", [&] { return Optimizer(arguments.optimizer); });
+  if (arguments.learning_rate && options.optimizer) {
+    options.optimizer = from_option("--learning-rate", [&] { return with_learning_rate(*options.optimizer, *arguments.learning_rate); });
+  }
+  if (!arguments.loss.empty()) options.loss = from_option("--loss", [&] { return Loss(arguments.loss); });
+  if (!arguments.metrics.empty()) {
+    options.metrics = from_option("--metrics", [&] { return std::vector<Metric>(arguments.metrics.begin(), arguments.metrics.end()); });
+    options.weighted_metrics = {};
+  }
+  model.compile(options);
+  return model;
+}
+
+Data read_data(const std::string& path) {
+  const Arrays all = path.ends_with(".npy") ? Arrays::named({{"x", load_npy(path)}}) : load_npz(path);
+  Data data(arrays_for(all, "x"), arrays_for(all, "y"), arrays_for(all, "sample_weight"));
+  if (data.empty()) throw Error(fmt::format("{} has no array named x; it holds: {}", path, fmt::join(all.names(), ", ")));
+  return data;
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "core/numbers.h"
+#include "lockstep/random.h"
+
+namespace lockstep {
+
+#include "core/threefry-inl.h"
+
+/// 64 random bits that depend on `key` and `counter` alone.
+uint64_t random_bits(uint64_t key, uint64_t counter);
+
+/// A key for a new source of randomness: from `seed` if given, else the next one of the global seed.
+uint64_t make_key(std::optional<int64_t> seed);
+
+/// Uniform in [0, 1).
+double uniform_from_bits(uint64_t bits);
+double normal_from_bits(uint64_t bits);
+
+}  // namespace lockstep

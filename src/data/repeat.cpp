@@ -1,0 +1,76 @@
+#include "core/fail.h"
+#include "core/random.h"
+#include "data/source.h"
+
+namespace lockstep {
+namespace {
+
+class RepeatReader : public Reader {
+ public:
+  RepeatReader(Dataset upstream, int64_t count, const Pass& pass) : upstream_(std::move(upstream)), count_(count), pass_(pass) {}
+
+  bool next(Item& item) override {
+    while (!reader_ || !reader_->next(item)) {
+      if (!start_round()) return false;
+    }
+    round_was_empty_ = false;
+    return true;
+  }
+
+  int64_t skip(int64_t count) override {
+    int64_t skipped = 0;
+    while (skipped < count) {
+      const int64_t passed = reader_ ? reader_->skip(count - skipped) : 0;
+      if (passed == 0 && !start_round()) break;
+      if (passed > 0) round_was_empty_ = false;
+      skipped += passed;
+    }
+    return skipped;
+  }
+
+ private:
+  // An empty round ends it, or an exhausted source would be asked forever.
+  bool start_round() {
+    if (round_ == count_ || round_was_empty_) return false;
+    round_was_empty_ = true;
+    reader_.reset();
+    Pass inner = pass_;
+    inner.number = pass_.number == 0 ? round_ : random_bits(pass_.number, round_);
+    reader_ = upstream_.source().open(inner);
+    ++round_;
+    return true;
+  }
+
+  Dataset upstream_;
+  int64_t count_;
+  Pass pass_;
+  ReaderPointer reader_;
+  int64_t round_ = 0;
+  bool round_was_empty_ = false;
+};
+
+class Repeat : public Transform {
+ public:
+  Repeat(Dataset upstream, int64_t count) : Transform(std::move(upstream)), count_(count) {}
+
+  ReaderPointer open(const Pass& pass) const override { return std::make_unique<RepeatReader>(upstream_, count_, pass); }
+  int64_t size() const override {
+    const int64_t once = upstream_.size();
+    if (once == 0 || count_ == 0) return 0;
+    if (count_ == Dataset::kInfinite) return Dataset::kInfinite;
+    if (once < 0) return once;
+    return count_ > INT64_MAX / once ? Dataset::kInfinite : once * count_;
+  }
+
+ private:
+  int64_t count_;
+};
+
+}  // namespace
+
+Dataset Dataset::repeat(int64_t count) const {
+  require(count >= 0 || count == kInfinite, "repeat: the count must not be negative, got {}", count);
+  return Dataset(std::make_shared<Repeat>(*this, count));
+}
+
+}  // namespace lockstep

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "core/numbers.h"
+#include "lockstep/dataset.h"
+
+namespace lockstep {
+
+/// An element, or a row of one. Rows are copied only when a batch gathers them, so shuffling and
+/// skipping move no data.
+struct Item {
+  std::shared_ptr<const Element> whole;
+  int64_t row = -1;
+
+  static Item of(Element element);
+  Element element() const;
+};
+
+struct Pass {
+  uint64_t number = 0;
+  /// A look at the start, which must take nothing from a source that cannot start again.
+  bool peeking = false;
+};
+
+class Dataset::Reader {
+ public:
+  virtual ~Reader() = default;
+  /// False at the end, and on every call after that.
+  virtual bool next(Item& item) = 0;
+  virtual int64_t skip(int64_t count);
+};
+
+class Dataset::Source {
+ public:
+  virtual ~Source() = default;
+  /// The reader does not need its source to stay alive.
+  virtual std::unique_ptr<Reader> open(const Pass& pass) const = 0;
+  virtual int64_t size() const = 0;
+  /// Whether the first axis is that of batches which may fall short.
+  virtual bool has_short_batches() const { return false; }
+};
+
+using Reader = Dataset::Reader;
+using ReaderPointer = std::unique_ptr<Reader>;
+
+/// A stage that reads another dataset.
+class Transform : public Dataset::Source {
+ public:
+  explicit Transform(Dataset upstream) : upstream_(std::move(upstream)) {}
+  int64_t size() const override { return upstream_.size(); }
+  bool has_short_batches() const override { return upstream_.source().has_short_batches(); }
+
+ protected:
+  Dataset upstream_;
+};
+
+/// The first element, if there is one. No later pass misses it.
+std::optional<Element> peek_first(const Dataset& dataset);
+/// Throws unless every array has the same number of rows, and returns that.
+int64_t count_rows(const Element& element);
+
+}  // namespace lockstep

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "formats/hdf5.h"
+#include "lockstep/layer.h"
+
+// Keras 3's weights file. A layer's arrays are numbered from 0, in a folder that follows from the
+// layer's class and place, not from its name.
+namespace lockstep {
+
+inline constexpr const char* kOptimizerFolder = "optimizer/vars";
+
+std::vector<Array> read_numbered_arrays(const Hdf5File& file, const std::string& folder);
+void write_numbered_arrays(Hdf5File& file, const std::string& folder, const std::vector<Array>& arrays);
+
+/// Changes no weight unless all of them fit.
+void read_layer_weights(const Hdf5File& file, const Layer& layer);
+void write_layer_weights(Hdf5File& file, const Layer& layer);
+
+}  // namespace lockstep

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lockstep/layer.h"
+
+namespace lockstep {
+
+/// What a model file holds.
+struct ModelFile {
+  Layer network;
+  /// Keras 3's arguments to `compile`; null if it has none.
+  Config compile_config{};
+  /// In the order of Optimizer::variables.
+  std::vector<Array> optimizer_state{};
+};
+
+/// Knows the format by its content.
+ModelFile read_model_file(const std::string& path);
+/// Chooses the format by the path's ending.
+void write_model_file(const std::string& path, const ModelFile& model);
+/// Throws unless the path's ending names a format that can be written.
+void check_model_path(const std::string& path);
+
+}  // namespace lockstep

@@ -1,0 +1,63 @@
+#include "graph/autodiff.h"
+
+#include "core/fail.h"
+#include "graph/trace.h"
+
+namespace lockstep {
+namespace {
+
+/// For each value, whether it is a float that depends on one of `sources`.
+std::vector<bool> varying_values(const Graph& graph, const std::vector<ValueId>& sources) {
+  std::vector<bool> varying(graph.value_count());
+  for (const ValueId source : sources) varying[source] = is_float(graph.type(source).dtype);
+  for (const Node& node : graph.nodes()) {
+    if (node.op == Op::StopGradient) continue;
+    if (std::none_of(node.inputs.begin(), node.inputs.end(), [&](ValueId v) { return varying[v]; })) continue;
+    for (const ValueId output : node.outputs) varying[output] = is_float(graph.type(output).dtype);
+  }
+  return varying;
+}
+
+}  // namespace
+
+TensorList backpropagate(const TensorList& outputs, const TensorList& cotangents,
+                         const TensorList& inputs) {
+  Trace& trace = Trace::current();
+  const Graph& graph = trace.graph();
+  std::vector<ValueId> sources;
+  for (const Tensor& input : inputs) sources.push_back(trace.id_of(input));
+  std::vector<ValueId> sinks;
+  for (const Tensor& output : outputs) sinks.push_back(trace.id_of(output));
+
+  const std::vector<bool> varying = varying_values(graph, sources);
+  TensorList totals(graph.value_count());
+  const auto accumulate = [&](ValueId value, const Tensor& part) {
+    if (!part.defined() || !varying[value]) return;
+    totals[value] = totals[value].defined() ? emit(Op::Add, {totals[value], part}) : part;
+  };
+
+  const int node_count = count_of(graph.nodes());
+  for (size_t i = 0; i < sinks.size(); ++i) accumulate(sinks[i], cotangents[i]);
+  for (int index = node_count - 1; index >= 0; --index) {
+    const Node& node = graph.nodes()[index];
+    const auto reached = [&](ValueId value) { return totals[value].defined(); };
+    const auto varies = [&](ValueId value) { return varying[value]; };
+    if (node.op == Op::StopGradient || std::none_of(node.outputs.begin(), node.outputs.end(), reached) ||
+        std::none_of(node.inputs.begin(), node.inputs.end(), varies)) {
+      continue;
+    }
+    const OpRules& rules = rules_of(node.op);
+    require(rules.gradient != nullptr, "the op {} has no derivative", rules.name);
+    Backward backward{node, trace.tensors_of(node.inputs), trace.tensors_of(node.outputs), {}};
+    for (const ValueId output : node.outputs) backward.cotangents.push_back(totals[output]);
+    const Trace::Scope scope(node.scope);
+    const TensorList parts = rules.gradient(backward);
+    for (size_t i = 0; i < parts.size(); ++i) accumulate(node.inputs[i], parts[i]);
+  }
+
+  TensorList found;
+  for (const ValueId source : sources) found.push_back(totals[source]);
+  return found;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,40 @@
+#include "graph/cost.h"
+
+namespace lockstep {
+namespace {
+
+double node_flops(const Graph& graph, const Node& node) {
+  const auto size = [&](ValueId value) { return static_cast<double>(graph.elements(value)); };
+  const auto dim = [&](ValueId value, int axis) { return static_cast<double>(graph.shape(value).dim(axis)); };
+  const std::vector<ValueId>& in = node.inputs;
+  const ValueId out = node.output();
+  switch (node.op) {
+    case Op::Parameter:
+    case Op::Constant:
+    case Op::Reshape:
+    case Op::Broadcast: return 0;
+    case Op::MatMul: return 2 * size(in[0]) * dim(out, -1);
+    case Op::Conv: return 2 * size(out) * size(in[1]) / dim(out, -1);
+    case Op::ConvInputGrad: return 2 * size(in[0]) * size(in[1]) / dim(in[0], -1);
+    case Op::ConvKernelGrad: return 2 * size(in[1]) * size(out) / dim(out, -1);
+    case Op::Lstm:
+    case Op::LstmGrad: return 2 * size(in[0]) * dim(in[0], -1) / 4;
+    case Op::Scan: {
+      const auto& spec = node.get<ScanSpec>();
+      return dim(in[spec.carries], 0) * count_flops(*spec.body);
+    }
+    default: return size(out);
+  }
+}
+
+}  // namespace
+
+double count_flops(const Graph& graph) {
+  double flops = 0;
+  for (const Node& node : graph.nodes()) flops += node_flops(graph, node);
+  return flops;
+}
+
+int64_t byte_size(const Type& type) { return type.shape.elements() * static_cast<int64_t>(size_of(type.dtype)); }
+
+}  // namespace lockstep

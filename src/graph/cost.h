@@ -1,0 +1,13 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace lockstep {
+
+/// The floating-point operations of one run: two for each product in a matmul, convolution or
+/// LSTM, and one for each element that any other node makes.
+double count_flops(const Graph& graph);
+
+int64_t byte_size(const Type& type);
+
+}  // namespace lockstep

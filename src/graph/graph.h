@@ -1,0 +1,68 @@
+#pragma once
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "graph/attributes.h"
+#include "graph/op.h"
+
+namespace lockstep {
+
+using ValueId = int;
+
+struct Node {
+  Op op = Op::Parameter;
+  std::vector<ValueId> inputs;
+  Attributes attributes;
+  /// The layer that made the node, for profiles.
+  std::string scope;
+  std::vector<ValueId> outputs;
+
+  ValueId output() const { return outputs.front(); }
+  template <class T>
+  const T& get() const {
+    return std::get<T>(attributes);
+  }
+};
+
+/// A program with static shapes. Each node comes after those it reads.
+class Graph {
+ public:
+  /// Appends a node, after checking its operands against the op's shape rule.
+  const Node& add(Op op, std::vector<ValueId> inputs, Attributes attributes = {}, std::string scope = {});
+  ValueId add_parameter(const Type& type);
+
+  // Deques, so that references survive while a pass appends.
+  const std::deque<Node>& nodes() const { return nodes_; }
+  int value_count() const { return count_of(values_); }
+  const Type& type(ValueId value) const { return values_[value].type; }
+  const Shape& shape(ValueId value) const { return type(value).shape; }
+  int64_t elements(ValueId value) const { return shape(value).elements(); }
+  int producer_index(ValueId value) const { return values_[value].node; }
+  const Node& producer(ValueId value) const { return nodes_[producer_index(value)]; }
+  std::vector<Type> types(const std::vector<ValueId>& values) const;
+
+  std::vector<ValueId> parameters;
+  std::vector<ValueId> results;
+
+ private:
+  struct Value {
+    Type type;
+    int node;
+  };
+
+  std::deque<Node> nodes_;
+  std::deque<Value> values_;
+};
+
+/// Throws if the graph breaks a rule of the IR.
+void verify(const Graph& graph);
+std::string to_string(const Graph& graph);
+
+/// For each node, whether one of `values` depends on it.
+std::vector<bool> ancestors_of(const Graph& graph, const std::vector<ValueId>& values);
+/// The number of nodes, with those in loop bodies.
+int program_size(const Graph& graph);
+
+}  // namespace lockstep

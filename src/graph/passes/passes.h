@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+
+#include "graph/graph.h"
+
+// Each pass keeps a graph's parameters and results, in order.
+namespace lockstep {
+
+/// Applies algebraic identities, merges repeated nodes and drops unused ones.
+Graph simplify(const Graph& graph);
+
+/// Drops unused nodes, and the unused outputs of loops. What the first `urgent_results` results
+/// need moves to the front.
+Graph prune(const Graph& graph, int urgent_results = 0);
+
+using KeepComposite = std::function<bool(const Graph& graph, const Node& node)>;
+/// Decomposes every composite that `keep` declines.
+Graph expand_composites(const Graph& graph, const KeepComposite& keep);
+
+}  // namespace lockstep

@@ -1,0 +1,32 @@
+#include "core/fail.h"
+#include "io/file.h"
+
+namespace lockstep {
+namespace {
+
+DType idx_dtype(int code) {
+  switch (code) {
+    case 0x08: return DType::UInt8;
+    case 0x09: return DType::Int8;
+    case 0x0B: return DType::Int16;
+    case 0x0C: return DType::Int32;
+    case 0x0D: return DType::Float32;
+    case 0x0E: return DType::Float64;
+    default: fail("it is not an IDX file: its type code is {}", code);
+  }
+}
+
+}  // namespace
+
+Array load_idx(const std::string& path) {
+  return with_context("cannot read " + path, [&] {
+    const auto stream = open_maybe_gzipped(path);
+    const auto header = read_values(*stream, {4}, DType::UInt8, true).to_vector<int>();
+    require(header[0] == 0 && header[1] == 0, "it is not an IDX file");
+    const DType dtype = idx_dtype(header[2]);
+    const auto sizes = read_values(*stream, {header[3]}, DType::UInt32, true).to_vector<int64_t>();
+    return read_values(*stream, {sizes.begin(), sizes.end()}, dtype, true);
+  });
+}
+
+}  // namespace lockstep

@@ -1,0 +1,89 @@
+#include <map>
+#include <mutex>
+
+#include "nn/layers/built_in.h"
+#include "nn/network.h"
+
+// Layers to and from Keras's descriptions. The options that all layers share are handled here.
+namespace lockstep {
+namespace {
+
+using LayerMaker = std::function<Layer(const Config&)>;
+
+std::mutex registry_mutex;
+
+std::map<std::string, LayerMaker>& registered_layers() {
+  static std::map<std::string, LayerMaker> layers;
+  return layers;
+}
+
+LayerMaker find_maker(const std::string& class_name) {
+  const std::scoped_lock lock(registry_mutex);
+  if (registered_layers().contains(class_name)) return registered_layers()[class_name];
+  if (const auto* entry = find_entry(built_in_layers(), class_name)) return entry->make;
+  if (class_name == "Lambda") fail("it holds Python code, which is never run");
+  fail("this kind of layer is not supported");
+}
+
+DType read_policy(const Config& dtype) {
+  const Config& name = dtype.is_object() ? dtype["config"]["name"] : dtype;
+  if (name.is_null() || name == Config("float32")) return DType::Float32;
+  require(name == Config("mixed_bfloat16"), "option \"dtype\": only float32 and mixed_bfloat16 are supported, got {}", name);
+  return DType::BFloat16;
+}
+
+Layer make_layer(const std::string& class_name, Config options) {
+  const LayerMaker make = find_maker(class_name);
+  if (class_name == "InputLayer") return make(options);
+  const Config common = options;
+  for (const char* key : {"name", "trainable", "dtype", "activity_regularizer"}) options.erase(key);
+  Layer layer = make(options);
+  LayerDefinition::State& state = layer.definition().state();
+  if (common["name"].is_text()) {
+    state.name = common["name"].text();
+    state.named_by_user = true;
+  }
+  if (common["trainable"] == Config(false)) {
+    // The layers of a network say for themselves whether they are frozen.
+    if (as_network(layer) == nullptr) layer.set_trainable(false);
+    state.trainable = false;
+  }
+  state.compute_dtype = read_policy(common["dtype"]);
+  state.activity_regularizer = Regularizer::from_config(common["activity_regularizer"]);
+  return layer;
+}
+
+}  // namespace
+
+void register_layer(const std::string& class_name, LayerMaker make) {
+  require(make != nullptr, "register_layer: the function for \"{}\" is empty", class_name);
+  const std::scoped_lock lock(registry_mutex);
+  registered_layers()[class_name] = std::move(make);
+}
+
+Layer Layer::from_config(const Config& config) {
+  const std::string class_name = described_name(config);
+  const Config options = config["config"].is_object() ? config["config"] : Config::object();
+  const std::string name = options["name"].is_text() ? options["name"].text() : "";
+  return with_context(text("layer \"{}\" ({})", name, class_name), [&] { return make_layer(class_name, options); });
+}
+
+Config Layer::to_config() const {
+  const LayerDefinition::State& state = definition_->state();
+  const Config own = definition_->config();
+  Config options = Config::object({{"name", name()}});
+  if (!own.has("dtype")) {
+    options.set("trainable", state.trainable);
+    if (class_name() != "Functional") options.set("dtype", state.compute_dtype == DType::BFloat16 ? "mixed_bfloat16" : "float32");
+  }
+  for (const std::string& key : own.keys()) options.set(key, own[key]);
+  if (state.activity_regularizer) options.set("activity_regularizer", state.activity_regularizer.to_config());
+  require(!holds_unsaveable(options), "layer \"{}\" cannot be saved: one of its options is a C++ function", name());
+
+  if (as_network(*this) != nullptr) return keras_object(class_name() == "Sequential" ? "keras" : "keras.src.models.functional", class_name(), options);
+  if (const auto* built_in = dynamic_cast<const BuiltIn*>(definition_.get())) return built_in->describe(options);
+  require(class_name() != "Layer", "layer \"{}\" cannot be saved: its definition needs a class_name() of its own", name());
+  return Config::object({{"module", {}}, {"class_name", class_name()}, {"config", options}, {"registered_name", class_name()}});
+}
+
+}  // namespace lockstep

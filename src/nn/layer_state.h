@@ -1,0 +1,75 @@
+#pragma once
+
+#include <optional>
+
+#include "graph/attributes.h"
+#include "lockstep/layer.h"
+
+namespace lockstep {
+
+struct LayerDefinition::State {
+  struct Weight {
+    Variable variable;
+    Regularizer regularizer;
+    /// As it was made; freezing the layer does not change this.
+    bool trainable;
+  };
+  struct Part {
+    /// Its folder in a weights file, below this layer's.
+    std::string attribute;
+    Layer layer;
+  };
+
+  std::string name;
+  bool named_by_user = false;
+  bool trainable = true;
+  bool built = false;
+  DType compute_dtype = DType::Float32;
+  Regularizer activity_regularizer;
+  /// The trainable ones first, as Keras orders them.
+  std::vector<Weight> weights;
+  /// Where a weights file has them, below this layer's folder.
+  std::string weights_folder = "vars";
+  std::vector<Part> parts;
+  /// Whether Keras passes several inputs as separate arguments, rather than as one list.
+  bool takes_separate_inputs = false;
+};
+
+/// While it lives, new weights are zeros that take no memory: a file is about to fill them.
+class SkipInitializers {
+ public:
+  SkipInitializers();
+  ~SkipInitializers();
+  SkipInitializers(const SkipInitializers&) = delete;
+  SkipInitializers& operator=(const SkipInitializers&) = delete;
+
+ private:
+  bool previous_;
+};
+
+/// A layer and every layer inside it, once each, parents first.
+std::vector<Layer> flatten_layers(const Layer& layer);
+/// "dense", then "dense_1", and so on.
+std::string next_layer_name(const std::string& class_name);
+
+/// A call that was loaded keeps Keras's positional arguments under this key of its `arguments`,
+/// with {kInputGap: N} in place of input N. Plain ops find their constants there.
+inline constexpr const char* kPositionalArguments = "__positional__";
+inline constexpr const char* kInputGap = "__input__";
+
+/// One use of a layer in a functional model.
+struct LayerCall {
+  Layer layer;
+  Symbols inputs;
+  CallOptionsOf<Symbol> options;
+  /// Sizes may be kUnknown.
+  std::vector<Type> outputs;
+
+  /// The inputs, then the keyword tensors.
+  std::vector<Symbol> operands() const;
+};
+
+/// The outputs of a function of tensors, for inputs whose sizes may be kUnknown.
+std::vector<Type> infer_outputs(const std::vector<Type>& inputs, const std::function<Tensors(const std::vector<Tensor>&)>& function);
+
+}  // namespace lockstep

@@ -1,0 +1,88 @@
+#pragma once
+
+#include "lockstep/layers.h"
+#include "nn/catalog.h"
+#include "nn/layer_state.h"
+
+namespace lockstep {
+
+/// Every layer that a file can name.
+const Catalog<Layer>& built_in_layers();
+
+/// A layer that Keras has too.
+class BuiltIn : public LayerDefinition {
+ public:
+  BuiltIn(std::string class_name, const std::string& name) : LayerDefinition(name), class_name_(std::move(class_name)) {}
+
+  std::string class_name() const override { return class_name_; }
+  virtual Config describe(const Config& options) const { return keras_object("keras.layers", class_name_, options); }
+
+ private:
+  std::string class_name_;
+};
+
+/// A built-in layer whose config is its options struct.
+template <class Options>
+class Configured : public BuiltIn {
+ public:
+  Configured(const std::string& class_name, const Options& options) : BuiltIn(class_name, options.name), options_(options) {
+    with_context(class_name, [&] { return Fields::write(options); });
+    if constexpr (requires { options.activity_regularizer; }) state().activity_regularizer = options.activity_regularizer;
+  }
+
+  Config config() const override { return Fields::write(options_); }
+
+ protected:
+  const Options options_;
+};
+
+/// A layer with no weights, one input and one output.
+template <class Options>
+class Stateless final : public Configured<Options> {
+ public:
+  using Function = Tensor (*)(const Tensor& x, const Options& options);
+
+  Stateless(const std::string& class_name, const Options& options, Function function, bool passes_mask)
+      : Configured<Options>(class_name, options), function_(function), passes_mask_(passes_mask) {}
+
+  Tensors call(const Tensors& inputs, const CallOptions& /*options*/) override { return function_(inputs, this->options_); }
+  bool passes_mask() const override { return passes_mask_; }
+
+ private:
+  Function function_;
+  bool passes_mask_;
+};
+
+/// The options of a kernel and a bias, which many layers have under the same names.
+template <class Options>
+void kernel_and_bias_fields(Fields& field, Options& options) {
+  field("activation", options.activation);
+  field("use_bias", options.use_bias);
+  field("kernel_initializer", options.kernel_initializer);
+  field("bias_initializer", options.bias_initializer);
+  field("kernel_regularizer", options.kernel_regularizer);
+  field("bias_regularizer", options.bias_regularizer);
+  field("kernel_constraint", options.kernel_constraint);
+  field("bias_constraint", options.bias_constraint);
+}
+
+template <class Options>
+WeightOptions kernel_options(const Options& options) {
+  return {options.kernel_initializer, options.kernel_regularizer, options.kernel_constraint};
+}
+
+template <class Options>
+WeightOptions bias_options(const Options& options) {
+  return {options.bias_initializer, options.bias_regularizer, options.bias_constraint};
+}
+
+/// Throws unless `shape` has one axis for each of `axes`, such as {"batch", "time", "features"}.
+void expect_axes(const Shape& shape, const std::vector<std::string>& axes);
+/// Throws unless the last axis has the size that the layer was built for.
+void expect_features(const Shape& shape, int64_t features);
+/// `x + bias`, if there is a bias.
+Tensor add_bias(const Tensor& x, const Variable& bias);
+/// Zeros with probability `rate`, and otherwise the factor that keeps the mean.
+Tensor dropout_factors(const RandomStream& random, const Shape& shape, double rate, DType dtype);
+
+}  // namespace lockstep

@@ -1,0 +1,66 @@
+#include "nn/losses/loss.h"
+
+namespace lockstep {
+namespace {
+
+const std::vector<std::string>& loss_reductions() {
+  static const std::vector<std::string> names = {"sum_over_batch_size", "mean", "mean_with_sample_weight", "sum", "none"};
+  return names;
+}
+
+}  // namespace
+
+const Catalog<Loss>& built_in_losses() {
+  static const Catalog<Loss> catalog = {
+      {{"MeanSquaredError", "mse"}, from_options<MeanSquaredError>},
+      {{"MeanAbsoluteError", "mae"}, from_options<MeanAbsoluteError>},
+      {{"BinaryCrossentropy", "bce"}, from_options<BinaryCrossentropy>},
+      {{"CategoricalCrossentropy"}, from_options<CategoricalCrossentropy>},
+      {{"SparseCategoricalCrossentropy"}, from_options<SparseCategoricalCrossentropy>},
+  };
+  return catalog;
+}
+
+void reduction_field(Fields& field, std::string& reduction) {
+  std::optional<std::string> given = reduction;
+  field("reduction", given, Rule::one_of(loss_reductions()));
+  reduction = given.value_or("none");
+  field.ignore({"name", "dtype"});
+}
+
+void LossOptions::fields(Fields& field) { reduction_field(field, reduction); }
+
+Loss::Loss(PerExample function, std::string reduction, Config description)
+    : function_(std::move(function)), reduction_(std::move(reduction)), description_(description.is_null() ? unsaveable("loss") : std::move(description)) {
+  require(function_ != nullptr, "a loss needs a function");
+  require(contains(loss_reductions(), reduction_), "the reduction must be one of {}; got \"{}\"", join(loss_reductions()), reduction_);
+}
+
+Loss Loss::from_config(const Config& config) { return config.is_null() ? Loss() : make_from_catalog(built_in_losses(), "loss", config); }
+
+Tensor Loss::per_example(const Tensor& y_true, const Tensor& y_pred) const {
+  require(function_ != nullptr, "the loss is empty");
+  const Tensor values = function_(y_true, y_pred.dtype() == DType::Float64 ? y_pred : cast(y_pred, DType::Float32).with_mask(y_pred.mask()));
+  return values.with_mask(combine_masks(values.mask(), y_pred.mask()));
+}
+
+Tensor Loss::operator()(const Tensor& y_true, const Tensor& y_pred, const Tensors& sample_weight) const {
+  Tensor values = per_example(y_true, y_pred);
+  const Tensor mask = values.mask();
+  Tensor weights = ones_like(values);
+  if (!sample_weight.empty()) weights = weights * weights_for(values, sample_weight);
+  Tensor count = full({}, static_cast<double>(values.shape().elements()), values.dtype());
+  if (mask.defined()) {
+    const Tensor valid = broadcast_to(weights_for(values, mask), values.shape());
+    values = where(valid, values, 0);
+    weights = where(valid, weights, 0);
+    count = sum(cast(valid, values.dtype()));
+  }
+  values = values * weights;
+  if (reduction_ == "none") return values;
+  if (reduction_ == "sum") return sum(values);
+  if (reduction_ == "mean_with_sample_weight") return divide_no_nan(sum(values), sum(weights));
+  return mask.defined() ? divide_no_nan(sum(values), count) : sum(values) / count;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,41 @@
+#include "nn/metrics/metric.h"
+
+namespace lockstep {
+namespace {
+
+Tensor exact_matches(const Tensor& y_true, const Tensor& y_pred) { return equal(aligned_targets(y_true, y_pred), y_pred); }
+
+Tensor binary_matches(const Tensor& y_true, const Tensor& y_pred, double threshold) {
+  return equal(aligned_targets(y_true, y_pred), y_pred > threshold);
+}
+
+Tensor categorical_matches(const Tensor& y_true, const Tensor& y_pred) { return equal(argmax(aligned_targets(y_true, y_pred)), argmax(y_pred)); }
+
+Tensor sparse_matches(const Tensor& y_true, const Tensor& y_pred) { return equal(aligned_labels(y_true, y_pred, -1), argmax(y_pred)); }
+
+}  // namespace
+
+Tensor accuracy_by_shape(const Tensor& y_true, const Tensor& y_pred) {
+  if (y_pred.rank() == 1 || y_pred.dim(-1) == 1) return binary_matches(y_true, y_pred, 0.5);
+  const bool is_sparse = y_true.rank() < y_pred.rank() || y_true.dim(-1) == 1;
+  return is_sparse ? sparse_matches(y_true, y_pred) : categorical_matches(y_true, y_pred);
+}
+
+void BinaryAccuracyOptions::fields(Fields& field) {
+  field("threshold", threshold);
+  metric_name_field(field, name);
+}
+
+BinaryAccuracy::BinaryAccuracy(const Options& options)
+    : Metric(built_in_metric("BinaryAccuracy", options, [threshold = options.threshold](const Tensor& y_true, const Tensor& y_pred) {
+        return binary_matches(y_true, y_pred, threshold);
+      })) {}
+
+CategoricalAccuracy::CategoricalAccuracy(const Options& options) : Metric(built_in_metric("CategoricalAccuracy", options, categorical_matches)) {}
+
+SparseCategoricalAccuracy::SparseCategoricalAccuracy(const Options& options)
+    : Metric(built_in_metric("SparseCategoricalAccuracy", options, sparse_matches)) {}
+
+Accuracy::Accuracy(const Options& options) : Metric(built_in_metric("Accuracy", options, exact_matches)) {}
+
+}  // namespace lockstep

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "lockstep/metrics.h"
+#include "nn/catalog.h"
+#include "nn/weighting.h"
+
+namespace lockstep {
+
+/// Every metric that a file can name, but for the means of losses.
+const Catalog<Metric>& built_in_metrics();
+
+/// Binary, sparse or categorical accuracy, as the shapes suggest.
+Tensor accuracy_by_shape(const Tensor& y_true, const Tensor& y_pred);
+
+void metric_name_field(Fields& field, std::string& name);
+
+/// A metric of Keras's. `formula` is a MetricFormula, or a function to take the mean of.
+template <class Options, class Formula>
+Metric built_in_metric(const std::string& class_name, Options options, const Formula& formula) {
+  if (options.name.empty()) options.name = snake_case(class_name);
+  return {options.name, formula, describe_object("keras.metrics", class_name, options)};
+}
+
+}  // namespace lockstep

@@ -1,0 +1,132 @@
+#include "nn/network.h"
+
+#include <map>
+#include <set>
+
+#include "nn/catalog.h"
+
+namespace lockstep {
+namespace {
+
+/// Walks back from the outputs. Keras numbers layers as it first meets them.
+struct Walk {
+  std::vector<const LayerCall*> calls;
+  std::vector<Layer> layers;
+  std::set<const LayerCall*> seen;
+
+  void visit(const LayerCall* start) {
+    std::vector<std::pair<const LayerCall*, bool>> pending = {{start, false}};
+    while (!pending.empty()) {
+      const auto [call, operands_done] = pending.back();
+      pending.pop_back();
+      if (operands_done) calls.push_back(call);
+      if (operands_done || !seen.insert(call).second) continue;
+      if (!contains(layers, call->layer)) layers.push_back(call->layer);
+      pending.emplace_back(call, true);
+      const std::vector<Symbol> operands = call->operands();
+      for (auto operand = operands.rbegin(); operand != operands.rend(); ++operand) pending.emplace_back(operand->call().get(), false);
+    }
+  }
+
+  /// Keras lists layers by their distance from the outputs, and weights files rely on that order.
+  void sort_by_depth() {
+    std::map<const LayerCall*, int> call_depths;
+    std::map<const LayerDefinition*, int> layer_depths;
+    for (auto call = calls.rbegin(); call != calls.rend(); ++call) {
+      int& depth = layer_depths[&(*call)->layer.definition()];
+      depth = std::max(depth, call_depths[*call]);
+      for (const Symbol& operand : (*call)->operands()) {
+        int& earlier = call_depths[operand.call().get()];
+        earlier = std::max(earlier, depth + 1);
+      }
+    }
+    std::stable_sort(layers.begin(), layers.end(), [&](const Layer& a, const Layer& b) { return layer_depths[&a.definition()] > layer_depths[&b.definition()]; });
+  }
+};
+
+/// Casts an input, and adds or drops a last axis of size 1, as Keras does.
+Tensor conform_input(const Tensor& given, const Symbol& declared) {
+  const Shape expected = declared.shape().with(0, kUnknown);
+  Tensor x = cast(given, declared.dtype());
+  if (x.rank() == expected.rank() + 1 && x.dim(-1) == 1) x = squeeze(x, -1);
+  if (x.rank() == expected.rank() - 1 && expected.back() == 1) x = expand_dims(x, -1);
+  require(compatible(x.shape(), expected), "expected input \"{}\" of shape {}, got {}. Check that the data is batched and that its axes are the model's",
+          declared.layer().name(), expected, given.shape());
+  return x.with_mask(given.mask());
+}
+
+std::vector<std::string> names_of(const Symbols& symbols) {
+  if (!symbols.names().empty()) return symbols.names();
+  return symbols.map([](const Symbol& symbol) { return symbol.layer().name(); }).items();
+}
+
+}  // namespace
+
+Network* as_network(const Layer& layer) { return dynamic_cast<Network*>(&layer.definition()); }
+
+std::vector<Tensor> match_by_name(const Tensors& given, const std::vector<std::string>& names, std::string_view role) {
+  if (given.names().empty() || (given.size() == 1 && names.size() == 1)) {
+    if (given.size() != names.size()) fail("expected {} {} ({}), got {}", names.size(), role, join(names), given.size());
+    return given.items();
+  }
+  std::vector<Tensor> ordered;
+  for (const std::string& name : names) {
+    if (!contains(given.names(), name)) fail("expected {} named {}, got {}", role, join(names), join(given.names()));
+    ordered.push_back(given.at(name));
+  }
+  return ordered;
+}
+
+std::vector<std::string> Network::output_names() const { return names_of(outputs_); }
+
+std::vector<Layer> Network::connect(const Symbols& inputs, const Symbols& outputs) {
+  require(!inputs.empty() && !outputs.empty(), "a model needs at least one input and one output");
+  Walk walk;
+  for (const Symbol& output : outputs) walk.visit(output.call().get());
+  for (const Symbol& input : inputs) {
+    require(is_input_layer(input.layer()), "a model's inputs must come from Input, but one comes from \"{}\"", input.layer().name());
+    walk.visit(input.call().get());
+  }
+  for (const LayerCall* call : walk.calls) {
+    const bool is_listed = std::any_of(inputs.begin(), inputs.end(), [&](const Symbol& input) { return input.call().get() == call; });
+    require(is_listed || !is_input_layer(call->layer), "the outputs depend on \"{}\", which is not among the model's inputs", call->layer.name());
+  }
+  walk.sort_by_depth();
+  inputs_ = inputs;
+  outputs_ = outputs;
+  calls_ = walk.calls;
+  state().built = true;
+  return walk.layers;
+}
+
+void Network::adopt(const std::vector<Layer>& layers) {
+  std::set<std::string> names;
+  for (const Layer& layer : layers) {
+    require(!layer.definition().state().named_by_user || names.insert(layer.name()).second,
+            "two layers of a model are named \"{}\"; names must be unique", layer.name());
+  }
+  state().parts.clear();
+  std::map<std::string, int> counts;
+  for (const Layer& layer : layers) {
+    LayerDefinition::State& inner = layer.definition().state();
+    while (!inner.named_by_user && !names.insert(inner.name).second) inner.name = next_layer_name(layer.class_name());
+    const std::string folder = "layers/" + snake_case(layer.class_name());
+    const int count = counts[folder]++;
+    state().parts.push_back({count == 0 ? folder : text("{}_{}", folder, count), layer});
+  }
+}
+
+Tensors Network::call(const Tensors& given, const CallOptions& options) {
+  std::map<const LayerCall*, Tensors> values;
+  const std::vector<Tensor> ordered = match_by_name(given, names_of(inputs_), "inputs");
+  for (size_t i = 0; i < ordered.size(); ++i) values[inputs_[i].call().get()] = conform_input(ordered[i], inputs_[i]);
+  const auto value_of = [&](const Symbol& symbol) { return values[symbol.call().get()][symbol.index()]; };
+  for (const LayerCall* call : calls_) {
+    if (values.contains(call)) continue;
+    values[call] = call->layer(call->inputs.map(value_of),
+                               {options.training || call->options.training, call->options.tensors.map(value_of), call->options.arguments});
+  }
+  return outputs_.map(value_of);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,183 @@
+#include "nn/optimizers/optimizer.h"
+
+#include <cmath>
+
+#include "lockstep/strategy.h"
+#include "runtime/state.h"
+
+namespace lockstep {
+namespace {
+
+constexpr const char* kAverageSlot = "average";
+constexpr const char* kAccumulatorSlot = "gradient_accumulator";
+
+bool is_set(const std::optional<double>& limit) { return limit.value_or(0) > 0; }
+
+void clip_gradients(std::vector<Gradient>& gradients, const CommonOptimizerOptions& options) {
+  Tensor squares = zeros({});
+  if (is_set(options.global_clipnorm)) {
+    for (const Gradient& gradient : gradients) squares = squares + sum(square(gradient.value));
+  }
+  for (Gradient& gradient : gradients) {
+    Tensor& value = gradient.value;
+    if (is_set(options.clipvalue)) value = clip(value, -*options.clipvalue, *options.clipvalue);
+    if (is_set(options.clipnorm)) value = value * (*options.clipnorm / maximum(sqrt(sum(square(value))), *options.clipnorm));
+    if (is_set(options.global_clipnorm)) value = value * (*options.global_clipnorm / maximum(sqrt(squares), *options.global_clipnorm));
+  }
+}
+
+}  // namespace
+
+struct Optimizer::State {
+  Config description;
+  CommonOptimizerOptions options;
+  UpdateRule rule;
+  /// Calls to `apply`. With gradient accumulation, only some of them update.
+  Variable calls = zero_variable({DType::Int32, {}}, "iteration");
+  Variable learning_rate{};
+  /// Each entry holds its weight too, so that the key stays valid.
+  std::map<std::pair<const Variable::State*, std::string>, std::pair<Variable, Variable>> slots{};
+
+  int calls_per_update() const { return options.gradient_accumulation_steps.value_or(1); }
+
+  const Variable& slot(const Variable& weight, const std::string& name) {
+    auto& [owner, variable] = slots[{&weight.state(), name}];
+    if (!owner.defined()) {
+      owner = weight;
+      variable = zero_variable(weight.state().type, weight.name() + "_" + name);
+    }
+    return variable;
+  }
+
+  Tensor updates_so_far() const {
+    return cast(calls_per_update() == 1 ? calls.read() : floor(calls / calls_per_update()), DType::Float32);
+  }
+
+  Tensor current_rate() const {
+    const LearningRate::Schedule& schedule = options.learning_rate.schedule();
+    return schedule ? schedule(updates_so_far()) : learning_rate.read();
+  }
+
+  void accumulate(std::vector<Gradient>& gradients, const Tensor& is_update) {
+    for (auto& [weight, value] : gradients) {
+      const Variable& accumulator = slot(weight, kAccumulatorSlot);
+      const Tensor total = accumulator + value;
+      accumulator.assign(where(is_update, 0, total));
+      value = total / calls_per_update();
+    }
+  }
+
+  void update(const Gradient& gradient, const Tensor& is_update) {
+    const Variable& weight = gradient.variable;
+    WeightUpdate step{weight, gradient.value, current_rate(), updates_so_far() + 1, {}};
+    for (const auto& group : rule.slot_groups) {
+      for (const std::string& name : group) step.slots[name] = slot(weight, name);
+    }
+    if (options.weight_decay) step.weight = step.weight - step.weight * *options.weight_decay * step.learning_rate;
+    Tensor updated = where(is_update, rule.apply(step), weight);
+    for (const auto& [name, value] : step.slots) slot(weight, name).assign(where(is_update, value, slot(weight, name)));
+    if (options.use_ema) updated = follow_average(weight, updated);
+    const auto& constraint = weight.state().options.constraint;
+    weight.assign(constraint ? constraint(updated) : updated);
+  }
+
+  Tensor follow_average(const Variable& weight, const Tensor& updated) {
+    const Variable& average = slot(weight, kAverageSlot);
+    const Tensor momentum = where(equal(updates_so_far(), 0), 0, options.ema_momentum);
+    average.assign(momentum * average + (1 - momentum) * updated);
+    if (!options.ema_overwrite_frequency) return updated;
+    return where(equal(mod(updates_so_far() + 1, *options.ema_overwrite_frequency), 0), average, updated);
+  }
+};
+
+const Catalog<Optimizer>& built_in_optimizers() {
+  static const Catalog<Optimizer> catalog = {
+      {{"SGD"}, from_options<SGD>},
+      {{"RMSprop"}, from_options<RMSprop>},
+      {{"Adam"}, from_options<Adam>},
+  };
+  return catalog;
+}
+
+std::shared_ptr<Optimizer::State> make_optimizer_state(Config description, const CommonOptimizerOptions& common, UpdateRule rule) {
+  const std::array limits = {common.clipnorm, common.clipvalue, common.global_clipnorm};
+  require(std::count_if(limits.begin(), limits.end(), is_set) <= 1, "only one of clipnorm, clipvalue and global_clipnorm can be set");
+  auto state = std::make_shared<Optimizer::State>(Optimizer::State{std::move(description), common, std::move(rule)});
+  if (!common.learning_rate.schedule()) {
+    state->learning_rate = Variable(Array::full({}, common.learning_rate.value()), {.name = "learning_rate", .trainable = false});
+  }
+  return state;
+}
+
+LearningRate LearningRate::from_config(const Config& config) {
+  require(config.is_number(), "the schedule {} is not supported", config);
+  return config.number();
+}
+
+Optimizer Optimizer::from_config(const Config& config) { return make_from_catalog(built_in_optimizers(), "optimizer", config); }
+
+void Optimizer::apply(const std::vector<Gradient>& gradients) const {
+  std::vector<Gradient> present;
+  for (const auto& [variable, value] : gradients) {
+    if (!value.defined()) continue;
+    require(value.shape() == variable.shape(), "the gradient of \"{}\" has shape {}, not {}", variable.name(), value.shape(), variable.shape());
+    present.push_back({variable, cast(value, DType::Float32)});
+  }
+  require(gradients.empty() || !present.empty(), "the loss depends on none of the {} variables to train", gradients.size());
+  Tensor is_update = full({}, 1, DType::Bool);
+  if (state_->calls_per_update() > 1) {
+    is_update = equal(mod(state_->calls + 1, state_->calls_per_update()), 0);
+    state_->accumulate(present, is_update);
+  }
+  clip_gradients(present, state_->options);
+  for (const Gradient& gradient : present) state_->update(gradient, is_update);
+  state_->calls.assign(state_->calls + 1);
+}
+
+double Optimizer::learning_rate() const {
+  if (state_->learning_rate.defined()) return state_->learning_rate.value().item();
+  const Step evaluate = Strategy::on("reference").compile([&](const Batch& batch) {
+    return Logs{{"rate", state_->options.learning_rate.schedule()(batch.x)}};
+  });
+  return evaluate(Element{Array::full({}, static_cast<double>(iterations()))})["rate"];
+}
+
+void Optimizer::set_learning_rate(double rate) const {
+  require(state_->learning_rate.defined(), "the learning rate follows a schedule, so it cannot be set");
+  require(rate >= 0 && std::isfinite(rate), "the learning rate must be a finite number of at least 0, got {}", rate);
+  state_->learning_rate.set_value(Array::full({}, rate));
+}
+
+int64_t Optimizer::iterations() const { return static_cast<int64_t>(state_->calls.value().item()) / state_->calls_per_update(); }
+
+std::vector<Variable> Optimizer::variables(const std::vector<Variable>& weights) const {
+  std::vector<Variable> all = {state_->calls};
+  if (state_->learning_rate.defined()) all.push_back(state_->learning_rate);
+  std::vector<std::vector<std::string>> groups;
+  if (state_->options.use_ema) groups.push_back({kAverageSlot});
+  if (state_->calls_per_update() > 1) groups.push_back({kAccumulatorSlot});
+  append(groups, state_->rule.slot_groups);
+  for (const auto& group : groups) {
+    for (const Variable& weight : weights) {
+      for (const std::string& name : group) all.push_back(state_->slot(weight, name));
+    }
+  }
+  return all;
+}
+
+void Optimizer::finalize(const std::vector<Variable>& weights) const {
+  if (!state_->options.use_ema || state_->calls.value().item() == 0) return;
+  for (const Variable& weight : weights) {
+    if (state_->slots.contains({&weight.state(), kAverageSlot})) weight.set_value(state_->slot(weight, kAverageSlot).value());
+  }
+}
+
+Config Optimizer::to_config() const {
+  Config description = state_->description;
+  Config options = description["config"];
+  if (state_->learning_rate.defined()) options.set("learning_rate", learning_rate());
+  description.set("config", options);
+  return description;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,92 @@
+#include "nn/catalog.h"
+#include "nn/network.h"
+
+namespace lockstep {
+namespace {
+
+class SequentialNetwork : public Network {
+ public:
+  using Network::Network;
+
+  std::string class_name() const override { return "Sequential"; }
+
+  Config config() const override {
+    Config layers = Config::list();
+    if (input_) layers.push_back(input_->layer().to_config());
+    for (const Layer& layer : layers_) layers.push_back(layer.to_config());
+    return Config::object({{"layers", layers}});
+  }
+
+  void add(const Layer& layer) {
+    if (is_input_layer(layer)) {
+      require(!input_ && layers_.empty(), "an Input can only be the first part of a sequential model");
+      input_ = last_ = symbol_of_input(layer);
+      return;
+    }
+    std::vector<Layer> longer = layers_;
+    longer.push_back(layer);
+    if (input_ && last_) {
+      last_ = apply(layer, *last_);
+      connect(*input_, *last_);
+    }
+    adopt(longer);
+    layers_ = longer;
+  }
+
+  void build(const std::vector<Shape>& shapes) override {
+    require(!layers_.empty(), "the model has no layers");
+    require(shapes.size() == 1 && !shapes[0].empty(), "a sequential model takes one input, with a batch axis");
+    const bool takes_ids = layers_.front().class_name() == "Embedding";
+    const Symbol input = Input(shapes[0].axes(1, shapes[0].rank()), {.dtype = takes_ids ? DType::Int32 : DType::Float32});
+    Symbol last = input;
+    for (const Layer& layer : layers_) last = apply(layer, last);
+    connect(input, last);
+    input_ = input;
+    last_ = last;
+  }
+
+ private:
+  static Symbol apply(const Layer& layer, const Symbol& input) {
+    const Symbols outputs = layer(input);
+    require(outputs.size() == 1, "layer \"{}\" has {} outputs, but a sequential model needs one; use a functional model", layer.name(), outputs.size());
+    return outputs;
+  }
+
+  std::vector<Layer> layers_;
+  std::optional<Symbol> input_;
+  std::optional<Symbol> last_;
+};
+
+}  // namespace
+
+Layer make_sequential(const std::vector<Layer>& layers, const std::string& name) {
+  const auto network = std::make_shared<SequentialNetwork>(name);
+  for (const Layer& layer : layers) network->add(layer);
+  return Layer(network);
+}
+
+void add_to_sequential(const Layer& sequential, const Layer& layer) {
+  dynamic_cast<SequentialNetwork&>(sequential.definition()).add(layer);
+}
+
+Layer load_sequential(const Config& config) {
+  Layer network = make_sequential(load_layers(config["layers"]), "");
+  if (config["build_input_shape"].is_list()) network.build({detail::decode<Shape>(config["build_input_shape"])});
+  return network;
+}
+
+std::vector<Layer> load_layers(const Config& descriptions) {
+  std::vector<Layer> layers;
+  std::vector<std::string> problems;
+  for (const Config& description : descriptions.items()) {
+    try {
+      layers.push_back(Layer::from_config(description));
+    } catch (const Error& error) {
+      problems.emplace_back(error.what());
+    }
+  }
+  require(problems.empty(), "{} of its layers cannot be run:\n  {}", problems.size(), join(problems, "\n  "));
+  return layers;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "lockstep/ops.h"
+
+// How losses and metrics line up targets, predictions, weights and masks.
+namespace lockstep {
+
+
+/// `y_true` as floats in the shape of `y_pred`. Throws unless it fits.
+Tensor aligned_targets(const Tensor& y_true, const Tensor& y_pred);
+/// Class labels without the class axis of `y_pred`. Throws unless they fit.
+Tensor aligned_labels(const Tensor& y_true, const Tensor& y_pred, int axis);
+/// `weights` with the rank of `values`: weights for each example cover all of its values.
+Tensor weights_for(const Tensor& values, const Tensor& weights);
+/// Both masks at once. Either may be undefined.
+Tensor combine_masks(const Tensor& a, const Tensor& b);
+
+}  // namespace lockstep

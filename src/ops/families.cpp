@@ -1,0 +1,83 @@
+#include "ops/families.h"
+
+#include <numeric>
+
+#include "graph/autodiff.h"
+
+namespace lockstep {
+
+const OpRules& rules_of(Op op) {
+  static const std::vector<OpRules> table = [] {
+    std::vector<OpRules> all(static_cast<size_t>(Op::Count));
+    for (const auto family : {source_rules, unary_rules, binary_rules, movement_rules, gather_rules,
+                              reduction_rules, matmul_rules, convolution_rules, pooling_rules,
+                              scan_rules, normalization_rules, random_rules, lstm_rules}) {
+      for (const OpRules& rules : family()) all[static_cast<size_t>(rules.op)] = rules;
+    }
+    return all;
+  }();
+  return table[static_cast<size_t>(op)];
+}
+
+void expect_operands(const Types& inputs, int count) {
+  require(count_of(inputs) == count, "expected {} operands, got {}", count, inputs.size());
+}
+
+const Type& expect_alike(const Types& inputs, int count) {
+  expect_operands(inputs, count);
+  for (const Type& type : inputs) expect_type(type, inputs[0]);
+  return inputs[0];
+}
+
+void expect_floats(const Types& inputs) {
+  for (const Type& type : inputs) {
+    require(is_float(type.dtype), "expected floats, got {}", type);
+    require(type.dtype == inputs[0].dtype, "operands {} and {} differ in dtype", inputs[0], type);
+  }
+}
+
+void expect_type(const Type& actual, const Type& expected) {
+  require(actual == expected, "expected an operand of {}, got {}", expected, actual);
+}
+
+Tensor as_float(const Tensor& x) { return is_float(x.dtype()) ? x : cast(x, DType::Float32); }
+
+// The enum lists dtypes from narrow to wide.
+DType promote(DType a, DType b) { return std::max(a, b); }
+
+Shape broadcast_shapes(const Shape& a, const Shape& b) {
+  Shape shape = a.rank() >= b.rank() ? a : b;
+  for (int axis = -std::min(a.rank(), b.rank()); axis < 0; ++axis) {
+    const int64_t x = a.dim(axis);
+    const int64_t y = b.dim(axis);
+    require(x == y || x == 1 || y == 1, "shapes {} and {} do not broadcast together", a, b);
+    shape[shape.rank() + axis] = x == 1 ? y : x;
+  }
+  return shape;
+}
+
+Axes normalize_axes(const Axes& axes, int rank) {
+  Axes sorted = axes;
+  if (axes.empty()) {
+    sorted.resize(rank);
+    std::iota(sorted.begin(), sorted.end(), 0);
+  }
+  for (int& axis : sorted) axis = normalize_axis(axis, rank);
+  std::sort(sorted.begin(), sorted.end());
+  require(std::adjacent_find(sorted.begin(), sorted.end()) == sorted.end(),
+          "an axis is repeated in [{}]", join(axes));
+  return sorted;
+}
+
+Tensor or_zeros(const Tensor& tensor, const Tensor& like) {
+  return tensor.defined() ? tensor : zeros_like(like);
+}
+
+TensorList gradients(const Tensor& y, const TensorList& xs) {
+  require(is_float(y.dtype()), "only floats have gradients; got {}", y.dtype());
+  TensorList found = backpropagate({y}, {ones_like(y)}, xs);
+  for (size_t i = 0; i < xs.size(); ++i) found[i] = or_zeros(found[i], xs[i]);
+  return found;
+}
+
+}  // namespace lockstep

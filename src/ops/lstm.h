@@ -1,0 +1,33 @@
+#pragma once
+
+#include "graph/op_rules.h"
+
+// The recurrence of an LSTM with sigmoid gates and tanh. The products with the input, and the
+// weight gradients, are plain matmuls outside it, so rows of the batch never meet here.
+// Sequences are (batch, time, features), and gates are ordered input, forget, cell, output.
+namespace lockstep {
+
+/// Op::Lstm's operands. The mask is optional.
+struct LstmInput {
+  enum : std::uint8_t { kProjected, kRecurrent, kFirstH, kFirstC, kMask };
+};
+struct LstmOutput {
+  enum : std::uint8_t { kSequence, kLastH, kLastC, kHBefore, kCBefore, kGates };
+};
+
+/// Op::LstmGrad's operands. The cotangent of the sequence and the mask may follow, in that order.
+struct LstmGradInput {
+  enum : std::uint8_t { kGates, kCBefore, kRecurrent, kLastH, kLastC, kOptional };
+
+  explicit LstmGradInput(const std::vector<Type>& inputs);
+  int sequence = -1;
+  int mask = -1;
+};
+struct LstmGradOutput {
+  enum : std::uint8_t { kProjected, kFirstH, kFirstC };
+};
+
+/// The sequence of h, then the last h and c. A step whose mask is false keeps its state.
+TensorList lstm(const Tensor& projected, const Tensor& recurrent, const Tensor& h, const Tensor& c, const Tensor& mask);
+
+}  // namespace lockstep

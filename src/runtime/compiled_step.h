@@ -1,0 +1,66 @@
+#pragma once
+
+#include <deque>
+#include <span>
+
+#include "lockstep/error.h"
+#include "runtime/step_context.h"
+
+namespace lockstep {
+
+/// A check failed. The steps before it ran, and it changed nothing.
+class StepFault : public Error {
+ public:
+  StepFault(const Check& check, const Outcome& outcome);
+
+  int completed_steps;
+  bool is_of_loss;
+};
+
+/// Whether two batches can run in one program.
+bool have_same_signature(const Element& a, const Element& b);
+
+struct StepOptions {
+  /// 0 lets the device choose.
+  int steps_per_execution = 0;
+  /// Whether logs hold the values of every step, stacked.
+  bool stack_outputs = false;
+};
+
+/// The programs of one function, one for each signature of batch.
+class CompiledStep {
+ public:
+  struct Variant {
+    /// With empty arrays, which only give the structure.
+    Element signature;
+    std::vector<Type> feed_types;
+    TracedStep traced;
+    std::unique_ptr<Executable> executable;
+  };
+  /// Batches on their way to the device.
+  struct Staged {
+    Variant* variant = nullptr;
+    std::unique_ptr<Feeds> feeds;
+  };
+
+  CompiledStep(const Strategy& strategy, StepFunction function, StepOptions options = {});
+
+  /// Traces and compiles, unless that is done. `steps` is the least that a run must be able to take.
+  Variant& prepare(const Element& batch, int steps = 1);
+  /// The batches must have one signature.
+  Staged stage(std::span<const Element> batches);
+  Logs run(const Staged& staged, const std::function<void()>& meanwhile = {});
+
+  /// Sets to zero every metric that the function updates.
+  void reset_metrics() const;
+
+ private:
+  Variant trace(const Element& batch) const;
+
+  std::shared_ptr<Strategy::State> strategy_;
+  StepFunction function_;
+  StepOptions options_;
+  std::deque<Variant> variants_;
+};
+
+}  // namespace lockstep

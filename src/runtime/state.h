@@ -1,0 +1,39 @@
+#pragma once
+
+#include <atomic>
+
+#include "backend/device.h"
+#include "lockstep/strategy.h"
+#include "lockstep/variable.h"
+
+// What the public handles refer to.
+namespace lockstep {
+
+struct Strategy::State {
+  std::shared_ptr<Device> device;
+  std::atomic<int64_t> compilations = 0;
+  std::atomic<int64_t> executions = 0;
+  std::atomic<int64_t> variable_downloads = 0;
+};
+
+struct Variable::State {
+  VariableOptions options;
+  Type type;
+  /// Whether it belongs to a metric, which `fit` sets to zero before each epoch.
+  bool accumulates_metric = false;
+
+  /// The value is in one of these two, never both. Neither means all zeros.
+  Array on_host{};
+  std::shared_ptr<Buffer> on_device{};
+  std::weak_ptr<Strategy::State> holder{};
+
+  /// Moves the value to the strategy's device, unless it is there.
+  Buffer* bring_to(const std::shared_ptr<Strategy::State>& strategy);
+  Array copy_to_host() const;
+  void set_to_zero();
+};
+
+/// A variable of zeros, which takes no memory until it is used.
+Variable zero_variable(const Type& type, std::string name);
+
+}  // namespace lockstep

@@ -1,0 +1,159 @@
+#include <chrono>
+#include <cmath>
+
+#include "core/fail.h"
+#include "train/callbacks/progress.h"
+#include "train/step_loop.h"
+
+namespace lockstep {
+namespace {
+
+struct FitData {
+  Dataset training;
+  std::optional<Dataset> validation;
+};
+
+void check_fit_options(const Data& data, const FitOptions& options) {
+  require(options.epochs >= 0 && options.initial_epoch >= 0, "epochs and initial_epoch must not be negative, got {} and {}", options.epochs, options.initial_epoch);
+  require(options.validation_freq.is_valid(), "validation_freq must be a positive period, or a list of epochs counted from 1");
+  require(options.validation_split >= 0 && options.validation_split < 1, "validation_split must be at least 0 and below 1, got {}", options.validation_split);
+  require(options.validation_split == 0 || !data.dataset(), "validation_split needs arrays; for a dataset, give validation_data");
+}
+
+FitData split_data(const Model& model, Data data, const FitOptions& options) {
+  check_fit_options(data, options);
+  Data validation = options.validation_data;
+  if (validation.empty() && options.validation_split > 0) {
+    const Element whole = data.arrays();
+    const int64_t rows = count_rows(whole);
+    require(rows > 0, "the data is empty");
+    const auto kept = static_cast<int64_t>(std::floor(static_cast<double>(rows) * (1 - options.validation_split)));
+    require(kept > 0 && kept < rows, "a validation_split of {} leaves {} of {} rows for training and {} for validation", options.validation_split, kept, rows, rows - kept);
+    const auto part = [&](int64_t first, int64_t last) {
+      const Element some = whole.map([&](const Array& array) { return array.rows(first, last); });
+      return Data(some.x, some.y, some.sample_weight);
+    };
+    data = part(0, kept);
+    validation = part(kept, rows);
+  }
+  FitData split{to_batches(model, data, options.batch_size, options.shuffle), {}};
+  if (!data.dataset() && options.steps_per_epoch) split.training = split.training.repeat();
+  if (!validation.empty()) {
+    split.validation = with_context("validation data", [&] {
+      return to_batches(model, validation, validation.dataset() ? std::nullopt : options.batch_size, false);
+    });
+    expected_steps(*split.validation, options.validation_steps, "validation_steps");
+  }
+  return split;
+}
+
+/// One call of `fit`.
+class Training {
+ public:
+  Training(Model& model, const Data& data, const FitOptions& options)
+      : model_(model), options_(options), data_(split_data(model, data, options)), pass_(options.initial_epoch),
+        callbacks_(with_progress(options.callbacks, options.verbose), model, prepare()) {}
+
+  History run() {
+    model_.state().stop_requested = false;
+    callbacks_.call(&Callback::on_train_begin);
+    for (int epoch = options_.initial_epoch; epoch < options_.epochs && !model_.state().stop_requested; ++epoch) {
+      if (!run_epoch(epoch)) break;
+    }
+    if (const auto& optimizer = model_.compile_options().optimizer) optimizer->finalize(model_.trainable_variables());
+    callbacks_.call(&Callback::on_train_end, last_logs_);
+    return history_;
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  /// Traces the steps, so that a wrong shape or name is an error before anything trains.
+  RunInfo prepare() {
+    RunInfo run{options_.epochs, options_.initial_epoch, expected_steps(data_.training, options_.steps_per_epoch, "steps_per_epoch")};
+    const Element* const first = start_pass().peek();
+    require(first != nullptr, "the data is empty");
+    run.log_names = model_.state().step_of(model_, Phase::Train)->prepare(*first).traced.output_names;
+    if (!data_.validation) return run;
+    with_context("validation data", [&] {
+      const std::optional<Element> sample = peek_first(*data_.validation);
+      if (!sample || count_rows(*sample) == 0) fail("the data is empty");
+      for (const std::string& name : model_.state().step_of(model_, Phase::Test)->prepare(*sample).traced.output_names) {
+        run.log_names.push_back("val_" + name);
+        history_.history["val_" + name];
+      }
+    });
+    return run;
+  }
+
+  BatchStream& start_pass() {
+    stream_.reset();
+    stream_ = std::make_unique<BatchStream>(data_.training, pass_++);
+    return *stream_;
+  }
+
+  /// False if the data ran out.
+  bool run_epoch(int epoch) {
+    const Clock::time_point start = Clock::now();
+    if (stream_->peek() == nullptr && start_pass().peek() == nullptr) return warn_of_short_data();
+    callbacks_.call(&Callback::on_epoch_begin, epoch);
+    StepLoop loop{model_, Phase::Train, callbacks_, history_.steps};
+    loop.run(*stream_, options_.steps_per_epoch);
+    history_.steps = loop.total_steps;
+    if (loop.logs.names().empty() && model_.state().stop_requested) return true;
+    const bool ran_out = loop.steps < options_.steps_per_epoch.value_or(0) && !model_.state().stop_requested;
+
+    Logs logs = loop.logs;
+    if (data_.validation && options_.validation_freq.includes(epoch + 1)) {
+      logs.merge(with_context("validation", [&] { return run_evaluation(model_, *data_.validation, options_.validation_steps, callbacks_); }), "val_");
+    }
+    history_.epoch_seconds.push_back(std::chrono::duration<double>(Clock::now() - start).count());
+    callbacks_.call(&Callback::on_epoch_end, epoch, logs);
+    record(epoch, logs);
+    return !ran_out || warn_of_short_data();
+  }
+
+  void record(int epoch, const Logs& logs) {
+    history_.epochs.push_back(epoch);
+    for (const std::string& name : logs.names()) {
+      if (logs.array(name).size() == 1) history_.history[name];
+    }
+    for (auto& [name, values] : history_.history) {
+      values.resize(history_.epochs.size());
+      if (logs.has(name)) values.back() = logs[name];
+    }
+    last_logs_ = logs;
+  }
+
+  bool warn_of_short_data() const {
+    const int64_t epochs = options_.epochs - options_.initial_epoch;
+    const std::string needed = options_.steps_per_epoch
+        ? text("{} epochs of {} steps need {} batches", epochs, *options_.steps_per_epoch, epochs * *options_.steps_per_epoch)
+        : text("{} epochs need as many passes over it", epochs);
+    warn(text("the data ran out after {} batches, so training stopped: {}. Use repeat() on a dataset that can start again", history_.steps, needed));
+    return false;
+  }
+
+  Model& model_;
+  const FitOptions& options_;
+  FitData data_;
+  int64_t pass_;
+  std::unique_ptr<BatchStream> stream_;
+  History history_;
+  Logs last_logs_;
+  CallbackList callbacks_;
+};
+
+}  // namespace
+
+bool Epochs::includes(int epoch) const { return period_ > 0 ? epoch % period_ == 0 : contains(listed_, epoch); }
+
+bool Epochs::is_valid() const {
+  return period_ > 0 || (!listed_.empty() && *std::min_element(listed_.begin(), listed_.end()) > 0);
+}
+
+History Model::fit(const Data& data, const FitOptions& options) { return Training(*this, data, options).run(); }
+
+History Model::fit(const Arrays& x, const Arrays& y, const FitOptions& options) { return fit(Data(x, y), options); }
+
+}  // namespace lockstep

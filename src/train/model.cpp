@@ -1,0 +1,157 @@
+#include <iostream>
+#include <typeinfo>
+
+#include "core/fail.h"
+#include "data/source.h"
+#include "nn/network.h"
+#include "train/model_state.h"
+
+namespace lockstep {
+namespace {
+
+/// Changes whenever a trace of the model would.
+std::string describe_structure(const Model& model) {
+  std::string description = typeid(model).name();
+  for (const Layer& layer : flatten_layers(model)) {
+    description += static_cast<char>('a' + static_cast<int>(layer.definition().state().compute_dtype) * 2 + (layer.trainable() ? 1 : 0));
+  }
+  return description;
+}
+
+Logs trace_phase(Model& model, Phase phase, const Batch& batch) {
+  if (phase == Phase::Test) return model.test_step(batch);
+  Logs logs;
+  if (phase == Phase::Predict) {
+    const Tensors outputs = model.predict_step(batch);
+    for (size_t i = 0; i < outputs.size(); ++i) logs.set(outputs.names().empty() ? text("#{}", i) : outputs.names()[i], outputs[i]);
+    return logs;
+  }
+  logs = model.train_step(batch);
+  for (const std::string& name : logs.names()) {
+    if (!name.ends_with("loss") || !model.compile_options().stop_on_nan) continue;
+    StepContext::current().add_check(is_finite(logs.tensor(name)), logs.tensor(name), {"the " + name + " is {}", true});
+  }
+  return logs;
+}
+
+Logs run_one_batch(Model& model, Phase phase, const Element& batch) {
+  require(count_rows(batch) > 0, "the data is empty");
+  const std::shared_ptr<CompiledStep> step = model.state().step_of(model, phase);
+  const CompiledStep::Staged staged = step->stage({&batch, 1});
+  step->reset_metrics();
+  return step->run(staged);
+}
+
+/// Casts once what every step would otherwise cast: where that saves time, or where integers are
+/// features that int32 might not hold.
+Arrays cast_inputs(const Model& model, const Arrays& x) {
+  const Symbols inputs = model.inputs();
+  if (inputs.size() != x.size() || (x.size() > 1 && !x.names().empty())) return x;
+  size_t index = 0;
+  return x.map([&](const Array& array) {
+    const DType wanted = inputs[index++].dtype();
+    return size_of(array.dtype()) >= size_of(wanted) ? array.astype(wanted) : array;
+  });
+}
+
+}  // namespace
+
+std::shared_ptr<CompiledStep> Model::State::step_of(Model& model, Phase phase) {
+  if (std::string structure = describe_structure(model); structure != traced_structure) {
+    steps = {};
+    traced_structure = std::move(structure);
+  }
+  caller = &model;
+  std::shared_ptr<CompiledStep>& step = steps[static_cast<size_t>(phase)];
+  if (!step) {
+    step = std::make_shared<CompiledStep>(options.strategy, [this, phase](const Batch& batch) { return trace_phase(*caller, phase, batch); },
+                                          StepOptions{options.steps_per_execution, phase == Phase::Predict});
+  }
+  return step;
+}
+
+Dataset to_batches(const Model& model, const Data& data, std::optional<int64_t> batch_size, bool shuffle) {
+  if (const std::optional<Dataset>& batches = data.dataset()) {
+    require(!batch_size, "batch_size is for arrays; a dataset brings its own batches");
+    return *batches;
+  }
+  const Element& arrays = data.arrays();
+  const Dataset rows = Dataset::from_arrays(cast_inputs(model, arrays.x), arrays.y, arrays.sample_weight);
+  constexpr int64_t kDefaultBatchSize = 32;
+  return (shuffle && rows.size() > 0 ? rows.shuffle(rows.size()) : rows).batch(batch_size.value_or(kDefaultBatchSize));
+}
+
+Model::Model(const Symbols& inputs, const Symbols& outputs, const std::string& name) : Model(make_functional(inputs, outputs, name)) {}
+
+Model::Model(const Layer& network) : Layer(network), state_(std::make_shared<State>()) {}
+
+void Model::compile(const CompileOptions& options) {
+  require(options.steps_per_execution >= 0, "steps_per_execution must not be negative, got {}", options.steps_per_execution);
+  state_->options = options;
+  state_->compiled = true;
+  state_->objective.emplace(options);
+  state_->steps = {};
+}
+
+const CompileOptions& Model::compile_options() const { return state_->options; }
+
+const Optimizer& Model::optimizer() const {
+  const std::optional<Optimizer>& optimizer = state_->options.optimizer;
+  if (!optimizer) fail("the model has no optimizer; compile it with one");
+  return *optimizer;
+}
+
+Logs Model::train_step(const Batch& batch) {
+  const Tensors predictions = (*this)(batch.x, {.training = true});
+  const Tensor loss = compute_loss(batch, predictions);
+  const std::vector<Variable> variables = trainable_variables();
+  if (variables.empty()) warn("the model has no trainable weights");
+  Logs logs = compute_metrics(batch, predictions, loss);
+  optimizer().apply(gradients(loss, variables));
+  return logs;
+}
+
+Logs Model::test_step(const Batch& batch) {
+  const Tensors predictions = (*this)(batch.x);
+  return compute_metrics(batch, predictions, compute_loss(batch, predictions));
+}
+
+Tensors Model::predict_step(const Batch& batch) { return (*this)(batch.x); }
+
+Tensor Model::compute_loss(const Batch& batch, const Tensors& predictions) const {
+  const Tensor loss = state_->objective->loss(batch, predictions, output_names());
+  require(loss.defined() || !StepContext::current().added_losses.empty(), "the model has no loss; compile it with one");
+  return loss.defined() ? loss + regularization_loss() : regularization_loss();
+}
+
+Logs Model::compute_metrics(const Batch& batch, const Tensors& predictions, const Tensor& loss) const {
+  return state_->objective->metrics(batch, predictions, output_names(), loss);
+}
+
+Logs Model::train_on_batch(const Arrays& x, const Arrays& y, const Arrays& sample_weight) {
+  return run_one_batch(*this, Phase::Train, {x, y, sample_weight});
+}
+
+Logs Model::test_on_batch(const Arrays& x, const Arrays& y, const Arrays& sample_weight) {
+  return run_one_batch(*this, Phase::Test, {x, y, sample_weight});
+}
+
+void Model::stop_training() { state_->stop_requested = true; }
+
+Symbols Model::inputs() const { return as_network(*this) != nullptr ? as_network(*this)->inputs() : Symbols(); }
+
+Symbols Model::outputs() const { return as_network(*this) != nullptr ? as_network(*this)->outputs() : Symbols(); }
+
+std::vector<std::string> Model::output_names() const {
+  return as_network(*this) != nullptr ? as_network(*this)->output_names() : std::vector<std::string>();
+}
+
+void Model::summary() const { summary(std::cout); }
+
+void Model::summary(std::ostream& out) const { out << summarize(*this) << std::flush; }
+
+Sequential::Sequential(std::initializer_list<Part> parts, const std::string& name) : Model(make_sequential({parts.begin(), parts.end()}, name)) {}
+
+void Sequential::add(const Part& part) { add_to_sequential(*this, part); }
+
+}  // namespace lockstep

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+
+#include "runtime/compiled_step.h"
+#include "train/objective.h"
+
+namespace lockstep {
+
+enum class Phase : std::uint8_t { Train, Test, Predict };
+
+struct Model::State {
+  CompileOptions options;
+  bool compiled = false;
+  std::optional<Objective> objective{options};
+  std::atomic<bool> stop_requested = false;
+
+  /// The step of a phase. It is traced again if layers were frozen, thawed or added since.
+  std::shared_ptr<CompiledStep> step_of(Model& model, Phase phase);
+
+  std::array<std::shared_ptr<CompiledStep>, 3> steps;
+  std::string traced_structure;
+  /// The handle whose virtual functions a trace calls.
+  Model* caller = nullptr;
+};
+
+/// The batches of `data`, with arrays cast to what the model takes. Arrays are shuffled on request.
+Dataset to_batches(const Model& model, const Data& data, std::optional<int64_t> batch_size, bool shuffle);
+
+}  // namespace lockstep
