@@ -4,7 +4,8 @@ function(lockstep_defaults target)
   cmake_parse_arguments(arg "LIGHT" "" "" ${ARGN})
   target_compile_features(${target} PRIVATE cxx_std_20)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow
-                         $<$<CONFIG:Release>:$<IF:$<BOOL:${arg_LIGHT}>,-O1,-O2>>)
+                         $<$<CONFIG:Release>:$<IF:$<BOOL:${arg_LIGHT}>,-O1,-O2>>
+                         $<$<CONFIG:Sanitize>:$<IF:$<BOOL:${arg_LIGHT}>,-O0,-O1>>)
   if(LOCKSTEP_WERROR)
     target_compile_options(${target} PRIVATE -Werror)
   endif()

@@ -9,7 +9,8 @@
 namespace ls = lockstep;
 
 ls::Data load(const std::string& prefix) {
-  const ls::Array images = ls::load_idx(prefix + "-images-idx3-ubyte.gz").astype(ls::DType::Float32);
+  const ls::Array images =
+      ls::load_idx(prefix + "-images-idx3-ubyte.gz").astype(ls::DType::Float32);
   auto* const pixels = images.data<float>();
   for (std::int64_t i = 0; i < images.size(); ++i) pixels[i] /= 255;
   return {images.reshape({-1, 28, 28, 1}), ls::load_idx(prefix + "-labels-idx1-ubyte.gz")};

@@ -25,12 +25,17 @@ int main(int argc, char** argv) try {
   auto inputs = ls::Input({5, 3});
   auto encoded = ls::LSTM({.units = 10})(inputs);
   ls::Model model(inputs, ls::Dense({.units = 1, .activation = "sigmoid"})(encoded));
-  model.compile({.optimizer = ls::RMSprop({.learning_rate = 0.05}), .loss = ls::BinaryCrossentropy()});
+  model.compile(
+      {.optimizer = ls::RMSprop({.learning_rate = 0.05}), .loss = ls::BinaryCrossentropy()});
 
   // Put your data here. The targets are soft: any probability will do.
   auto x = ls::random_uniform({100, 5, 3}, 1, ls::DType::Float64);
   auto y = ls::random_uniform({100, 1}, 2, ls::DType::Float64);
-  auto data = ls::Dataset::from_arrays(x, y).repeat().shuffle(32).batch(16, {.drop_remainder = true}).prefetch();
+  auto data = ls::Dataset::from_arrays(x, y)
+                  .repeat()
+                  .shuffle(32)
+                  .batch(16, {.drop_remainder = true})
+                  .prefetch();
 
   model.fit(data, {.epochs = 3, .steps_per_epoch = 10});
   model.save(output);

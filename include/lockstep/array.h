@@ -14,8 +14,19 @@ namespace lockstep {
 /// Arrays hold any of these. Traced code computes in Bool, Int32, BFloat16 and Float32, and in
 /// Float64 on the reference device.
 enum class DType : std::uint8_t {
-  Bool, Int8, UInt8, Int16, UInt16, Int32, UInt32, Int64, UInt64,
-  Float16, BFloat16, Float32, Float64,
+  Bool,
+  Int8,
+  UInt8,
+  Int16,
+  UInt16,
+  Int32,
+  UInt32,
+  Int64,
+  UInt64,
+  Float16,
+  BFloat16,
+  Float32,
+  Float64,
 };
 
 std::string to_string(DType dtype);

@@ -50,11 +50,17 @@ class Callback {
   // Around each call to the device. With `steps_per_execution` left at 0, a callback that
   // overrides one of these gets every step on its own, as in Keras.
   virtual void on_train_batch_begin(const Steps& /*steps*/) { unused_hooks_ |= 1U; }
-  virtual void on_train_batch_end(const Steps& /*steps*/, const Logs& /*logs*/) { unused_hooks_ |= 2U; }
+  virtual void on_train_batch_end(const Steps& /*steps*/, const Logs& /*logs*/) {
+    unused_hooks_ |= 2U;
+  }
   virtual void on_test_batch_begin(const Steps& /*steps*/) { unused_hooks_ |= 4U; }
-  virtual void on_test_batch_end(const Steps& /*steps*/, const Logs& /*logs*/) { unused_hooks_ |= 8U; }
+  virtual void on_test_batch_end(const Steps& /*steps*/, const Logs& /*logs*/) {
+    unused_hooks_ |= 8U;
+  }
   virtual void on_predict_batch_begin(const Steps& /*steps*/) { unused_hooks_ |= 16U; }
-  virtual void on_predict_batch_end(const Steps& /*steps*/, const Logs& /*logs*/) { unused_hooks_ |= 32U; }
+  virtual void on_predict_batch_end(const Steps& /*steps*/, const Logs& /*logs*/) {
+    unused_hooks_ |= 32U;
+  }
 
   /// False if its batch hooks are content with many steps at a time.
   virtual bool needs_every_step() const { return step_period() == 0; }
@@ -86,8 +92,8 @@ class CallbackRef {
  public:
   CallbackRef(Callback& callback) : callback_(std::shared_ptr<Callback>(), &callback) {}
   template <std::derived_from<Callback> Temporary>
-  requires(!std::is_lvalue_reference_v<Temporary>)
-  CallbackRef(Temporary&& callback) : callback_(std::make_shared<Temporary>(std::forward<Temporary>(callback))) {}
+  requires(!std::is_lvalue_reference_v<Temporary>) CallbackRef(Temporary&& callback)
+      : callback_(std::make_shared<Temporary>(std::forward<Temporary>(callback))) {}
 
   Callback* operator->() const { return callback_.get(); }
 

@@ -68,18 +68,21 @@ class Dataset {
   };
 
   /// The rows of some arrays, which it shares rather than copies. float64 becomes float32.
-  static Dataset from_arrays(const Arrays& x, const Arrays& y = {}, const Arrays& sample_weight = {});
+  static Dataset from_arrays(const Arrays& x, const Arrays& y = {},
+                             const Arrays& sample_weight = {});
   /// `start` is called for each pass.
   static Dataset from_generator(std::function<Generator()> start);
   /// A source that cannot start again: each pass goes on where the one before stopped.
   static Dataset from_generator(Generator generator);
 
   Dataset repeat(std::int64_t count = kInfinite) const;
-  /// Draws from a buffer of `buffer_size` elements. A buffer as large as the data shuffles it fully.
+  /// Draws from a buffer of `buffer_size` elements. A buffer as large as the data shuffles it
+  /// fully.
   Dataset shuffle(std::int64_t buffer_size, const ShuffleOptions& options = {}) const;
   Dataset batch(std::int64_t size, const BatchOptions& options = {}) const;
   /// `function` must not write to the arrays that it is given.
-  Dataset map(std::function<Element(const Element&)> function, const MapOptions& options = {}) const;
+  Dataset map(std::function<Element(const Element&)> function,
+              const MapOptions& options = {}) const;
   /// Reads ahead on another thread. With a depth of 0, it reads further as it finds the need.
   Dataset prefetch(int depth = 0) const;
   Dataset take(std::int64_t count) const;
@@ -87,7 +90,8 @@ class Dataset {
 
   /// The elements in a pass, kUnknownSize or kInfinite.
   std::int64_t size() const;
-  /// From the first element, which no later pass misses. A batch axis that may fall short is unknown.
+  /// From the first element, which no later pass misses. A batch axis that may fall short is
+  /// unknown.
   Labelled<ArraySpec> element_spec() const;
 
   Iterator iterate(std::int64_t pass = 0) const;

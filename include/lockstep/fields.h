@@ -121,11 +121,12 @@ class Fields {
 
   template <class T>
   void operator()(const char* key, T& value, const Rule& rule = {}) {
-    visit(key, &value, rule,
-          [](const void* field) { return detail::encode(*static_cast<const T*>(field)); },
-          [](const Config& config, void* field) {
-            *static_cast<T*>(field) = detail::decode<T>(config);
-          });
+    visit(
+        key, &value, rule,
+        [](const void* field) { return detail::encode(*static_cast<const T*>(field)); },
+        [](const Config& config, void* field) {
+          *static_cast<T*>(field) = detail::decode<T>(config);
+        });
   }
 
   /// Keys that files may hold and that change no result.

@@ -18,7 +18,8 @@ class Described {
   using Function = std::function<Result(Arguments...)>;
 
   Described() = default;
-  Described(Function function, Config description) : function_(std::move(function)), description_(std::move(description)) {}
+  Described(Function function, Config description)
+      : function_(std::move(function)), description_(std::move(description)) {}
 
   explicit operator bool() const { return function_ != nullptr; }
   Result operator()(Arguments... arguments) const { return function_(arguments...); }

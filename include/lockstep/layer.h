@@ -14,10 +14,12 @@ class Layer;
 class LayerDefinition;
 struct LayerCall;
 
-/// Stands for the output of a layer while a functional model is put together. Sizes may be kUnknown.
+/// Stands for the output of a layer while a functional model is put together. Sizes may be
+/// kUnknown.
 class Symbol {
  public:
-  Symbol(std::shared_ptr<const LayerCall> call, int index) : call_(std::move(call)), index_(index) {}
+  Symbol(std::shared_ptr<const LayerCall> call, int index)
+      : call_(std::move(call)), index_(index) {}
 
   DType dtype() const;
   const Shape& shape() const;
@@ -45,9 +47,11 @@ Symbol Input(const Shape& shape, const InputOptions& options = {});
 
 template <class T>
 struct CallOptionsOf {
-  /// Whether dropout and batch statistics are on. On a symbol, true keeps them on outside training too.
+  /// Whether dropout and batch statistics are on. On a symbol, true keeps them on outside training
+  /// too.
   bool training = false;
-  /// Keras's keyword arguments that are tensors, such as "initial_state" or "mask". A list repeats its name.
+  /// Keras's keyword arguments that are tensors, such as "initial_state" or "mask". A list repeats
+  /// its name.
   Group<T> tensors{};
   /// Its other keyword arguments.
   Config arguments = Config::object();
@@ -102,7 +106,8 @@ class Layer {
   void set_weights(const std::vector<Array>& values) const;
   std::int64_t count_params() const;
 
-  /// Inside a traced step: the sum of the weights' penalties and of the losses that the latest call added.
+  /// Inside a traced step: the sum of the weights' penalties and of the losses that the latest call
+  /// added.
   Tensor regularization_loss() const;
   /// Clears the state of stateful recurrent layers.
   void reset_state() const;
@@ -154,7 +159,8 @@ class LayerDefinition {
   State& state() const { return *state_; }
 
  protected:
-  Variable add_weight(const std::string& name, const Shape& shape, const WeightOptions& options = {});
+  Variable add_weight(const std::string& name, const Shape& shape,
+                      const WeightOptions& options = {});
   /// Makes `layer` a part of this one. `attribute` is its place in a weights file.
   Layer add_layer(const std::string& attribute, const Layer& layer);
   /// Inside `call`: adds the sum of `loss` to what training minimizes.

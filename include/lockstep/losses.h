@@ -20,12 +20,14 @@ class Loss {
   Loss(const std::string& name) : Loss(from_config(name)) {}
   Loss(const char* name) : Loss(from_config(name)) {}
   /// A loss of your own. Without a description, a saved model leaves its training settings out.
-  explicit Loss(PerExample function, std::string reduction = "sum_over_batch_size", Config description = {});
+  explicit Loss(PerExample function, std::string reduction = "sum_over_batch_size",
+                Config description = {});
   static Loss from_config(const Config& config);
 
   explicit operator bool() const { return function_ != nullptr; }
   /// Weighs, masks and reduces, in float32.
-  Tensor operator()(const Tensor& y_true, const Tensor& y_pred, const Tensors& sample_weight = {}) const;
+  Tensor operator()(const Tensor& y_true, const Tensor& y_pred,
+                    const Tensors& sample_weight = {}) const;
   Tensor per_example(const Tensor& y_true, const Tensor& y_pred) const;
   const Config& to_config() const { return description_; }
 

@@ -11,24 +11,28 @@ namespace lockstep {
 /// A metric as running totals. They add up over batches and over replicas alike.
 struct MetricFormula {
   /// What one batch adds to each total. `sample_weight` may be undefined.
-  std::function<std::vector<Tensor>(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight)> totals{};
+  std::function<std::vector<Tensor>(const Tensor& y_true, const Tensor& y_pred,
+                                    const Tensor& sample_weight)>
+      totals{};
   std::function<Tensor(const std::vector<Tensor>& totals)> result{};
 };
 
-/// A handle to a metric: copies share its totals. `fit` and `evaluate` reset every metric that their
-/// step updates, when they start an epoch.
+/// A handle to a metric: copies share its totals. `fit` and `evaluate` reset every metric that
+/// their step updates, when they start an epoch.
 class Metric {
  public:
   /// By a Keras name, such as "accuracy" or "mae". The name of a loss gives its mean.
   Metric(const std::string& name) : Metric(from_config(name)) {}
   Metric(const char* name) : Metric(from_config(name)) {}
-  /// The weighted mean of a function of your own. Without a description, a saved model leaves it out.
+  /// The weighted mean of a function of your own. Without a description, a saved model leaves it
+  /// out.
   Metric(std::string name, const PerExample& function, Config description = {});
   Metric(std::string name, MetricFormula formula, Config description = {});
   static Metric from_config(const Config& config);
 
   // Inside a traced step.
-  void update_state(const Tensor& y_true, const Tensor& y_pred, const Tensors& sample_weight = {}) const;
+  void update_state(const Tensor& y_true, const Tensor& y_pred,
+                    const Tensors& sample_weight = {}) const;
   /// Needs an update before it, in this step or an earlier one.
   Tensor result() const;
 

@@ -55,7 +55,8 @@ class Data {
  public:
   Data() = default;
   Data(Dataset dataset) : dataset_(std::move(dataset)) {}
-  Data(Arrays x, Arrays y = {}, Arrays sample_weight = {}) : arrays_{std::move(x), std::move(y), std::move(sample_weight)} {}
+  Data(Arrays x, Arrays y = {}, Arrays sample_weight = {})
+      : arrays_{std::move(x), std::move(y), std::move(sample_weight)} {}
   Data(const Array& x) : Data(Arrays(x)) {}
 
   bool empty() const { return !dataset_ && arrays_.x.empty(); }
@@ -199,7 +200,8 @@ class Sequential : public Model {
   void add(const Part& part);
 };
 
-/// Reads a Keras file, and compiles the model if the file says how. Nothing in a file is ever executed.
+/// Reads a Keras file, and compiles the model if the file says how. Nothing in a file is ever
+/// executed.
 Model load_model(const std::string& path, const Strategy& strategy = {});
 
 /// Throws now if saving a model to `path` would be refused later.

@@ -21,12 +21,12 @@ class Operand {
  public:
   Operand(Tensor tensor) : tensor_(std::move(tensor)) {}
   template <class T>
-  requires std::is_arithmetic_v<T>
-  Operand(T number) : number_(static_cast<double>(number)) {}
+  requires std::is_arithmetic_v<T> Operand(T number) : number_(static_cast<double>(number)) {}
   /// Anything that stands for a tensor: a variable, or a group of one.
   template <class T>
   requires(std::is_convertible_v<const T&, Tensor> && !std::is_same_v<T, Tensor>)
-  Operand(const T& value) : tensor_(as_tensor(value)) {}
+      Operand(const T& value)
+      : tensor_(as_tensor(value)) {}
 
   const Tensor& tensor() const { return tensor_; }
   const std::optional<double>& number() const { return number_; }
@@ -115,7 +115,8 @@ Tensor transpose(const Tensor& x, const Axes& axes = {});
 Tensor moveaxis(const Tensor& x, int from, int to);
 Tensor flip(const Tensor& x, int axis);
 /// Python's x[start:stop:step] along one axis, for a positive step.
-Tensor slice(const Tensor& x, int axis, std::int64_t start, std::int64_t stop, std::int64_t step = 1);
+Tensor slice(const Tensor& x, int axis, std::int64_t start, std::int64_t stop,
+             std::int64_t step = 1);
 /// Zeros before and after, along one axis.
 Tensor pad(const Tensor& x, int axis, std::int64_t before, std::int64_t after);
 Tensor concatenate(const std::vector<Tensor>& tensors, int axis);

@@ -31,7 +31,9 @@ struct Program {
 
   int first_output() const { return kFirstUpdate + count_of(updated); }
   int feed_count() const { return count_of(graph.parameters) - state_count; }
-  std::vector<ValueId> outputs() const { return {graph.results.begin() + first_output(), graph.results.end()}; }
+  std::vector<ValueId> outputs() const {
+    return {graph.results.begin() + first_output(), graph.results.end()};
+  }
 };
 
 /// A value on a device, equal on every replica.
@@ -68,7 +70,8 @@ class Executable {
 
   /// Runs the steps and updates `state` in place. A device that works apart from the host calls
   /// `meanwhile` before it waits.
-  virtual Outcome run(std::span<Buffer* const> state, const Feeds& feeds, const std::function<void()>& meanwhile) = 0;
+  virtual Outcome run(std::span<Buffer* const> state, const Feeds& feeds,
+                      const std::function<void()>& meanwhile) = 0;
 
   /// The working memory of one replica, beside state and feeds.
   virtual int64_t scratch_bytes() const = 0;

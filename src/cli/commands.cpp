@@ -25,7 +25,9 @@ Epochs parse_epochs(std::string_view text) {
     int number = 0;
     const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
     if (error != std::errc() || end != word.data() + word.size() || number < 1) {
-      throw UsageError(fmt::format("--validation-freq: expected a period such as 2, or epochs such as 1,2,10; got \"{}\"", text));
+      throw UsageError(fmt::format(
+          "--validation-freq: expected a period such as 2, or epochs such as 1,2,10; got \"{}\"",
+          text));
     }
     numbers.push_back(number);
     rest.remove_prefix(std::min(rest.size(), word.size() + 1));
@@ -34,33 +36,47 @@ Epochs parse_epochs(std::string_view text) {
 }
 
 void expect_loss(const Model& model, const Arguments& arguments) {
-  if (model.compile_options().loss.empty()) throw Error(fmt::format("{} has no loss that can be used; compile it before saving, or give --loss", arguments.model));
+  if (model.compile_options().loss.empty())
+    throw Error(
+        fmt::format("{} has no loss that can be used; compile it before saving, or give --loss",
+                    arguments.model));
 }
 
 RunOptions run_options(const Arguments& arguments) {
-  return {.batch_size = arguments.batch_size, .verbose = arguments.json ? 0 : arguments.verbose.value_or(0)};
+  return {.batch_size = arguments.batch_size,
+          .verbose = arguments.json ? 0 : arguments.verbose.value_or(0)};
 }
 
 }  // namespace
 
 void train(const Arguments& arguments) {
   if (!(arguments.validation_split >= 0 && arguments.validation_split < 1)) {
-    throw UsageError(fmt::format("--validation-split: expected a share of at least 0 and below 1, got {}", arguments.validation_split));
+    throw UsageError(
+        fmt::format("--validation-split: expected a share of at least 0 and below 1, got {}",
+                    arguments.validation_split));
   }
-  FitOptions options{.batch_size = arguments.batch_size, .epochs = arguments.epochs, .initial_epoch = arguments.initial_epoch,
-                     .steps_per_epoch = arguments.steps_per_epoch, .shuffle = !arguments.no_shuffle,
-                     .validation_split = arguments.validation_split, .validation_steps = arguments.validation_steps,
-                     .validation_freq = parse_epochs(arguments.validation_freq), .verbose = arguments.verbose.value_or(kAutoVerbose)};
+  FitOptions options{.batch_size = arguments.batch_size,
+                     .epochs = arguments.epochs,
+                     .initial_epoch = arguments.initial_epoch,
+                     .steps_per_epoch = arguments.steps_per_epoch,
+                     .shuffle = !arguments.no_shuffle,
+                     .validation_split = arguments.validation_split,
+                     .validation_steps = arguments.validation_steps,
+                     .validation_freq = parse_epochs(arguments.validation_freq),
+                     .verbose = arguments.verbose.value_or(kAutoVerbose)};
   Model model = open_model(arguments);
   expect_loss(model, arguments);
   const Data data = read_data(arguments.data);
-  if (!arguments.validation_data.empty()) options.validation_data = read_data(arguments.validation_data);
+  if (!arguments.validation_data.empty())
+    options.validation_data = read_data(arguments.validation_data);
 
   std::string output = arguments.output;
   if (output.empty() && !arguments.model_dir.empty()) output = arguments.model_dir + "/model.keras";
   if (!output.empty()) check_saveable(output);
   if (!arguments.history.empty()) check_writable(arguments.history);
-  if (output.empty()) std::cerr << "notice: the trained model will not be saved; give --output or --model-dir to keep it\n";
+  if (output.empty())
+    std::cerr
+        << "notice: the trained model will not be saved; give --output or --model-dir to keep it\n";
 
   const History history = naming_files(arguments, [&] { return model.fit(data, options); });
   if (!output.empty()) model.save(output);
@@ -72,12 +88,15 @@ void evaluate(const Arguments& arguments) {
   Model model = open_model(arguments);
   expect_loss(model, arguments);
   const Data data = read_data(arguments.data);
-  const Logs logs = naming_files(arguments, [&] { return model.evaluate(data, run_options(arguments)); });
+  const Logs logs =
+      naming_files(arguments, [&] { return model.evaluate(data, run_options(arguments)); });
   Config results = Config::object();
   for (const std::string& name : logs.names()) {
     const Array value = logs.array(name);
-    results.set(name, value.size() == 1 ? Config(value.item()) : detail::encode(value.to_vector<double>()));
-    if (!arguments.json) std::cout << fmt::format("{}: {:.6g}\n", name, fmt::join(value.to_vector(), " "));
+    results.set(
+        name, value.size() == 1 ? Config(value.item()) : detail::encode(value.to_vector<double>()));
+    if (!arguments.json)
+      std::cout << fmt::format("{}: {:.6g}\n", name, fmt::join(value.to_vector(), " "));
   }
   if (arguments.json) std::cout << results.dump() << '\n';
 }
@@ -87,10 +106,12 @@ void predict(const Arguments& arguments) {
   const Data data = read_data(arguments.data);
   const bool as_archive = arguments.output.ends_with(".npz");
   if (model.outputs().size() > 1 && !as_archive) {
-    throw UsageError(fmt::format("{} has {} outputs, so --output must be an .npz", arguments.model, model.outputs().size()));
+    throw UsageError(fmt::format("{} has {} outputs, so --output must be an .npz", arguments.model,
+                                 model.outputs().size()));
   }
   check_writable(arguments.output);
-  const Arrays outputs = naming_files(arguments, [&] { return model.predict(data, run_options(arguments)); });
+  const Arrays outputs =
+      naming_files(arguments, [&] { return model.predict(data, run_options(arguments)); });
   if (!as_archive) return save_npy(arguments.output, outputs);
   Arrays named;
   for (size_t i = 0; i < outputs.size(); ++i) {

@@ -45,20 +45,27 @@ Optimizer with_learning_rate(const Optimizer& optimizer, double rate) {
 
 Model open_model(const Arguments& arguments) {
   const std::string& device = arguments.device;
-  if (device != "cpu" && device != "reference") throw UsageError(fmt::format("--device: expected cpu or reference, got \"{}\"", device));
+  if (device != "cpu" && device != "reference")
+    throw UsageError(fmt::format("--device: expected cpu or reference, got \"{}\"", device));
   set_random_seed(arguments.seed);
   Model model = load_model(arguments.model, Strategy::on(device, arguments.strategy));
 
   CompileOptions options = model.compile_options();
   options.steps_per_execution = arguments.steps_per_execution;
   options.stop_on_nan = !arguments.no_nan_check;
-  if (!arguments.optimizer.empty()) options.optimizer = from_option("--optimizer", [&] { return Optimizer(arguments.optimizer); });
+  if (!arguments.optimizer.empty())
+    options.optimizer = from_option("--optimizer", [&] { return Optimizer(arguments.optimizer); });
   if (arguments.learning_rate && options.optimizer) {
-    options.optimizer = from_option("--learning-rate", [&] { return with_learning_rate(*options.optimizer, *arguments.learning_rate); });
+    options.optimizer = from_option("--learning-rate", [&] {
+      return with_learning_rate(*options.optimizer, *arguments.learning_rate);
+    });
   }
-  if (!arguments.loss.empty()) options.loss = from_option("--loss", [&] { return Loss(arguments.loss); });
+  if (!arguments.loss.empty())
+    options.loss = from_option("--loss", [&] { return Loss(arguments.loss); });
   if (!arguments.metrics.empty()) {
-    options.metrics = from_option("--metrics", [&] { return std::vector<Metric>(arguments.metrics.begin(), arguments.metrics.end()); });
+    options.metrics = from_option("--metrics", [&] {
+      return std::vector<Metric>(arguments.metrics.begin(), arguments.metrics.end());
+    });
     options.weighted_metrics = {};
   }
   model.compile(options);
@@ -66,9 +73,12 @@ Model open_model(const Arguments& arguments) {
 }
 
 Data read_data(const std::string& path) {
-  const Arrays all = path.ends_with(".npy") ? Arrays::named({{"x", load_npy(path)}}) : load_npz(path);
+  const Arrays all =
+      path.ends_with(".npy") ? Arrays::named({{"x", load_npy(path)}}) : load_npz(path);
   Data data(arrays_for(all, "x"), arrays_for(all, "y"), arrays_for(all, "sample_weight"));
-  if (data.empty()) throw Error(fmt::format("{} has no array named x; it holds: {}", path, fmt::join(all.names(), ", ")));
+  if (data.empty())
+    throw Error(
+        fmt::format("{} has no array named x; it holds: {}", path, fmt::join(all.names(), ", ")));
   return data;
 }
 

@@ -10,42 +10,76 @@ constexpr int kFailedRun = 1;
 constexpr int kBadUsage = 2;
 
 CLI::Validator at_least(int minimum) {
-  return CLI::Validator([=](const std::string& text) {
-    int value = 0;
-    const bool fits = CLI::detail::lexical_cast(text, value) && value >= minimum;
-    return fits ? "" : "expected a whole number of at least " + std::to_string(minimum) + ", got " + text;
-  }, "");
+  return CLI::Validator(
+      [=](const std::string& text) {
+        int value = 0;
+        const bool fits = CLI::detail::lexical_cast(text, value) && value >= minimum;
+        return fits ? ""
+                    : "expected a whole number of at least " + std::to_string(minimum) + ", got " +
+                          text;
+      },
+      "");
 }
 
 void add_run_options(CLI::App& command, Arguments& arguments) {
-  command.add_option("--data", arguments.data, "An .npz with arrays x, y and optionally sample_weight")->required();
-  command.add_option("--batch-size", arguments.batch_size, "The global batch")->check(at_least(1))->capture_default_str();
-  command.add_option("--steps-per-execution", arguments.steps_per_execution, "Steps in each call to the device")->check(at_least(1));
+  command
+      .add_option("--data", arguments.data, "An .npz with arrays x, y and optionally sample_weight")
+      ->required();
+  command.add_option("--batch-size", arguments.batch_size, "The global batch")
+      ->check(at_least(1))
+      ->capture_default_str();
+  command
+      .add_option("--steps-per-execution", arguments.steps_per_execution,
+                  "Steps in each call to the device")
+      ->check(at_least(1));
   command.add_option("--device", arguments.device, "cpu or reference")->capture_default_str();
-  command.add_option("--threads", arguments.strategy.threads, "CPU threads; by default, every usable core")->check(at_least(1));
+  command
+      .add_option("--threads", arguments.strategy.threads,
+                  "CPU threads; by default, every usable core")
+      ->check(at_least(1));
   command.add_option("--seed", arguments.seed, "For shuffling and dropout")->capture_default_str();
-  command.add_option("--verbose", arguments.verbose, "0 silent, 1 progress bar, 2 a line an epoch")->check(CLI::Range(0, 2));
+  command.add_option("--verbose", arguments.verbose, "0 silent, 1 progress bar, 2 a line an epoch")
+      ->check(CLI::Range(0, 2));
 }
 
 void add_objective_options(CLI::App& command, Arguments& arguments) {
   command.add_option("--loss", arguments.loss, "Replaces the file's loss");
-  command.add_option("--metrics", arguments.metrics, "Replaces the file's metrics: A,B")->delimiter(',')->allow_extra_args(false);
+  command.add_option("--metrics", arguments.metrics, "Replaces the file's metrics: A,B")
+      ->delimiter(',')
+      ->allow_extra_args(false);
 }
 
 void add_training_options(CLI::App& command, Arguments& arguments) {
-  command.add_option("--epochs", arguments.epochs, "The epoch to stop after")->check(at_least(0))->capture_default_str();
-  command.add_option("--initial-epoch", arguments.initial_epoch, "The epochs already done")->check(at_least(0));
-  command.add_option("--steps-per-epoch", arguments.steps_per_epoch, "Repeats the data as needed; by default, one pass")->check(at_least(1));
-  CLI::Option* const validation = command.add_option("--validation-data", arguments.validation_data, "Like --data");
-  command.add_option("--validation-split", arguments.validation_split, "Holds out this share of the last rows")->excludes(validation);
-  command.add_option("--validation-steps", arguments.validation_steps, "Validates on so many batches only")->check(at_least(1));
-  command.add_option("--validation-freq", arguments.validation_freq, "2 for every second epoch, or a list such as 1,2,10");
+  command.add_option("--epochs", arguments.epochs, "The epoch to stop after")
+      ->check(at_least(0))
+      ->capture_default_str();
+  command.add_option("--initial-epoch", arguments.initial_epoch, "The epochs already done")
+      ->check(at_least(0));
+  command
+      .add_option("--steps-per-epoch", arguments.steps_per_epoch,
+                  "Repeats the data as needed; by default, one pass")
+      ->check(at_least(1));
+  CLI::Option* const validation =
+      command.add_option("--validation-data", arguments.validation_data, "Like --data");
+  command
+      .add_option("--validation-split", arguments.validation_split,
+                  "Holds out this share of the last rows")
+      ->excludes(validation);
+  command
+      .add_option("--validation-steps", arguments.validation_steps,
+                  "Validates on so many batches only")
+      ->check(at_least(1));
+  command.add_option("--validation-freq", arguments.validation_freq,
+                     "2 for every second epoch, or a list such as 1,2,10");
   command.add_flag("--no-shuffle", arguments.no_shuffle, "Keeps the order of the rows");
-  command.add_option("--optimizer", arguments.optimizer, "Replaces the file's optimizer and its state");
+  command.add_option("--optimizer", arguments.optimizer,
+                     "Replaces the file's optimizer and its state");
   command.add_option("--learning-rate", arguments.learning_rate, "Replaces the optimizer's rate");
-  command.add_flag("--no-nan-check", arguments.no_nan_check, "Carries on when the loss is NaN or infinite");
+  command.add_flag("--no-nan-check", arguments.no_nan_check,
+                   "Carries on when the loss is NaN or infinite");
   command.add_option("--model-dir", arguments.model_dir, "The run's folder");
-  command.add_option("--output", arguments.output, "The trained model; by default, DIR/model.keras");
+  command.add_option("--output", arguments.output,
+                     "The trained model; by default, DIR/model.keras");
   command.add_option("--history", arguments.history, "A JSON file of each epoch's logs");
 }
 
@@ -55,9 +89,12 @@ int run(int count, char** words) {
   program.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   program.require_subcommand(1);
   Arguments arguments;
-  const auto add_command = [&](const char* name, const char* purpose, void (*action)(const Arguments&)) -> CLI::App& {
+  const auto add_command = [&](const char* name, const char* purpose,
+                               void (*action)(const Arguments&)) -> CLI::App& {
     CLI::App& command = *program.add_subcommand(name, purpose);
-    command.add_option("MODEL", arguments.model, "A Keras file")->required()->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+    command.add_option("MODEL", arguments.model, "A Keras file")
+        ->required()
+        ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
     return *command.callback([&arguments, action] { action(arguments); });
   };
 
@@ -73,7 +110,8 @@ int run(int count, char** words) {
 
   CLI::App& prediction = add_command("predict", "Writes a model's outputs", predict);
   add_run_options(prediction, arguments);
-  prediction.add_option("--output", arguments.output, "An .npy, or an .npz for several outputs")->required();
+  prediction.add_option("--output", arguments.output, "An .npy, or an .npz for several outputs")
+      ->required();
 
   add_command("summary", "Prints a model's layers", summary);
 

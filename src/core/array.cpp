@@ -1,3 +1,5 @@
+#include <sys/mman.h>
+
 #include <cstdlib>
 
 #include "core/convert.h"
@@ -9,12 +11,21 @@ namespace {
 constexpr size_t kCacheLine = 64;
 constexpr int64_t kMostElements = int64_t{1} << 48;
 
+// Kernels sweep large arrays, and with small pages they spend much of that on address translation.
+void ask_for_huge_pages(void* block, size_t bytes) {
+  constexpr size_t kPage = 4096;
+  constexpr size_t kHugePage = size_t{2} << 20;
+  if (bytes >= 2 * kHugePage && std::align(kPage, kPage, block, bytes) != nullptr)
+    madvise(block, bytes / kPage * kPage, MADV_HUGEPAGE);
+}
+
 // malloc with manual alignment: aligned_alloc is several times slower for the small arrays that
 // a fast step makes.
 std::shared_ptr<std::byte> allocate(size_t bytes) {
   size_t space = bytes + kArraySlack + kCacheLine;
   void* const block = std::malloc(space);
   require(block != nullptr, "out of memory: could not allocate {} bytes", bytes);
+  ask_for_huge_pages(block, space);
   void* aligned = block;
   std::align(kCacheLine, bytes + kArraySlack, aligned, space);
   return {static_cast<std::byte*>(aligned), [block](std::byte*) { std::free(block); }};
@@ -47,9 +58,11 @@ Array Array::zeros(const Shape& shape, DType dtype) {
 Array Array::full(const Shape& shape, double value, DType dtype) {
   Array array = uninitialized(shape, dtype);
   if (array.size_ == 0) return array;
-  convert_values(reinterpret_cast<const std::byte*>(&value), DType::Float64, array.bytes(), dtype, 1);
+  convert_values(reinterpret_cast<const std::byte*>(&value), DType::Float64, array.bytes(), dtype,
+                 1);
   for (size_t filled = size_of(dtype); filled < array.byte_size(); filled *= 2) {
-    std::memcpy(array.bytes() + filled, array.bytes(), std::min(filled, array.byte_size() - filled));
+    std::memcpy(array.bytes() + filled, array.bytes(),
+                std::min(filled, array.byte_size() - filled));
   }
   return array;
 }
@@ -104,7 +117,8 @@ Array concatenate(const std::vector<Array>& arrays) {
   const Array& first = arrays.front();
   int64_t rows = 0;
   for (const Array& array : arrays) {
-    require(array.dtype() == first.dtype() && compatible(array.shape(), first.shape().with(0, kUnknown)),
+    require(array.dtype() == first.dtype() &&
+                compatible(array.shape(), first.shape().with(0, kUnknown)),
             "cannot join the rows of {} {} and {} {}", first.dtype(), first.shape(), array.dtype(),
             array.shape());
     rows += array.shape()[0];

@@ -38,7 +38,8 @@ bool Config::boolean() const {
 
 int64_t Config::integer() const {
   if (kind_ == Kind::Integer) return integer_;
-  expect(kind_ == Kind::Real && real_ == std::floor(real_) && std::abs(real_) < 0x1p62, "a whole number");
+  expect(kind_ == Kind::Real && real_ == std::floor(real_) && std::abs(real_) < 0x1p62,
+         "a whole number");
   return static_cast<int64_t>(real_);
 }
 

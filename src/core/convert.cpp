@@ -13,7 +13,8 @@ namespace {
 float from_float16(std::uint16_t bits) {
   const int exponent = (bits >> 10U) & 31;
   const auto fraction = static_cast<float>(bits & 1023U);
-  float magnitude = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
+  float magnitude =
+      exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
   if (exponent == 31) magnitude = fraction == 0 ? INFINITY : NAN;
   return (bits & 0x8000U) != 0 ? -magnitude : magnitude;
 }
@@ -99,7 +100,8 @@ float round_to_bfloat16(float value) {
 
 void convert_values(const std::byte* from, DType from_dtype, std::byte* to, DType to_dtype,
                     int64_t count) {
-  if (to_dtype == DType::Float32) return widen(from, from_dtype, reinterpret_cast<float*>(to), count);
+  if (to_dtype == DType::Float32)
+    return widen(from, from_dtype, reinterpret_cast<float*>(to), count);
   constexpr int64_t kBlock = 256;
   std::array<double, kBlock> block;
   for (int64_t done = 0; done < count; done += kBlock) {

@@ -42,7 +42,8 @@ void throw_no_index(std::size_t index, std::size_t size) {
 
 std::size_t index_of_name(const std::vector<std::string>& names, std::string_view name) {
   const auto found = std::find(names.begin(), names.end(), name);
-  if (found == names.end()) fail("no member is named \"{}\"; the names are [{}]", name, join(names));
+  if (found == names.end())
+    fail("no member is named \"{}\"; the names are [{}]", name, join(names));
   return found - names.begin();
 }
 

@@ -34,7 +34,8 @@ void check_rule(const Config& value, const Rule& rule) {
 
 // New Keras versions add options that are off by default. Those need no support.
 bool is_switched_off(const Config& value) {
-  return value.is_null() || value == Config(false) || value == Config::list() || value == Config::object();
+  return value.is_null() || value == Config(false) || value == Config::list() ||
+         value == Config::object();
 }
 
 }  // namespace

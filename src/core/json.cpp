@@ -22,9 +22,10 @@ std::string quote_bare_words(std::string_view json) {
   quoted.reserve(json.size());
   bool in_string = false;
   while (!json.empty()) {
-    const auto* word = in_string ? kBareWords.end()
-        : std::find_if(kBareWords.begin(), kBareWords.end(),
-                       [&](const auto& entry) { return json.starts_with(entry.first); });
+    const auto* word =
+        in_string ? kBareWords.end()
+                  : std::find_if(kBareWords.begin(), kBareWords.end(),
+                                 [&](const auto& entry) { return json.starts_with(entry.first); });
     if (word != kBareWords.end()) {
       quoted += text(R"("\u0000{}")", word->first);
       json.remove_prefix(word->first.size());
@@ -44,7 +45,8 @@ class ConfigBuilder : public nlohmann::json_sax<Json> {
   bool boolean(bool value) override { return add(value); }
   bool number_integer(std::int64_t value) override { return add(value); }
   bool number_unsigned(std::uint64_t value) override {
-    return value > INT64_MAX ? add(static_cast<double>(value)) : add(static_cast<std::int64_t>(value));
+    return value > INT64_MAX ? add(static_cast<double>(value))
+                             : add(static_cast<std::int64_t>(value));
   }
   bool number_float(double value, const std::string& /*spelling*/) override { return add(value); }
   bool string(std::string& value) override {
@@ -59,7 +61,8 @@ class ConfigBuilder : public nlohmann::json_sax<Json> {
   bool end_object() override { return close(); }
   bool end_array() override { return close(); }
   bool key(std::string& key) override {
-    require(open_.back().first.keys().size() < kMostJsonKeys, "a JSON object has over {} keys", kMostJsonKeys);
+    require(open_.back().first.keys().size() < kMostJsonKeys, "a JSON object has over {} keys",
+            kMostJsonKeys);
     open_.back().second = std::move(key);
     return true;
   }

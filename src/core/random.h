@@ -13,7 +13,8 @@ namespace lockstep {
 /// 64 random bits that depend on `key` and `counter` alone.
 uint64_t random_bits(uint64_t key, uint64_t counter);
 
-/// A key for a new source of randomness: from `seed` if given, else the next one of the global seed.
+/// A key for a new source of randomness: from `seed` if given, else the next one of the global
+/// seed.
 uint64_t make_key(std::optional<int64_t> seed);
 
 /// Uniform in [0, 1).

@@ -41,13 +41,15 @@ Shape operator+(const Shape& a, const Shape& b) {
 
 std::string to_string(const Shape& shape) {
   std::vector<std::string> sizes;
-  for (const int64_t size : shape) sizes.push_back(size == kUnknown ? "None" : std::to_string(size));
+  for (const int64_t size : shape)
+    sizes.push_back(size == kUnknown ? "None" : std::to_string(size));
   return "(" + join(sizes) + (shape.rank() == 1 ? ",)" : ")");
 }
 
 Shape strides_of(const Shape& shape) {
   Shape strides(shape.size(), 1);
-  for (int axis = shape.rank() - 1; axis > 0; --axis) strides[axis - 1] = strides[axis] * shape[axis];
+  for (int axis = shape.rank() - 1; axis > 0; --axis)
+    strides[axis - 1] = strides[axis] * shape[axis];
   return strides;
 }
 

@@ -6,9 +6,11 @@
 /// an integer, a vector or a traced tensor, so every back end shares this one definition. `ops`
 /// supplies wrapping `add`, `exclusive_or`, `rotate` (left) and `constant`.
 template <class Word, class Ops>
-[[gnu::always_inline]] inline void threefry(const Ops& ops, const Word& key0, const Word& key1, Word& x0, Word& x1) {
+[[gnu::always_inline]] inline void threefry(const Ops& ops, const Word& key0, const Word& key1,
+                                            Word& x0, Word& x1) {
   constexpr std::array<int, 8> kRotations = {13, 15, 26, 6, 17, 29, 16, 24};
-  const std::array<Word, 3> keys = {key0, key1, ops.exclusive_or(ops.exclusive_or(key0, key1), ops.constant(0x1BD11BDA))};
+  const std::array<Word, 3> keys = {
+      key0, key1, ops.exclusive_or(ops.exclusive_or(key0, key1), ops.constant(0x1BD11BDA))};
   x0 = ops.add(x0, key0);
   x1 = ops.add(x1, key1);
 #pragma GCC unroll 5

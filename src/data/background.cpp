@@ -13,7 +13,11 @@ namespace {
 class BackgroundReader : public Reader {
  public:
   BackgroundReader(ReaderPointer upstream, int threads, int depth, ItemFunction function)
-      : upstream_(std::move(upstream)), function_(std::move(function)), thread_count_(threads), tunes_(depth == 0), depth_(tunes_ ? 2 : depth) {}
+      : upstream_(std::move(upstream)),
+        function_(std::move(function)),
+        thread_count_(threads),
+        tunes_(depth == 0),
+        depth_(tunes_ ? 2 : depth) {}
 
   ~BackgroundReader() override {
     {
@@ -42,7 +46,9 @@ class BackgroundReader : public Reader {
     return true;
   }
 
-  int64_t skip(int64_t count) override { return threads_.empty() ? upstream_->skip(count) : Reader::skip(count); }
+  int64_t skip(int64_t count) override {
+    return threads_.empty() ? upstream_->skip(count) : Reader::skip(count);
+  }
 
  private:
   /// No item and no error marks the end.
@@ -57,7 +63,8 @@ class BackgroundReader : public Reader {
     constexpr int64_t kMostBytes = int64_t{256} << 20;
     constexpr int64_t kDeepest = 1024;
     int64_t bytes = 1;
-    item.element().for_each([&](const Array& array) { bytes += static_cast<int64_t>(array.byte_size()); });
+    item.element().for_each(
+        [&](const Array& array) { bytes += static_cast<int64_t>(array.byte_size()); });
     depth_ = std::max(depth_, std::min({2 * depth_, kMostBytes / bytes, kDeepest}));
   }
 
@@ -119,8 +126,10 @@ class Prefetch : public Transform {
 
 }  // namespace
 
-ReaderPointer read_in_background(ReaderPointer upstream, int threads, int depth, ItemFunction function) {
-  return std::make_unique<BackgroundReader>(std::move(upstream), threads, depth, std::move(function));
+ReaderPointer read_in_background(ReaderPointer upstream, int threads, int depth,
+                                 ItemFunction function) {
+  return std::make_unique<BackgroundReader>(std::move(upstream), threads, depth,
+                                            std::move(function));
 }
 
 Dataset Dataset::prefetch(int depth) const {

@@ -8,7 +8,9 @@ namespace {
 
 using Role = Arrays Element::*;
 
-std::span<const int64_t> example_shape(const Item& item, const Array& array) { return std::span(array.shape()).subspan(item.row < 0 ? 0 : 1); }
+std::span<const int64_t> example_shape(const Item& item, const Array& array) {
+  return std::span(array.shape()).subspan(item.row < 0 ? 0 : 1);
+}
 
 Array gather_rows(std::span<const Item> items, Role role, size_t index) {
   const Array& first = (items[0].whole.get()->*role)[index];
@@ -17,16 +19,26 @@ Array gather_rows(std::span<const Item> items, Role role, size_t index) {
   std::copy(example.begin(), example.end(), shape.begin() + 1);
   Array batch = Array::uninitialized(shape, first.dtype());
   const size_t row_bytes = batch.byte_size() / items.size();
+  // Shuffled rows are far apart, so ask for them all before waiting for the first.
+  for (const Item& item : items) {
+    if (item.whole != items[0].whole || item.row < 0) break;
+    __builtin_prefetch(first.bytes() + item.row * row_bytes);
+    __builtin_prefetch(first.bytes() + (item.row + 1) * row_bytes - 1);
+  }
   std::byte* out = batch.bytes();
   for (const Item& item : items) {
     const Array* source = &first;
     if (item.whole != items[0].whole) {
       const Arrays& group = item.whole.get()->*role;
-      require(group.size() == (items[0].whole.get()->*role).size(), "batch: the elements hold different numbers of arrays");
+      require(group.size() == (items[0].whole.get()->*role).size(),
+              "batch: the elements hold different numbers of arrays");
       source = &group[index];
       const auto other = example_shape(item, *source);
-      if (source->dtype() != first.dtype() || !std::equal(example.begin(), example.end(), other.begin(), other.end())) {
-        fail("batch: the elements differ: one is {} {}, another {} {}", first.dtype(), Shape(example.begin(), example.end()), source->dtype(), Shape(other.begin(), other.end()));
+      if (source->dtype() != first.dtype() ||
+          !std::equal(example.begin(), example.end(), other.begin(), other.end())) {
+        fail("batch: the elements differ: one is {} {}, another {} {}", first.dtype(),
+             Shape(example.begin(), example.end()), source->dtype(),
+             Shape(other.begin(), other.end()));
       }
     }
     out = std::copy_n(source->bytes() + std::max<int64_t>(item.row, 0) * row_bytes, row_bytes, out);
@@ -36,12 +48,15 @@ Array gather_rows(std::span<const Item> items, Role role, size_t index) {
 
 Arrays gather_role(std::span<const Item> items, Role role) {
   size_t index = 0;
-  return (items[0].whole.get()->*role).map([&](const Array&) { return gather_rows(items, role, index++); });
+  return (items[0].whole.get()->*role).map([&](const Array&) {
+    return gather_rows(items, role, index++);
+  });
 }
 
 class BatchReader : public Reader {
  public:
-  BatchReader(ReaderPointer upstream, int64_t size, bool drop_remainder) : upstream_(std::move(upstream)), size_(size), drop_remainder_(drop_remainder) {}
+  BatchReader(ReaderPointer upstream, int64_t size, bool drop_remainder)
+      : upstream_(std::move(upstream)), size_(size), drop_remainder_(drop_remainder) {}
 
   bool next(Item& item) override {
     int64_t count = 0;
@@ -51,7 +66,9 @@ class BatchReader : public Reader {
     }
     if (count == 0 || (drop_remainder_ && count < size_)) return false;
     const std::span<const Item> rows(items_.data(), count);
-    item = {std::make_shared<Element>(Element{gather_role(rows, &Element::x), gather_role(rows, &Element::y), gather_role(rows, &Element::sample_weight)})};
+    item = {std::make_shared<Element>(Element{gather_role(rows, &Element::x),
+                                              gather_role(rows, &Element::y),
+                                              gather_role(rows, &Element::sample_weight)})};
     return true;
   }
 
@@ -69,9 +86,12 @@ class BatchReader : public Reader {
 
 class Batching : public Transform {
  public:
-  Batching(Dataset upstream, int64_t size, bool drop_remainder) : Transform(std::move(upstream)), size_(size), drop_remainder_(drop_remainder) {}
+  Batching(Dataset upstream, int64_t size, bool drop_remainder)
+      : Transform(std::move(upstream)), size_(size), drop_remainder_(drop_remainder) {}
 
-  ReaderPointer open(const Pass& pass) const override { return std::make_unique<BatchReader>(upstream_.source().open(pass), size_, drop_remainder_); }
+  ReaderPointer open(const Pass& pass) const override {
+    return std::make_unique<BatchReader>(upstream_.source().open(pass), size_, drop_remainder_);
+  }
   int64_t size() const override {
     const int64_t rows = upstream_.size();
     if (rows < 0) return rows;

@@ -10,7 +10,9 @@ Item Item::of(Element element) {
     has_doubles = has_doubles || array.dtype() == DType::Float64;
   });
   if (has_doubles) {
-    element = element.map([](const Array& array) { return array.dtype() == DType::Float64 ? array.astype(DType::Float32) : array; });
+    element = element.map([](const Array& array) {
+      return array.dtype() == DType::Float64 ? array.astype(DType::Float32) : array;
+    });
   }
   return {std::make_shared<Element>(std::move(element))};
 }
@@ -29,10 +31,16 @@ int64_t Reader::skip(int64_t count) {
 int64_t count_rows(const Element& element) {
   require(!element.x.empty(), "the data has no inputs");
   const Shape& first = element.x[0].shape();
-  for (const auto& [role, arrays] : {std::pair("x", &element.x), std::pair("y", &element.y), std::pair("sample_weight", &element.sample_weight)}) {
+  for (const auto& [role, arrays] : {std::pair("x", &element.x), std::pair("y", &element.y),
+                                     std::pair("sample_weight", &element.sample_weight)}) {
     for (const Array& array : *arrays) {
-      require(!array.shape().empty(), "{} is a single number, with no rows; a dataset needs batch() before it is trained on", role);
-      require(array.shape()[0] == first[0], "the row counts differ: x has {} rows (shape {}), but {} has {} (shape {})", first[0], first, role, array.shape()[0], array.shape());
+      require(
+          !array.shape().empty(),
+          "{} is a single number, with no rows; a dataset needs batch() before it is trained on",
+          role);
+      require(array.shape()[0] == first[0],
+              "the row counts differ: x has {} rows (shape {}), but {} has {} (shape {})", first[0],
+              first, role, array.shape()[0], array.shape());
     }
   }
   return first[0];
@@ -44,7 +52,8 @@ std::optional<Element> peek_first(const Dataset& dataset) {
   return item.element();
 }
 
-Dataset::Dataset(std::shared_ptr<const Source> source) : source_(std::move(source)), next_pass_(std::make_shared<int64_t>(0)) {}
+Dataset::Dataset(std::shared_ptr<const Source> source)
+    : source_(std::move(source)), next_pass_(std::make_shared<int64_t>(0)) {}
 
 int64_t Dataset::size() const { return source_->size(); }
 
@@ -81,7 +90,9 @@ std::vector<Element> Dataset::Iterator::take(int64_t count) {
   return elements;
 }
 
-int64_t Dataset::Iterator::skip(int64_t count) { return reader_ && count > 0 ? reader_->skip(count) : 0; }
+int64_t Dataset::Iterator::skip(int64_t count) {
+  return reader_ && count > 0 ? reader_->skip(count) : 0;
+}
 
 Dataset::Iterator& Dataset::Iterator::operator++() {
   std::optional<Element> element = next();

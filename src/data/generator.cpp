@@ -9,7 +9,9 @@ namespace {
 
 /// A running generator, and what was taken from it but only peeked at.
 struct Flow {
-  explicit Flow(Generator source) : generator(std::move(source)) { require(generator != nullptr, "the generator is empty"); }
+  explicit Flow(Generator source) : generator(std::move(source)) {
+    require(generator != nullptr, "the generator is empty");
+  }
 
   std::mutex mutex;
   Generator generator;
@@ -19,7 +21,8 @@ struct Flow {
 
 class FlowReader : public Reader {
  public:
-  FlowReader(std::shared_ptr<Flow> flow, bool peeking) : flow_(std::move(flow)), peeking_(peeking) {}
+  FlowReader(std::shared_ptr<Flow> flow, bool peeking)
+      : flow_(std::move(flow)), peeking_(peeking) {}
 
   bool next(Item& item) override {
     const std::scoped_lock lock(flow_->mutex);
@@ -28,7 +31,8 @@ class FlowReader : public Reader {
       flow_->ended = !element;
       if (!element) return false;
       // Copied, since a generator may fill the same buffer again while its elements wait.
-      flow_->unread.push_back(Item::of(element->map([](const Array& array) { return array.clone(); })));
+      flow_->unread.push_back(
+          Item::of(element->map([](const Array& array) { return array.clone(); })));
     }
     item = flow_->unread[peeked_];
     if (peeking_) {
@@ -47,7 +51,8 @@ class FlowReader : public Reader {
 
 class GeneratorSource : public Dataset::Source {
  public:
-  explicit GeneratorSource(std::function<std::shared_ptr<Flow>()> start) : start_(std::move(start)) {}
+  explicit GeneratorSource(std::function<std::shared_ptr<Flow>()> start)
+      : start_(std::move(start)) {}
 
   // The pass after a peek goes on with the peek's generator, so each pass starts exactly one.
   ReaderPointer open(const Pass& pass) const override {
@@ -68,11 +73,13 @@ class GeneratorSource : public Dataset::Source {
 
 Dataset Dataset::from_generator(std::function<Generator()> start) {
   require(start != nullptr, "the generator is empty");
-  return Dataset(std::make_shared<GeneratorSource>([start = std::move(start)] { return std::make_shared<Flow>(start()); }));
+  return Dataset(std::make_shared<GeneratorSource>(
+      [start = std::move(start)] { return std::make_shared<Flow>(start()); }));
 }
 
 Dataset Dataset::from_generator(Generator generator) {
-  return Dataset(std::make_shared<GeneratorSource>([flow = std::make_shared<Flow>(std::move(generator))] { return flow; }));
+  return Dataset(std::make_shared<GeneratorSource>(
+      [flow = std::make_shared<Flow>(std::move(generator))] { return flow; }));
 }
 
 }  // namespace lockstep

@@ -7,7 +7,8 @@ namespace {
 
 class MapReader : public Reader {
  public:
-  MapReader(ReaderPointer upstream, ItemFunction function) : upstream_(std::move(upstream)), function_(std::move(function)) {}
+  MapReader(ReaderPointer upstream, ItemFunction function)
+      : upstream_(std::move(upstream)), function_(std::move(function)) {}
 
   bool next(Item& item) override {
     if (!upstream_->next(item)) return false;
@@ -23,11 +24,13 @@ class MapReader : public Reader {
 
 class Mapping : public Transform {
  public:
-  Mapping(Dataset upstream, ItemFunction function, int threads) : Transform(std::move(upstream)), function_(std::move(function)), threads_(threads) {}
+  Mapping(Dataset upstream, ItemFunction function, int threads)
+      : Transform(std::move(upstream)), function_(std::move(function)), threads_(threads) {}
 
   ReaderPointer open(const Pass& pass) const override {
     ReaderPointer reader = upstream_.source().open(pass);
-    if (threads_ == 1 || pass.peeking) return std::make_unique<MapReader>(std::move(reader), function_);
+    if (threads_ == 1 || pass.peeking)
+      return std::make_unique<MapReader>(std::move(reader), function_);
     return read_in_background(std::move(reader), threads_, 2 * threads_, function_);
   }
 
@@ -38,12 +41,17 @@ class Mapping : public Transform {
 
 }  // namespace
 
-Dataset Dataset::map(std::function<Element(const Element&)> function, const MapOptions& options) const {
+Dataset Dataset::map(std::function<Element(const Element&)> function,
+                     const MapOptions& options) const {
   constexpr int kMostThreads = 1024;
   require(function != nullptr, "map: the function is empty");
-  require(options.threads >= 0 && options.threads <= kMostThreads, "map: threads must be from 0 to {}, got {}", kMostThreads, options.threads);
-  const auto on_item = [function = std::move(function)](const Item& item) { return Item::of(function(item.element())); };
-  return Dataset(std::make_shared<Mapping>(*this, on_item, options.threads > 0 ? options.threads : cpu::usable_cores()));
+  require(options.threads >= 0 && options.threads <= kMostThreads,
+          "map: threads must be from 0 to {}, got {}", kMostThreads, options.threads);
+  const auto on_item = [function = std::move(function)](const Item& item) {
+    return Item::of(function(item.element()));
+  };
+  return Dataset(std::make_shared<Mapping>(
+      *this, on_item, options.threads > 0 ? options.threads : cpu::usable_cores()));
 }
 
 }  // namespace lockstep

@@ -9,7 +9,8 @@ constexpr int64_t kEverything = INT64_MAX;
 
 class RangeReader : public Reader {
  public:
-  RangeReader(ReaderPointer upstream, int64_t first, int64_t count) : upstream_(std::move(upstream)), to_skip_(first), left_(count) {}
+  RangeReader(ReaderPointer upstream, int64_t first, int64_t count)
+      : upstream_(std::move(upstream)), to_skip_(first), left_(count) {}
 
   bool next(Item& item) override {
     if (left_ == 0 || !started().next(item)) return false;
@@ -35,9 +36,12 @@ class RangeReader : public Reader {
 
 class Range : public Transform {
  public:
-  Range(Dataset upstream, int64_t first, int64_t count) : Transform(std::move(upstream)), first_(first), count_(count) {}
+  Range(Dataset upstream, int64_t first, int64_t count)
+      : Transform(std::move(upstream)), first_(first), count_(count) {}
 
-  ReaderPointer open(const Pass& pass) const override { return std::make_unique<RangeReader>(upstream_.source().open(pass), first_, count_); }
+  ReaderPointer open(const Pass& pass) const override {
+    return std::make_unique<RangeReader>(upstream_.source().open(pass), first_, count_);
+  }
   int64_t size() const override {
     const int64_t whole = upstream_.size();
     if (whole == Dataset::kInfinite && count_ != kEverything) return count_;

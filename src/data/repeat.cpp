@@ -7,7 +7,8 @@ namespace {
 
 class RepeatReader : public Reader {
  public:
-  RepeatReader(Dataset upstream, int64_t count, const Pass& pass) : upstream_(std::move(upstream)), count_(count), pass_(pass) {}
+  RepeatReader(Dataset upstream, int64_t count, const Pass& pass)
+      : upstream_(std::move(upstream)), count_(count), pass_(pass) {}
 
   bool next(Item& item) override {
     while (!reader_ || !reader_->next(item)) {
@@ -53,7 +54,9 @@ class Repeat : public Transform {
  public:
   Repeat(Dataset upstream, int64_t count) : Transform(std::move(upstream)), count_(count) {}
 
-  ReaderPointer open(const Pass& pass) const override { return std::make_unique<RepeatReader>(upstream_, count_, pass); }
+  ReaderPointer open(const Pass& pass) const override {
+    return std::make_unique<RepeatReader>(upstream_, count_, pass);
+  }
   int64_t size() const override {
     const int64_t once = upstream_.size();
     if (once == 0 || count_ == 0) return 0;
@@ -69,7 +72,8 @@ class Repeat : public Transform {
 }  // namespace
 
 Dataset Dataset::repeat(int64_t count) const {
-  require(count >= 0 || count == kInfinite, "repeat: the count must not be negative, got {}", count);
+  require(count >= 0 || count == kInfinite, "repeat: the count must not be negative, got {}",
+          count);
   return Dataset(std::make_shared<Repeat>(*this, count));
 }
 

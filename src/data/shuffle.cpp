@@ -7,7 +7,8 @@ namespace {
 
 class ShuffleReader : public Reader {
  public:
-  ShuffleReader(ReaderPointer upstream, int64_t capacity, uint64_t key) : upstream_(std::move(upstream)), capacity_(capacity), key_(key) {}
+  ShuffleReader(ReaderPointer upstream, int64_t capacity, uint64_t key)
+      : upstream_(std::move(upstream)), capacity_(capacity), key_(key) {}
 
   bool next(Item& item) override {
     for (Item fresh; !drained_ && std::ssize(buffer_) < capacity_;) {
@@ -30,14 +31,35 @@ class ShuffleReader : public Reader {
   std::vector<Item> buffer_;
 };
 
+/// Fisher and Yates's shuffle. For whole arrays it is cheaper than a buffer, and lets a reader
+/// seek.
+std::vector<uint32_t> random_order(int64_t count, uint64_t key) {
+  std::vector<uint32_t> order(count);
+  for (uint32_t i = 0; i < count; ++i) {
+    const auto place =
+        static_cast<uint32_t>(static_cast<double>(random_bits(key, i) >> 11U) * 0x1p-53 * (i + 1));
+    order[i] = order[place];
+    order[place] = i;
+  }
+  return order;
+}
+
 class Shuffle : public Transform {
  public:
   Shuffle(Dataset upstream, int64_t capacity, const ShuffleOptions& options)
-      : Transform(std::move(upstream)), capacity_(capacity), key_(make_key(options.seed)), reshuffles_(options.reshuffle_each_iteration) {}
+      : Transform(std::move(upstream)),
+        capacity_(capacity),
+        key_(make_key(options.seed)),
+        reshuffles_(options.reshuffle_each_iteration) {}
 
   // A peek wants shapes, not an order, so it need not wait for the buffer to fill.
   ReaderPointer open(const Pass& pass) const override {
-    return std::make_unique<ShuffleReader>(upstream_.source().open(pass), pass.peeking ? 1 : capacity_, random_bits(key_, reshuffles_ ? pass.number : 0));
+    if (pass.peeking) return upstream_.source().open(pass);
+    const uint64_t key = random_bits(key_, reshuffles_ ? pass.number : 0);
+    const std::shared_ptr<const Element> arrays = upstream_.source().plain_rows();
+    if (arrays && size() <= std::min<int64_t>(capacity_, UINT32_MAX))
+      return read_rows(arrays, random_order(size(), key));
+    return std::make_unique<ShuffleReader>(upstream_.source().open(pass), capacity_, key);
   }
 
  private:

@@ -37,6 +37,8 @@ class Dataset::Source {
   virtual int64_t size() const = 0;
   /// Whether the first axis is that of batches which may fall short.
   virtual bool has_short_batches() const { return false; }
+  /// The arrays whose rows it yields in order, if it is as simple as that.
+  virtual std::shared_ptr<const Element> plain_rows() const { return nullptr; }
 };
 
 using Reader = Dataset::Reader;
@@ -53,6 +55,8 @@ class Transform : public Dataset::Source {
   Dataset upstream_;
 };
 
+/// Reads the rows of some arrays in the given order, or in their own if it is empty.
+ReaderPointer read_rows(std::shared_ptr<const Element> arrays, std::vector<uint32_t> order);
 /// The first element, if there is one. No later pass misses it.
 std::optional<Element> peek_first(const Dataset& dataset);
 /// Throws unless every array has the same number of rows, and returns that.

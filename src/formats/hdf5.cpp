@@ -47,7 +47,8 @@ hid_t open_in_memory(std::string_view image) {
 herr_t note_hard_link(hid_t /*group*/, const char* name, const H5L_info_t* link, void* paths) {
   std::string path = name;
   std::replace(path.begin(), path.end(), '\\', '/');
-  if (link->type == H5L_TYPE_HARD) static_cast<std::map<std::string, std::string>*>(paths)->emplace(path, name);
+  if (link->type == H5L_TYPE_HARD)
+    static_cast<std::map<std::string, std::string>*>(paths)->emplace(path, name);
   return 0;
 }
 
@@ -60,7 +61,9 @@ hid_t native_type(DType dtype) {
 
 bool looks_like_hdf5(std::string_view prefix) { return prefix.starts_with("\x89HDF\r\n\x1a\n"); }
 
-Hdf5File::Hdf5File() : lock_(lock_hdf5()), file_(open_in_memory({})) { require(file_ >= 0, kHdf5Failed); }
+Hdf5File::Hdf5File() : lock_(lock_hdf5()), file_(open_in_memory({})) {
+  require(file_ >= 0, kHdf5Failed);
+}
 
 Hdf5File::Hdf5File(std::string_view image) : lock_(lock_hdf5()), image_size_(image.size()) {
   require(looks_like_hdf5(image), "it is not HDF5");
@@ -77,7 +80,8 @@ Hdf5File::~Hdf5File() { H5Fclose(file_); }
 std::vector<std::string> Hdf5File::children(const std::string& group) const {
   const std::string prefix = group.empty() ? "" : group + "/";
   std::vector<std::string> names;
-  for (auto entry = stored_paths_.lower_bound(prefix); entry != stored_paths_.end() && entry->first.starts_with(prefix); ++entry) {
+  for (auto entry = stored_paths_.lower_bound(prefix);
+       entry != stored_paths_.end() && entry->first.starts_with(prefix); ++entry) {
     const std::string name = entry->first.substr(prefix.size());
     if (!contains(name, '/')) names.push_back(name);
   }
@@ -86,9 +90,11 @@ std::vector<std::string> Hdf5File::children(const std::string& group) const {
 
 Array Hdf5File::read(const std::string& path) const {
   require(has(path), "it has no {}", path);
-  const Handle dataset(H5Dopen2(file_, stored_paths_.at(path).c_str(), H5P_DEFAULT), path + " is not an array");
+  const Handle dataset(H5Dopen2(file_, stored_paths_.at(path).c_str(), H5P_DEFAULT),
+                       path + " is not an array");
   const Handle creation(H5Dget_create_plist(dataset), kHdf5Damaged);
-  require(H5Pget_external_count(creation) == 0 && H5Pget_layout(creation) != H5D_VIRTUAL, "{} is stored in another file, which is never opened", path);
+  require(H5Pget_external_count(creation) == 0 && H5Pget_layout(creation) != H5D_VIRTUAL,
+          "{} is stored in another file, which is never opened", path);
   const Handle type(H5Dget_type(dataset), kHdf5Damaged);
   const H5T_class_t kind = H5Tget_class(type);
   require(kind == H5T_FLOAT || kind == H5T_INTEGER, "{} does not hold numbers", path);
@@ -98,10 +104,13 @@ Array Hdf5File::read(const std::string& path) const {
   std::vector<hsize_t> sizes(std::max(H5Sget_simple_extent_ndims(space), 0));
   H5Sget_simple_extent_dims(space, sizes.data(), nullptr);
   const Shape shape(sizes.begin(), sizes.end());
-  require(static_cast<uint64_t>(shape.elements()) <= image_size_ * (H5Pget_nfilters(creation) > 0 ? kMostInflation : 1),
+  require(static_cast<uint64_t>(shape.elements()) <=
+              image_size_ * (H5Pget_nfilters(creation) > 0 ? kMostInflation : 1),
           "{} claims shape {} in a file of {} bytes", path, shape, image_size_);
   Array array = Array::zeros(shape, kind == H5T_INTEGER ? DType::Int32 : floats);
-  require(H5Dread(dataset, native_type(array.dtype()), H5S_ALL, H5S_ALL, H5P_DEFAULT, array.bytes()) >= 0, "{}: {}", path, kHdf5Damaged);
+  require(H5Dread(dataset, native_type(array.dtype()), H5S_ALL, H5S_ALL, H5P_DEFAULT,
+                  array.bytes()) >= 0,
+          "{}: {}", path, kHdf5Damaged);
   return array;
 }
 
@@ -109,7 +118,8 @@ void Hdf5File::add_group(const std::string& path) {
   if (path.empty() || has(path)) return;
   const size_t slash = path.rfind('/');
   if (slash != std::string::npos) add_group(path.substr(0, slash));
-  const Handle group(H5Gcreate2(file_, path.c_str(), H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT), kHdf5Failed);
+  const Handle group(H5Gcreate2(file_, path.c_str(), H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT),
+                     kHdf5Failed);
   stored_paths_.emplace(path, path);
 }
 
@@ -122,7 +132,9 @@ void Hdf5File::write(const std::string& path, const Array& array) {
   const Handle creation(H5Pcreate(H5P_DATASET_CREATE), kHdf5Failed);
   H5Pset_obj_track_times(creation, false);
   const hid_t type = native_type(values.dtype());
-  const Handle dataset(H5Dcreate2(file_, path.c_str(), type, space, H5P_DEFAULT, creation, H5P_DEFAULT), kHdf5Failed);
+  const Handle dataset(
+      H5Dcreate2(file_, path.c_str(), type, space, H5P_DEFAULT, creation, H5P_DEFAULT),
+      kHdf5Failed);
   require(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.bytes()) >= 0, kHdf5Failed);
   stored_paths_.emplace(path, path);
 }

@@ -14,9 +14,12 @@ struct PlacedLayer {
 
 /// A shared layer is stored where it first appears.
 void place_layers(const Layer& layer, const std::string& folder, std::vector<PlacedLayer>& placed) {
-  if (std::any_of(placed.begin(), placed.end(), [&](const PlacedLayer& other) { return other.layer == layer; })) return;
+  if (std::any_of(placed.begin(), placed.end(),
+                  [&](const PlacedLayer& other) { return other.layer == layer; }))
+    return;
   placed.push_back({layer, folder});
-  for (const auto& part : layer.definition().state().parts) place_layers(part.layer, folder + part.attribute + "/", placed);
+  for (const auto& part : layer.definition().state().parts)
+    place_layers(part.layer, folder + part.attribute + "/", placed);
 }
 
 std::vector<PlacedLayer> placed_layers(const Layer& root) {
@@ -29,11 +32,13 @@ std::vector<PlacedLayer> placed_layers(const Layer& root) {
 
 std::vector<Array> read_numbered_arrays(const Hdf5File& file, const std::string& folder) {
   std::vector<Array> arrays;
-  while (file.has(text("{}/{}", folder, arrays.size()))) arrays.push_back(file.read(text("{}/{}", folder, arrays.size())));
+  while (file.has(text("{}/{}", folder, arrays.size())))
+    arrays.push_back(file.read(text("{}/{}", folder, arrays.size())));
   return arrays;
 }
 
-void write_numbered_arrays(Hdf5File& file, const std::string& folder, const std::vector<Array>& arrays) {
+void write_numbered_arrays(Hdf5File& file, const std::string& folder,
+                           const std::vector<Array>& arrays) {
   file.add_group(folder);
   for (size_t i = 0; i < arrays.size(); ++i) file.write(text("{}/{}", folder, i), arrays[i]);
 }
@@ -43,10 +48,14 @@ void read_layer_weights(const Hdf5File& file, const Layer& layer) {
   for (const auto& [inner, folder] : placed_layers(layer)) {
     const LayerDefinition::State& state = inner.definition().state();
     const std::vector<Array> arrays = read_numbered_arrays(file, folder + state.weights_folder);
-    require(arrays.size() == state.weights.size(), "layer \"{}\" has {} weights, but the file holds {} for it", inner.name(), state.weights.size(), arrays.size());
+    require(arrays.size() == state.weights.size(),
+            "layer \"{}\" has {} weights, but the file holds {} for it", inner.name(),
+            state.weights.size(), arrays.size());
     for (size_t i = 0; i < arrays.size(); ++i) {
       const Variable& variable = state.weights[i].variable;
-      require(arrays[i].shape() == variable.shape(), "the {} of layer \"{}\" has shape {}, but the file's has shape {}", variable.name(), inner.name(), variable.shape(), arrays[i].shape());
+      require(arrays[i].shape() == variable.shape(),
+              "the {} of layer \"{}\" has shape {}, but the file's has shape {}", variable.name(),
+              inner.name(), variable.shape(), arrays[i].shape());
       found.emplace_back(variable, arrays[i]);
     }
   }

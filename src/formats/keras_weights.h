@@ -10,7 +10,8 @@ namespace lockstep {
 inline constexpr const char* kOptimizerFolder = "optimizer/vars";
 
 std::vector<Array> read_numbered_arrays(const Hdf5File& file, const std::string& folder);
-void write_numbered_arrays(Hdf5File& file, const std::string& folder, const std::vector<Array>& arrays);
+void write_numbered_arrays(Hdf5File& file, const std::string& folder,
+                           const std::vector<Array>& arrays);
 
 /// Changes no weight unless all of them fit.
 void read_layer_weights(const Hdf5File& file, const Layer& layer);

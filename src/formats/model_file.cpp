@@ -23,7 +23,8 @@ void check_model_path(const std::string& path) {
 
 void write_model_file(const std::string& path, const ModelFile& model) {
   check_model_path(path);
-  write_file(path, with_context("cannot write " + path, [&] { return encode_keras_archive(model); }));
+  write_file(path,
+             with_context("cannot write " + path, [&] { return encode_keras_archive(model); }));
 }
 
 }  // namespace lockstep

@@ -12,7 +12,8 @@ std::vector<bool> varying_values(const Graph& graph, const std::vector<ValueId>&
   for (const ValueId source : sources) varying[source] = is_float(graph.type(source).dtype);
   for (const Node& node : graph.nodes()) {
     if (node.op == Op::StopGradient) continue;
-    if (std::none_of(node.inputs.begin(), node.inputs.end(), [&](ValueId v) { return varying[v]; })) continue;
+    if (std::none_of(node.inputs.begin(), node.inputs.end(), [&](ValueId v) { return varying[v]; }))
+      continue;
     for (const ValueId output : node.outputs) varying[output] = is_float(graph.type(output).dtype);
   }
   return varying;
@@ -42,7 +43,8 @@ TensorList backpropagate(const TensorList& outputs, const TensorList& cotangents
     const Node& node = graph.nodes()[index];
     const auto reached = [&](ValueId value) { return totals[value].defined(); };
     const auto varies = [&](ValueId value) { return varying[value]; };
-    if (node.op == Op::StopGradient || std::none_of(node.outputs.begin(), node.outputs.end(), reached) ||
+    if (node.op == Op::StopGradient ||
+        std::none_of(node.outputs.begin(), node.outputs.end(), reached) ||
         std::none_of(node.inputs.begin(), node.inputs.end(), varies)) {
       continue;
     }

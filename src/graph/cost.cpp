@@ -5,7 +5,9 @@ namespace {
 
 double node_flops(const Graph& graph, const Node& node) {
   const auto size = [&](ValueId value) { return static_cast<double>(graph.elements(value)); };
-  const auto dim = [&](ValueId value, int axis) { return static_cast<double>(graph.shape(value).dim(axis)); };
+  const auto dim = [&](ValueId value, int axis) {
+    return static_cast<double>(graph.shape(value).dim(axis));
+  };
   const std::vector<ValueId>& in = node.inputs;
   const ValueId out = node.output();
   switch (node.op) {
@@ -35,6 +37,8 @@ double count_flops(const Graph& graph) {
   return flops;
 }
 
-int64_t byte_size(const Type& type) { return type.shape.elements() * static_cast<int64_t>(size_of(type.dtype)); }
+int64_t byte_size(const Type& type) {
+  return type.shape.elements() * static_cast<int64_t>(size_of(type.dtype));
+}
 
 }  // namespace lockstep

@@ -12,7 +12,8 @@ std::vector<Type> Graph::types(const std::vector<ValueId>& values) const {
   return found;
 }
 
-const Node& Graph::add(Op op, std::vector<ValueId> inputs, Attributes attributes, std::string scope) {
+const Node& Graph::add(Op op, std::vector<ValueId> inputs, Attributes attributes,
+                       std::string scope) {
   const OpRules& rules = rules_of(op);
   std::vector<Type> output_types;
   try {
@@ -37,7 +38,8 @@ void verify(const Graph& graph) {
   for (const Node& node : graph.nodes()) {
     const OpRules& rules = rules_of(node.op);
     for (const ValueId input : node.inputs) {
-      require(input >= 0 && input < defined, "{} reads %{} before it is defined", rules.name, input);
+      require(input >= 0 && input < defined, "{} reads %{} before it is defined", rules.name,
+              input);
     }
     require(rules.infer(graph.types(node.inputs), node.attributes) == graph.types(node.outputs),
             "the types of {} %{} break its shape rule", rules.name, defined);
@@ -62,7 +64,8 @@ std::vector<bool> ancestors_of(const Graph& graph, const std::vector<ValueId>& v
   for (const ValueId value : values) marked[graph.producer_index(value)] = true;
   for (int index = count_of(marked) - 1; index >= 0; --index) {
     if (!marked[index]) continue;
-    for (const ValueId input : graph.nodes()[index].inputs) marked[graph.producer_index(input)] = true;
+    for (const ValueId input : graph.nodes()[index].inputs)
+      marked[graph.producer_index(input)] = true;
   }
   return marked;
 }

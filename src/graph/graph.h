@@ -30,7 +30,8 @@ struct Node {
 class Graph {
  public:
   /// Appends a node, after checking its operands against the op's shape rule.
-  const Node& add(Op op, std::vector<ValueId> inputs, Attributes attributes = {}, std::string scope = {});
+  const Node& add(Op op, std::vector<ValueId> inputs, Attributes attributes = {},
+                  std::string scope = {});
   ValueId add_parameter(const Type& type);
 
   // Deques, so that references survive while a pass appends.

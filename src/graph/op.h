@@ -11,22 +11,57 @@ enum class Op : std::uint8_t {
   Iota,  // One axis.
 
   // Elementwise.
-  Convert, StopGradient,
-  Neg, Abs, Sign, Exp, Expm1, Log, Log1p, Sqrt, Rsqrt, Sin, Cos, Tanh, Sigmoid, Erf, Floor, Round,
-  Add, Sub, Mul, Div, Rem, Pow, Max, Min,
-  And, Or, Xor, ShiftLeft, ShiftRight,  // Integers wrap, and shift in zeros.
-  Equal, NotEqual, Less, LessEqual,
+  Convert,
+  StopGradient,
+  Neg,
+  Abs,
+  Sign,
+  Exp,
+  Expm1,
+  Log,
+  Log1p,
+  Sqrt,
+  Rsqrt,
+  Sin,
+  Cos,
+  Tanh,
+  Sigmoid,
+  Erf,
+  Floor,
+  Round,
+  Add,
+  Sub,
+  Mul,
+  Div,
+  Rem,
+  Pow,
+  Max,
+  Min,
+  And,
+  Or,
+  Xor,
+  ShiftLeft,
+  ShiftRight,  // Integers wrap, and shift in zeros.
+  Equal,
+  NotEqual,
+  Less,
+  LessEqual,
   Select,
 
   // Moving data.
   Reshape,
   Broadcast,  // From a scalar, or along axes of size 1.
-  Transpose, Reverse, Slice, Pad, Concat,
+  Transpose,
+  Reverse,
+  Slice,
+  Pad,
+  Concat,
   Gather,      // (table, indices): rows, with the indices clamped.
   ScatterAdd,  // (rows, indices): its adjoint.
 
   // Reduced axes stay, with size 1.
-  ReduceSum, ReduceMax,
+  ReduceSum,
+  ReduceMax,
 
   MatMul,          // Leading axes are equal.
   Conv,            // (x, kernel)
@@ -39,9 +74,11 @@ enum class Op : std::uint8_t {
   // Composites: a back end runs them or has them decomposed.
   Relu,      // Elementwise.
   Threefry,  // Elementwise (key0, key1, counter0, counter1).
-  Softmax, LogSoftmax,  // Over the last axis.
+  Softmax,
+  LogSoftmax,  // Over the last axis.
   Normalize,
-  Lstm, LstmGrad,
+  Lstm,
+  LstmGrad,
 
   Count,
 };

@@ -27,7 +27,8 @@ struct OpRules {
   Op op = Op::Count;
   std::string_view name{};
   /// The types of the outputs. Throws if the operands do not fit.
-  std::vector<Type> (*infer)(const std::vector<Type>& inputs, const Attributes& attributes) = nullptr;
+  std::vector<Type> (*infer)(const std::vector<Type>& inputs,
+                             const Attributes& attributes) = nullptr;
   /// A cotangent for each input; missing or undefined ones are zero. Null if the op has no
   /// derivative.
   TensorList (*gradient)(const Backward& backward) = nullptr;

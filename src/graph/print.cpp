@@ -47,7 +47,8 @@ void print_graph(const Graph& graph, const std::string& indent, std::string& out
                 value_names(node.inputs));
     const bool shown_by_type = std::holds_alternative<Type>(node.attributes) ||
                                std::holds_alternative<Shape>(node.attributes);
-    if (node.attributes.index() != 0 && !shown_by_type) out += " [" + describe(node.attributes) + "]";
+    if (node.attributes.index() != 0 && !shown_by_type)
+      out += " [" + describe(node.attributes) + "]";
     out += " : " + join(graph.types(node.outputs));
     out += node.scope.empty() ? "\n" : "  # " + node.scope + "\n";
     if (node.op == Op::Scan) print_graph(*node.get<ScanSpec>().body, indent + "    ", out);
@@ -59,7 +60,9 @@ void print_graph(const Graph& graph, const std::string& indent, std::string& out
 
 std::string to_string(const Type& type) { return text("{}{}", type.dtype, type.shape); }
 
-std::string describe(const Attributes& attributes) { return std::visit(AttributePrinter{}, attributes); }
+std::string describe(const Attributes& attributes) {
+  return std::visit(AttributePrinter{}, attributes);
+}
 
 std::string to_string(const Graph& graph) {
   std::string out;

@@ -85,7 +85,8 @@ Graph trace_function(const std::vector<Type>& parameters, const TracedFunction& 
 using NodeRewrite = std::function<TensorList(const Node& node, const TensorList& inputs)>;
 TensorList copy_node(const Node& node, const TensorList& inputs);
 /// Plays `graph` into the current trace, node by node, and returns its results.
-TensorList replay(const Graph& graph, const TensorList& arguments, const NodeRewrite& rewrite = copy_node);
+TensorList replay(const Graph& graph, const TensorList& arguments,
+                  const NodeRewrite& rewrite = copy_node);
 
 /// `count` tensors of a list, from `first`; all the rest by default.
 TensorList sublist(const TensorList& list, int first, int count = -1);

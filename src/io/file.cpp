@@ -20,7 +20,8 @@ std::string system_error_text() { return std::generic_category().message(errno);
 
 class Descriptor {
  public:
-  Descriptor(const std::string& path, int flags) : number_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {
+  Descriptor(const std::string& path, int flags)
+      : number_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {
     if (number_ < 0) fail("{}", system_error_text());
   }
   ~Descriptor() { ::close(number_); }
@@ -38,7 +39,8 @@ class FileStream : public ByteStream {
   explicit FileStream(const std::string& path) : file_(path, O_RDONLY | O_NONBLOCK) {
     struct stat status {};
     ::fstat(file_.number(), &status);
-    require(S_ISREG(status.st_mode), "it is {}", S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
+    require(S_ISREG(status.st_mode), "it is {}",
+            S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
     remaining_ = status.st_size;
   }
   uint64_t most_remaining() const override { return remaining_; }
@@ -58,7 +60,8 @@ class FileStream : public ByteStream {
 class GzipStream : public ByteStream {
  public:
   explicit GzipStream(const std::string& path)
-      : limit_(FileStream(path).most_remaining() * kMostInflation), file_(gzopen(path.c_str(), "rbe"), gzclose) {
+      : limit_(FileStream(path).most_remaining() * kMostInflation),
+        file_(gzopen(path.c_str(), "rbe"), gzclose) {
     if (!file_) fail("{}", system_error_text());
   }
   uint64_t most_remaining() const override { return limit_; }
@@ -77,7 +80,10 @@ class GzipStream : public ByteStream {
 /// A new file beside a target, which is removed unless it replaces that target.
 class PendingFile {
  public:
-  explicit PendingFile(const std::string& path) : target_(prepare(path)), temporary_(name_beside(target_)), file_(temporary_, O_WRONLY | O_CREAT | O_TRUNC) {}
+  explicit PendingFile(const std::string& path)
+      : target_(prepare(path)),
+        temporary_(name_beside(target_)),
+        file_(temporary_, O_WRONLY | O_CREAT | O_TRUNC) {}
   ~PendingFile() { ::unlink(temporary_.c_str()); }
   PendingFile(const PendingFile&) = delete;
   PendingFile& operator=(const PendingFile&) = delete;
@@ -88,7 +94,8 @@ class PendingFile {
       if (count < 0 && errno != EINTR) fail("{}", system_error_text());
       contents.remove_prefix(std::max<ssize_t>(count, 0));
     }
-    if (::fsync(file_.number()) != 0 || ::rename(temporary_.c_str(), target_.c_str()) != 0) fail("{}", system_error_text());
+    if (::fsync(file_.number()) != 0 || ::rename(temporary_.c_str(), target_.c_str()) != 0)
+      fail("{}", system_error_text());
     ::fsync(Descriptor(target_.parent_path(), O_RDONLY | O_DIRECTORY).number());
   }
 
@@ -127,13 +134,16 @@ void ByteStream::read(void* target, size_t size) {
 }
 
 std::string ByteStream::read_text(size_t size) {
-  require(size <= most_remaining(), "it is cut short: {} bytes were expected, but {} remain", size, most_remaining());
+  require(size <= most_remaining(), "it is cut short: {} bytes were expected, but {} remain", size,
+          most_remaining());
   std::string bytes(size, '\0');
   read(bytes.data(), size);
   return bytes;
 }
 
-std::unique_ptr<ByteStream> open_file(const std::string& path) { return std::make_unique<FileStream>(path); }
+std::unique_ptr<ByteStream> open_file(const std::string& path) {
+  return std::make_unique<FileStream>(path);
+}
 
 std::unique_ptr<ByteStream> open_maybe_gzipped(const std::string& path) {
   if (read_prefix(path, 2) == "\x1f\x8b") return std::make_unique<GzipStream>(path);
@@ -152,7 +162,8 @@ Array read_values(ByteStream& stream, const Shape& shape, DType dtype, bool big_
   Array array = Array::uninitialized(shape, dtype);
   stream.read(array.bytes(), array.byte_size());
   if (big_endian != (std::endian::native == std::endian::big) && width > 1) {
-    for (size_t i = 0; i < array.byte_size(); i += width) std::reverse(array.bytes() + i, array.bytes() + i + width);
+    for (size_t i = 0; i < array.byte_size(); i += width)
+      std::reverse(array.bytes() + i, array.bytes() + i + width);
   }
   return array;
 }

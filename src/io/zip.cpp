@@ -30,9 +30,12 @@ class ZipEntryStream : public ByteStream {
 
 }  // namespace
 
-bool looks_like_zip(std::string_view prefix) { return prefix.starts_with("PK\x03\x04") || prefix.starts_with("PK\x05\x06"); }
+bool looks_like_zip(std::string_view prefix) {
+  return prefix.starts_with("PK\x03\x04") || prefix.starts_with("PK\x05\x06");
+}
 
-ZipReader::ZipReader(const std::string& path) : file_size_(open_file(path)->most_remaining()), archive_(nullptr, zip_discard) {
+ZipReader::ZipReader(const std::string& path)
+    : file_size_(open_file(path)->most_remaining()), archive_(nullptr, zip_discard) {
   require(looks_like_zip(read_prefix(path, 4)), "it is not a zip archive");
   int code = 0;
   archive_.reset(zip_open(path.c_str(), ZIP_RDONLY, &code));
@@ -49,9 +52,11 @@ std::vector<std::string> ZipReader::names() const {
 
 std::unique_ptr<ByteStream> ZipReader::open(const std::string& name) const {
   zip_stat_t status;
-  if (zip_stat(archive_.get(), name.c_str(), 0, &status) != 0) fail("it has no {}; it holds: {}", name, join(names()));
+  if (zip_stat(archive_.get(), name.c_str(), 0, &status) != 0)
+    fail("it has no {}; it holds: {}", name, join(names()));
   const uint64_t most = file_size_ * (status.comp_method == ZIP_CM_STORE ? 1 : kMostInflation);
-  require(status.size <= most, "it is damaged: {} claims {} bytes in a file of {}", name, status.size, file_size_);
+  require(status.size <= most, "it is damaged: {} claims {} bytes in a file of {}", name,
+          status.size, file_size_);
   zip_file_t* const file = zip_fopen(archive_.get(), name.c_str(), 0);
   if (file == nullptr) fail("{} cannot be opened: {}", name, zip_strerror(archive_.get()));
   return std::make_unique<ZipEntryStream>(file, status.size);
@@ -63,15 +68,18 @@ std::string ZipReader::read(const std::string& name) const {
 }
 
 std::string make_zip(const std::vector<std::pair<std::string, std::string>>& entries) {
-  const std::unique_ptr<zip_source_t, decltype(&zip_source_free)> memory(zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);
-  std::unique_ptr<zip, void (*)(zip*)> archive(zip_open_from_source(memory.get(), ZIP_TRUNCATE, nullptr), zip_discard);
+  const std::unique_ptr<zip_source_t, decltype(&zip_source_free)> memory(
+      zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);
+  std::unique_ptr<zip, void (*)(zip*)> archive(
+      zip_open_from_source(memory.get(), ZIP_TRUNCATE, nullptr), zip_discard);
   require(archive != nullptr, "a zip archive could not be started");
   zip_source_keep(memory.get());
   const auto expect = [&](bool succeeded) {
     if (!succeeded) fail("a zip archive could not be made: {}", zip_strerror(archive.get()));
   };
   for (const auto& [name, contents] : entries) {
-    zip_source_t* const source = zip_source_buffer(archive.get(), contents.data(), contents.size(), 0);
+    zip_source_t* const source =
+        zip_source_buffer(archive.get(), contents.data(), contents.size(), 0);
     const zip_int64_t index = zip_file_add(archive.get(), name.c_str(), source, ZIP_FL_ENC_UTF_8);
     if (index < 0) zip_source_free(source);
     constexpr zip_uint16_t kFirstDayOf1980 = 0x21;
@@ -83,7 +91,8 @@ std::string make_zip(const std::vector<std::pair<std::string, std::string>>& ent
 
   zip_stat_t status;
   zip_stat_init(&status);
-  require(zip_source_stat(memory.get(), &status) == 0 && zip_source_open(memory.get()) == 0, "a zip archive could not be finished");
+  require(zip_source_stat(memory.get(), &status) == 0 && zip_source_open(memory.get()) == 0,
+          "a zip archive could not be finished");
   std::string bytes(status.size, '\0');
   const zip_int64_t count = zip_source_read(memory.get(), bytes.data(), bytes.size());
   zip_source_close(memory.get());

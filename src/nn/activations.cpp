@@ -10,7 +10,9 @@ namespace {
 Tensor relu6(const Tensor& x) { return where(x >= 6, 6, relu(x)); }
 
 // The minimum keeps the branch that is not taken, and its gradient, finite.
-Tensor exponential_linear(const Tensor& x, double alpha) { return where(x > 0, x, alpha * expm1(where(x > 0, 0, x))); }
+Tensor exponential_linear(const Tensor& x, double alpha) {
+  return where(x > 0, x, alpha * expm1(where(x > 0, 0, x)));
+}
 
 using ActivationTable = std::map<std::string, Tensor (*)(const Tensor&)>;
 
@@ -54,9 +56,11 @@ ActivationFunction::Function find_activation(const std::string& name) {
 
 }  // namespace
 
-ActivationFunction::ActivationFunction(const std::string& name) : Described(find_activation(name), name) {}
+ActivationFunction::ActivationFunction(const std::string& name)
+    : Described(find_activation(name), name) {}
 
-ActivationFunction::ActivationFunction(Function function) : Described(std::move(function), unsaveable("activation")) {}
+ActivationFunction::ActivationFunction(Function function)
+    : Described(std::move(function), unsaveable("activation")) {}
 
 ActivationFunction ActivationFunction::from_config(const Config& config) {
   return config.is_null() ? "linear" : described_name(config);

@@ -7,7 +7,9 @@ namespace {
 
 constexpr const char* kUnsaveable = "__cpp_function__";
 
-char lower_case(char letter) { return static_cast<char>(std::tolower(static_cast<unsigned char>(letter))); }
+char lower_case(char letter) {
+  return static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+}
 bool is_upper(char letter) { return letter >= 'A' && letter <= 'Z'; }
 bool is_lower(char letter) { return letter >= 'a' && letter <= 'z'; }
 
@@ -22,14 +24,20 @@ std::string plain_spelling(std::string_view name) {
 }  // namespace
 
 Config keras_object(const std::string& module, const std::string& class_name, Config config) {
-  return Config::object({{"module", module}, {"class_name", class_name}, {"config", std::move(config)}, {"registered_name", {}}});
+  return Config::object({{"module", module},
+                         {"class_name", class_name},
+                         {"config", std::move(config)},
+                         {"registered_name", {}}});
 }
 
-Config unsaveable(const std::string& kind) { return Config::object({{"class_name", kUnsaveable}, {"config", kind}}); }
+Config unsaveable(const std::string& kind) {
+  return Config::object({{"class_name", kUnsaveable}, {"config", kind}});
+}
 
 bool holds_unsaveable(const Config& config) {
   if (config["class_name"] == Config(kUnsaveable)) return true;
-  return (config.is_list() || config.is_object()) && std::any_of(config.items().begin(), config.items().end(), holds_unsaveable);
+  return (config.is_list() || config.is_object()) &&
+         std::any_of(config.items().begin(), config.items().end(), holds_unsaveable);
 }
 
 std::string described_name(const Config& description) {
@@ -43,13 +51,16 @@ Config described_options(const Config& description) {
   return description["config"].is_object() ? description["config"] : Config();
 }
 
-bool same_name(std::string_view a, std::string_view b) { return plain_spelling(a) == plain_spelling(b); }
+bool same_name(std::string_view a, std::string_view b) {
+  return plain_spelling(a) == plain_spelling(b);
+}
 
 std::string snake_case(std::string_view class_name) {
   std::string name;
   for (size_t i = 0; i < class_name.size(); ++i) {
     const bool before_word = i + 1 < class_name.size() && is_lower(class_name[i + 1]);
-    if (i > 0 && is_upper(class_name[i]) && (before_word || is_lower(class_name[i - 1]))) name += '_';
+    if (i > 0 && is_upper(class_name[i]) && (before_word || is_lower(class_name[i - 1])))
+      name += '_';
     name += lower_case(class_name[i]);
   }
   return name;

@@ -26,7 +26,8 @@ std::string described_name(const Config& description);
 Config described_options(const Config& description);
 /// Ignores case and underscores, so "he_normal" is "HeNormal".
 bool same_name(std::string_view a, std::string_view b);
-/// As Keras spells a class in names and paths: "Conv2D" is "conv2d", "MaxPooling2D" is "max_pooling2d".
+/// As Keras spells a class in names and paths: "Conv2D" is "conv2d", "MaxPooling2D" is
+/// "max_pooling2d".
 std::string snake_case(std::string_view class_name);
 
 template <class Handle>
@@ -55,10 +56,12 @@ const CatalogEntry<Handle>* find_entry(const Catalog<Handle>& catalog, const std
 }
 
 template <class Handle>
-Handle make_from_catalog(const Catalog<Handle>& catalog, std::string_view kind, const Config& description) {
+Handle make_from_catalog(const Catalog<Handle>& catalog, std::string_view kind,
+                         const Config& description) {
   const std::string name = described_name(description);
   if (const auto* entry = find_entry(catalog, name)) {
-    return with_context(text("{} {}", kind, name), [&] { return entry->make(described_options(description)); });
+    return with_context(text("{} {}", kind, name),
+                        [&] { return entry->make(described_options(description)); });
   }
   std::vector<std::string> known;
   for (const CatalogEntry<Handle>& entry : catalog) known.push_back(entry.names.front());
@@ -67,8 +70,10 @@ Handle make_from_catalog(const Catalog<Handle>& catalog, std::string_view kind, 
 
 /// Checks the options, and describes the object that they make.
 template <class Options>
-Config describe_object(const std::string& module, const std::string& class_name, const Options& options) {
-  return keras_object(module, class_name, with_context(class_name, [&] { return Fields::write(options); }));
+Config describe_object(const std::string& module, const std::string& class_name,
+                       const Options& options) {
+  return keras_object(module, class_name,
+                      with_context(class_name, [&] { return Fields::write(options); }));
 }
 
 }  // namespace lockstep

@@ -12,7 +12,8 @@ constexpr const char* kSymbolClass = "__keras_tensor__";
 
 class FunctionalNetwork : public Network {
  public:
-  FunctionalNetwork(const Symbols& inputs, const Symbols& outputs, const std::string& name) : Network(name) {
+  FunctionalNetwork(const Symbols& inputs, const Symbols& outputs, const std::string& name)
+      : Network(name) {
     layers_ = connect(inputs, outputs);
     adopt(layers_);
   }
@@ -32,12 +33,15 @@ class FunctionalNetwork : public Network {
       layers.push_back(description);
     }
     const auto history = [&](const Symbol& symbol) { return history_of(symbol); };
-    return Config::object({{"layers", layers}, {"input_layers", as_structure(inputs().map(history))}, {"output_layers", as_structure(outputs().map(history))}});
+    return Config::object({{"layers", layers},
+                           {"input_layers", as_structure(inputs().map(history))},
+                           {"output_layers", as_structure(outputs().map(history))}});
   }
 
  private:
   static Config as_structure(const Group<Config>& members) {
-    if (members.names().empty()) return members.size() == 1 ? members[0] : Config::list(members.items());
+    if (members.names().empty())
+      return members.size() == 1 ? members[0] : Config::list(members.items());
     Config named = Config::object();
     for (size_t i = 0; i < members.size(); ++i) named.set(members.names()[i], members[i]);
     return named;
@@ -45,7 +49,8 @@ class FunctionalNetwork : public Network {
 
   Config history_of(const Symbol& symbol) const {
     const auto own = std::find(calls().begin(), calls().end(), symbol.call().get());
-    const int64_t number = std::count_if(calls().begin(), own, [&](const LayerCall* call) { return call->layer == symbol.layer(); });
+    const int64_t number = std::count_if(
+        calls().begin(), own, [&](const LayerCall* call) { return call->layer == symbol.layer(); });
     // Keras counts the making of a functional model as its first call.
     const int first = symbol.layer().class_name() == "Functional" ? 1 : 0;
     return Config::list({symbol.layer().name(), number + first, symbol.index()});
@@ -54,7 +59,9 @@ class FunctionalNetwork : public Network {
   Config describe_call(const LayerCall& call) const {
     const auto describe = [&](const Symbol& symbol) {
       return Config::object({{"class_name", kSymbolClass},
-                             {"config", Config::object({{"shape", detail::encode(symbol.shape())}, {"dtype", to_string(symbol.dtype())}, {"keras_history", history_of(symbol)}})}});
+                             {"config", Config::object({{"shape", detail::encode(symbol.shape())},
+                                                        {"dtype", to_string(symbol.dtype())},
+                                                        {"keras_history", history_of(symbol)}})}});
     };
     Config keywords = call.options.arguments;
     keywords.erase(kPositionalArguments);
@@ -63,8 +70,11 @@ class FunctionalNetwork : public Network {
       keywords.set(name, as_structure(Symbols(call.options.all_named(name)).map(describe)));
     }
     const Group<Config> inputs = call.inputs.map(describe);
-    Config positional = call.layer.definition().state().takes_separate_inputs ? Config::list(inputs.items()) : Config::list({as_structure(inputs)});
-    if (call.options.arguments.has(kPositionalArguments)) positional = fill_gaps(call.options.arguments[kPositionalArguments], inputs);
+    Config positional = call.layer.definition().state().takes_separate_inputs
+                            ? Config::list(inputs.items())
+                            : Config::list({as_structure(inputs)});
+    if (call.options.arguments.has(kPositionalArguments))
+      positional = fill_gaps(call.options.arguments[kPositionalArguments], inputs);
     return Config::object({{"args", positional}, {"kwargs", keywords}});
   }
 
@@ -98,8 +108,11 @@ class FunctionalLoader {
         while (entry.is_waiting() && try_call(entry)) progress = true;
       }
     }
-    for (const Entry& entry : entries_) require(!entry.is_waiting(), "layer \"{}\" reads a value that no layer makes", entry.layer.name());
-    return make_functional(read_ends(config["input_layers"]), read_ends(config["output_layers"]), "");
+    for (const Entry& entry : entries_)
+      require(!entry.is_waiting(), "layer \"{}\" reads a value that no layer makes",
+              entry.layer.name());
+    return make_functional(read_ends(config["input_layers"]), read_ends(config["output_layers"]),
+                           "");
   }
 
  private:
@@ -112,7 +125,9 @@ class FunctionalLoader {
     Made* made;
     const Config* nodes;
 
-    bool is_waiting() const { return nodes->is_list() && made->calls.size() < nodes->items().size(); }
+    bool is_waiting() const {
+      return nodes->is_list() && made->calls.size() < nodes->items().size();
+    }
   };
 
   std::optional<Symbol> find_symbol(const Config& history) const {
@@ -131,7 +146,8 @@ class FunctionalLoader {
       if (symbol) name.empty() ? found.add(*symbol) : found.add(name, *symbol);
       return Config::object({{kInputGap, std::ssize(found) - 1}});
     }
-    if (argument["class_name"] == Config("__tuple__")) return take_symbols(argument["config"], name, found);
+    if (argument["class_name"] == Config("__tuple__"))
+      return take_symbols(argument["config"], name, found);
     if (argument.is_object() && !argument.has("class_name") && name.empty()) {
       for (const std::string& key : argument.keys()) take_symbols(argument[key], key, found);
       return {};
@@ -151,8 +167,10 @@ class FunctionalLoader {
     if (inputs.names().empty()) options.arguments.set(kPositionalArguments, positional);
     for (const std::string& key : node["kwargs"].keys()) {
       const Config& argument = node["kwargs"][key];
-      // Keras 3 overrides a saved `training`. A list of masks only repeats those that the inputs carry.
-      if (key == "training" || argument.is_null() || (key == "mask" && argument.is_list())) continue;
+      // Keras 3 overrides a saved `training`. A list of masks only repeats those that the inputs
+      // carry.
+      if (key == "training" || argument.is_null() || (key == "mask" && argument.is_list()))
+        continue;
       const size_t before = options.tensors.size();
       const Config rest = take_symbols(argument, key, options.tensors);
       if (options.tensors.size() == before) options.arguments.set(key, rest);
@@ -169,7 +187,8 @@ class FunctionalLoader {
     }
     Symbols symbols;
     for (size_t i = 0; i < ends.items().size(); ++i) {
-      for (const Symbol& symbol : read_ends(ends.at(i))) ends.is_object() ? symbols.add(ends.keys()[i], symbol) : symbols.add(symbol);
+      for (const Symbol& symbol : read_ends(ends.at(i)))
+        ends.is_object() ? symbols.add(ends.keys()[i], symbol) : symbols.add(symbol);
     }
     return symbols;
   }

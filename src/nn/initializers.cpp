@@ -16,7 +16,8 @@ Array draw_array(const Shape& shape, std::optional<int64_t> seed, const Draw& dr
   const uint64_t key = make_key(seed);
   Array array = Array::uninitialized(shape);
   auto* const values = array.data<float>();
-  for (int64_t i = 0; i < array.size(); ++i) values[i] = static_cast<float>(draw(random_bits(key, i)));
+  for (int64_t i = 0; i < array.size(); ++i)
+    values[i] = static_cast<float>(draw(random_bits(key, i)));
   return array;
 }
 
@@ -33,13 +34,18 @@ Array draw_scaled(const Shape& shape, const VarianceScalingOptions& options) {
   if (options.mode != "fan_avg") fan = options.mode == "fan_in" ? fan_in : fan_out;
   const double deviation = std::sqrt(options.scale / std::max(fan, 1.0));
   if (options.distribution == "uniform") {
-    return draw_array(shape, options.seed, [&](uint64_t bits) { return (2 * uniform_from_bits(bits) - 1) * std::sqrt(3.0) * deviation; });
+    return draw_array(shape, options.seed, [&](uint64_t bits) {
+      return (2 * uniform_from_bits(bits) - 1) * std::sqrt(3.0) * deviation;
+    });
   }
   if (options.distribution == "untruncated_normal") {
-    return draw_array(shape, options.seed, [&](uint64_t bits) { return normal_from_bits(bits) * deviation; });
+    return draw_array(shape, options.seed,
+                      [&](uint64_t bits) { return normal_from_bits(bits) * deviation; });
   }
   constexpr double kDeviationAfterTruncation = 0.87962566103423978;
-  return draw_array(shape, options.seed, [&](uint64_t bits) { return truncated_normal_from_bits(bits) * deviation / kDeviationAfterTruncation; });
+  return draw_array(shape, options.seed, [&](uint64_t bits) {
+    return truncated_normal_from_bits(bits) * deviation / kDeviationAfterTruncation;
+  });
 }
 
 /// Gram-Schmidt on normal vectors, which gives every orthogonal matrix the same chance.
@@ -49,7 +55,8 @@ Array draw_orthogonal(const Shape& shape, const OrthogonalOptions& options) {
   const int64_t rows = shape.elements() / columns;
   const int64_t count = std::min(rows, columns);
   const int64_t length = std::max(rows, columns);
-  std::vector<double> vectors = draw_array({count, length}, options.seed, normal_from_bits).to_vector<double>();
+  std::vector<double> vectors =
+      draw_array({count, length}, options.seed, normal_from_bits).to_vector<double>();
   Array result = Array::uninitialized(shape);
   auto* const values = result.data<float>();
   for (int64_t i = 0; i < count; ++i) {
@@ -61,7 +68,8 @@ Array draw_orthogonal(const Shape& shape, const OrthogonalOptions& options) {
     const double norm = std::sqrt(std::transform_reduce(vector, vector + length, vector, 0.0));
     for (int64_t k = 0; k < length; ++k) {
       vector[k] /= norm;
-      values[rows < columns ? i * columns + k : k * columns + i] = static_cast<float>(vector[k] * options.gain);
+      values[rows < columns ? i * columns + k : k * columns + i] =
+          static_cast<float>(vector[k] * options.gain);
     }
   }
   return result;
@@ -70,33 +78,39 @@ Array draw_orthogonal(const Shape& shape, const OrthogonalOptions& options) {
 Array identity_matrix(const Shape& shape, double gain) {
   require(shape.rank() == 2, "an identity weight needs two axes, got shape {}", shape);
   Array matrix = Array::zeros(shape);
-  for (int64_t i = 0; i < std::min(shape[0], shape[1]); ++i) matrix.data<float>()[i * shape[1] + i] = static_cast<float>(gain);
+  for (int64_t i = 0; i < std::min(shape[0], shape[1]); ++i)
+    matrix.data<float>()[i * shape[1] + i] = static_cast<float>(gain);
   return matrix;
 }
 
 CatalogEntry<Initializer> filled_with(const std::string& class_name, double value) {
   return {{class_name}, [=](const Config& /*options*/) {
-            return Initializer([=](const Shape& shape) { return Array::full(shape, value); }, keras_object(kInitializers, class_name, Config::object()));
+            return Initializer([=](const Shape& shape) { return Array::full(shape, value); },
+                               keras_object(kInitializers, class_name, Config::object()));
           }};
 }
 
-CatalogEntry<Initializer> scaled_as(const std::string& class_name, const VarianceScalingOptions& preset) {
+CatalogEntry<Initializer> scaled_as(const std::string& class_name,
+                                    const VarianceScalingOptions& preset) {
   return {{class_name}, [=](const Config& config) {
             VarianceScalingOptions options = preset;
             options.seed = detail::decode<std::optional<int64_t>>(config["seed"]);
             return Initializer([=](const Shape& shape) { return draw_scaled(shape, options); },
-                               keras_object(kInitializers, class_name, Config::object({{"seed", config["seed"]}})));
+                               keras_object(kInitializers, class_name,
+                                            Config::object({{"seed", config["seed"]}})));
           }};
 }
 
 Initializer load_identity(const Config& config) {
   const double gain = config.has("gain") ? config["gain"].number() : 1;
-  return {[=](const Shape& shape) { return identity_matrix(shape, gain); }, keras_object(kInitializers, "Identity", Config::object({{"gain", gain}}))};
+  return {[=](const Shape& shape) { return identity_matrix(shape, gain); },
+          keras_object(kInitializers, "Identity", Config::object({{"gain", gain}}))};
 }
 
 }  // namespace
 
-Initializer::Initializer(Function function) : Described(std::move(function), keras_object(kInitializers, "Zeros", Config::object())) {}
+Initializer::Initializer(Function function)
+    : Described(std::move(function), keras_object(kInitializers, "Zeros", Config::object())) {}
 
 Initializer Initializer::from_config(const Config& config) {
   static const Catalog<Initializer> catalog = {
@@ -122,7 +136,8 @@ Initializer Initializer::from_config(const Config& config) {
 void ConstantOptions::fields(Fields& field) { field("value", value); }
 
 Constant::Constant(const Options& options)
-    : Initializer([=](const Shape& shape) { return Array::full(shape, options.value); }, describe_object(kInitializers, "Constant", options)) {}
+    : Initializer([=](const Shape& shape) { return Array::full(shape, options.value); },
+                  describe_object(kInitializers, "Constant", options)) {}
 
 void RandomUniformOptions::fields(Fields& field) {
   field("minval", minval);
@@ -131,9 +146,13 @@ void RandomUniformOptions::fields(Fields& field) {
 }
 
 RandomUniform::RandomUniform(const Options& options)
-    : Initializer([o = options](const Shape& shape) {
-        return draw_array(shape, o.seed, [&](uint64_t bits) { return o.minval + uniform_from_bits(bits) * (o.maxval - o.minval); });
-      }, describe_object(kInitializers, "RandomUniform", options)) {}
+    : Initializer(
+          [o = options](const Shape& shape) {
+            return draw_array(shape, o.seed, [&](uint64_t bits) {
+              return o.minval + uniform_from_bits(bits) * (o.maxval - o.minval);
+            });
+          },
+          describe_object(kInitializers, "RandomUniform", options)) {}
 
 void NormalOptions::fields(Fields& field) {
   field("mean", mean);
@@ -142,24 +161,34 @@ void NormalOptions::fields(Fields& field) {
 }
 
 RandomNormal::RandomNormal(const Options& options)
-    : Initializer([o = options](const Shape& shape) {
-        return draw_array(shape, o.seed, [&](uint64_t bits) { return o.mean + normal_from_bits(bits) * o.stddev; });
-      }, describe_object(kInitializers, "RandomNormal", options)) {}
+    : Initializer(
+          [o = options](const Shape& shape) {
+            return draw_array(shape, o.seed, [&](uint64_t bits) {
+              return o.mean + normal_from_bits(bits) * o.stddev;
+            });
+          },
+          describe_object(kInitializers, "RandomNormal", options)) {}
 
 TruncatedNormal::TruncatedNormal(const Options& options)
-    : Initializer([o = options](const Shape& shape) {
-        return draw_array(shape, o.seed, [&](uint64_t bits) { return o.mean + truncated_normal_from_bits(bits) * o.stddev; });
-      }, describe_object(kInitializers, "TruncatedNormal", options)) {}
+    : Initializer(
+          [o = options](const Shape& shape) {
+            return draw_array(shape, o.seed, [&](uint64_t bits) {
+              return o.mean + truncated_normal_from_bits(bits) * o.stddev;
+            });
+          },
+          describe_object(kInitializers, "TruncatedNormal", options)) {}
 
 void VarianceScalingOptions::fields(Fields& field) {
   field("scale", scale, Rule::positive());
   field("mode", mode, Rule::one_of({"fan_in", "fan_out", "fan_avg"}));
-  field("distribution", distribution, Rule::one_of({"uniform", "normal", "truncated_normal", "untruncated_normal"}));
+  field("distribution", distribution,
+        Rule::one_of({"uniform", "normal", "truncated_normal", "untruncated_normal"}));
   field("seed", seed);
 }
 
 VarianceScaling::VarianceScaling(const Options& options)
-    : Initializer([=](const Shape& shape) { return draw_scaled(shape, options); }, describe_object(kInitializers, "VarianceScaling", options)) {}
+    : Initializer([=](const Shape& shape) { return draw_scaled(shape, options); },
+                  describe_object(kInitializers, "VarianceScaling", options)) {}
 
 void OrthogonalOptions::fields(Fields& field) {
   field("gain", gain);
@@ -167,6 +196,7 @@ void OrthogonalOptions::fields(Fields& field) {
 }
 
 Orthogonal::Orthogonal(const Options& options)
-    : Initializer([=](const Shape& shape) { return draw_orthogonal(shape, options); }, describe_object(kInitializers, "Orthogonal", options)) {}
+    : Initializer([=](const Shape& shape) { return draw_orthogonal(shape, options); },
+                  describe_object(kInitializers, "Orthogonal", options)) {}
 
 }  // namespace lockstep

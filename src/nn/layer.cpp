@@ -15,11 +15,13 @@ std::atomic<DType> default_compute_dtype = DType::Float32;
 thread_local bool skipping_initializers = false;
 
 DType dtype_of_policy(const std::string& policy) {
-  require(policy == "float32" || policy == "mixed_bfloat16", "the dtype policy must be float32 or mixed_bfloat16, got \"{}\"", policy);
+  require(policy == "float32" || policy == "mixed_bfloat16",
+          "the dtype policy must be float32 or mixed_bfloat16, got \"{}\"", policy);
   return policy == "float32" ? DType::Float32 : DType::BFloat16;
 }
 
-void collect_layers(const Layer& layer, std::set<const LayerDefinition*>& seen, std::vector<Layer>& found) {
+void collect_layers(const Layer& layer, std::set<const LayerDefinition*>& seen,
+                    std::vector<Layer>& found) {
   if (!seen.insert(&layer.definition()).second) return;
   found.push_back(layer);
   for (const auto& part : layer.definition().state().parts) collect_layers(part.layer, seen, found);
@@ -46,7 +48,9 @@ std::string next_layer_name(const std::string& class_name) {
   return count == 0 ? snake_case(class_name) : text("{}_{}", snake_case(class_name), count);
 }
 
-void set_dtype_policy(const std::string& policy) { default_compute_dtype = dtype_of_policy(policy); }
+void set_dtype_policy(const std::string& policy) {
+  default_compute_dtype = dtype_of_policy(policy);
+}
 
 LayerDefinition::LayerDefinition(std::string name) : state_(std::make_unique<State>()) {
   state_->named_by_user = !name.empty();
@@ -61,15 +65,19 @@ DType LayerDefinition::compute_dtype() const { return state_->compute_dtype; }
 
 bool LayerDefinition::trainable() const { return state_->trainable; }
 
-Variable LayerDefinition::add_weight(const std::string& name, const Shape& shape, const WeightOptions& options) {
-  require(!contains(shape, kUnknown), "the weight \"{}\" would have shape {}; that size of the input must be known", name, shape);
+Variable LayerDefinition::add_weight(const std::string& name, const Shape& shape,
+                                     const WeightOptions& options) {
+  require(!contains(shape, kUnknown),
+          "the weight \"{}\" would have shape {}; that size of the input must be known", name,
+          shape);
   require(static_cast<bool>(options.initializer), "the weight \"{}\" has no initializer", name);
   Variable variable = zero_variable({DType::Float32, shape}, name);
   if (!skipping_initializers) variable.set_value(options.initializer(shape));
   variable.state().options.trainable = options.trainable && state_->trainable;
   if (options.constraint) variable.state().options.constraint = options.constraint;
   state_->weights.push_back({variable, options.regularizer, options.trainable});
-  std::stable_partition(state_->weights.begin(), state_->weights.end(), [](const State::Weight& weight) { return weight.trainable; });
+  std::stable_partition(state_->weights.begin(), state_->weights.end(),
+                        [](const State::Weight& weight) { return weight.trainable; });
   return variable;
 }
 
@@ -98,12 +106,14 @@ bool Layer::trainable() const { return definition_->state().trainable; }
 void Layer::set_trainable(bool trainable) const {
   for (const Layer& layer : flatten_layers(*this)) {
     layer.definition_->state().trainable = trainable;
-    for (const auto& weight : layer.definition_->state().weights) weight.variable.state().options.trainable = trainable && weight.trainable;
+    for (const auto& weight : layer.definition_->state().weights)
+      weight.variable.state().options.trainable = trainable && weight.trainable;
   }
 }
 
 void Layer::set_dtype_policy(const std::string& policy) const {
-  for (const Layer& layer : flatten_layers(*this)) layer.definition_->state().compute_dtype = dtype_of_policy(policy);
+  for (const Layer& layer : flatten_layers(*this))
+    layer.definition_->state().compute_dtype = dtype_of_policy(policy);
 }
 
 std::vector<Layer> Layer::layers() const {
@@ -143,9 +153,11 @@ std::vector<Array> Layer::get_weights() const {
 
 void Layer::set_weights(const std::vector<Array>& values) const {
   const std::vector<Variable> variables = weights();
-  require(values.size() == variables.size(), "\"{}\" has {} weights, but {} were given", name(), variables.size(), values.size());
+  require(values.size() == variables.size(), "\"{}\" has {} weights, but {} were given", name(),
+          variables.size(), values.size());
   for (size_t i = 0; i < values.size(); ++i) {
-    require(values[i].shape() == variables[i].shape(), "weight {} of \"{}\" ({}) has shape {}, but the value has shape {}", i, name(),
+    require(values[i].shape() == variables[i].shape(),
+            "weight {} of \"{}\" ({}) has shape {}, but the value has shape {}", i, name(),
             variables[i].name(), variables[i].shape(), values[i].shape());
   }
   for (size_t i = 0; i < values.size(); ++i) variables[i].set_value(values[i]);
@@ -161,7 +173,8 @@ Tensor Layer::regularization_loss() const {
   Tensor total = zeros({});
   for (const Layer& layer : flatten_layers(*this)) {
     for (const auto& weight : layer.definition_->state().weights) {
-      if (weight.regularizer && weight.variable.trainable()) total = total + weight.regularizer(weight.variable);
+      if (weight.regularizer && weight.variable.trainable())
+        total = total + weight.regularizer(weight.variable);
     }
     for (const auto& [owner, loss] : StepContext::current().added_losses) {
       if (owner == layer.definition_.get()) total = total + loss;

@@ -52,7 +52,8 @@ Tensors run_layer(LayerDefinition& definition, const Tensors& given, const CallO
   const LayerDefinition::State& state = definition.state();
   const ComputeIn policy(definition.autocasts() ? state.compute_dtype : DType::Float32);
   const auto autocast = [&](const Tensor& x) {
-    const bool converts = definition.autocasts() && (x.dtype() == DType::Float32 || x.dtype() == DType::BFloat16);
+    const bool converts =
+        definition.autocasts() && (x.dtype() == DType::Float32 || x.dtype() == DType::BFloat16);
     return converts ? cast(x, state.compute_dtype).with_mask(x.mask()) : x;
   };
   const TensorList masks = options.all_named("mask");
@@ -60,11 +61,13 @@ Tensors run_layer(LayerDefinition& definition, const Tensors& given, const CallO
   const Tensors inputs = given.map([&](const Tensor& x) {
     return position < masks.size() ? autocast(x).with_mask(masks[position++]) : autocast(x);
   });
-  const Tensors outputs = definition.call(inputs, {options.training, options.tensors.map(autocast), options.arguments});
+  const Tensors outputs =
+      definition.call(inputs, {options.training, options.tensors.map(autocast), options.arguments});
   require(!outputs.empty(), "its call returned nothing");
   return outputs.map([&](const Tensor& y) {
     if (state.activity_regularizer) {
-      StepContext::current().added_losses.emplace_back(&definition, state.activity_regularizer(y) / (y.rank() > 0 ? y.dim(0) : 1));
+      StepContext::current().added_losses.emplace_back(
+          &definition, state.activity_regularizer(y) / (y.rank() > 0 ? y.dim(0) : 1));
     }
     return definition.passes_mask() && !y.mask().defined() ? y.with_mask(inputs[0].mask()) : y;
   });
@@ -100,8 +103,10 @@ Tensors Layer::operator()(const Tensors& inputs, const CallOptions& options) con
   });
 }
 
-// Traces twice, with other stand-ins for the unknown sizes. What differs between the two is unknown.
-std::vector<Type> infer_outputs(const std::vector<Type>& inputs, const std::function<Tensors(const TensorList&)>& function) {
+// Traces twice, with other stand-ins for the unknown sizes. What differs between the two is
+// unknown.
+std::vector<Type> infer_outputs(const std::vector<Type>& inputs,
+                                const std::function<Tensors(const TensorList&)>& function) {
   const auto trace_with = [&](int64_t batch, int64_t other) {
     StepContext context;
     TensorList tensors;
@@ -133,7 +138,8 @@ Symbols Layer::operator()(const Symbols& inputs, const CallOptionsOf<Symbol>& op
   build(shapes_of(inputs));
   const auto call = std::make_shared<LayerCall>(LayerCall{*this, inputs, options, {}});
   std::vector<Type> types;
-  for (const Symbol& operand : call->operands()) types.push_back({operand.dtype(), operand.shape()});
+  for (const Symbol& operand : call->operands())
+    types.push_back({operand.dtype(), operand.shape()});
   call->outputs = infer_outputs(types, [&](const TensorList& tensors) {
     auto next = tensors.begin();
     const auto take_next = [&](const Symbol&) { return *next++; };

@@ -28,7 +28,8 @@ LayerMaker find_maker(const std::string& class_name) {
 DType read_policy(const Config& dtype) {
   const Config& name = dtype.is_object() ? dtype["config"]["name"] : dtype;
   if (name.is_null() || name == Config("float32")) return DType::Float32;
-  require(name == Config("mixed_bfloat16"), "option \"dtype\": only float32 and mixed_bfloat16 are supported, got {}", name);
+  require(name == Config("mixed_bfloat16"),
+          "option \"dtype\": only float32 and mixed_bfloat16 are supported, got {}", name);
   return DType::BFloat16;
 }
 
@@ -65,7 +66,8 @@ Layer Layer::from_config(const Config& config) {
   const std::string class_name = described_name(config);
   const Config options = config["config"].is_object() ? config["config"] : Config::object();
   const std::string name = options["name"].is_text() ? options["name"].text() : "";
-  return with_context(text("layer \"{}\" ({})", name, class_name), [&] { return make_layer(class_name, options); });
+  return with_context(text("layer \"{}\" ({})", name, class_name),
+                      [&] { return make_layer(class_name, options); });
 }
 
 Config Layer::to_config() const {
@@ -74,16 +76,26 @@ Config Layer::to_config() const {
   Config options = Config::object({{"name", name()}});
   if (!own.has("dtype")) {
     options.set("trainable", state.trainable);
-    if (class_name() != "Functional") options.set("dtype", state.compute_dtype == DType::BFloat16 ? "mixed_bfloat16" : "float32");
+    if (class_name() != "Functional")
+      options.set("dtype", state.compute_dtype == DType::BFloat16 ? "mixed_bfloat16" : "float32");
   }
   for (const std::string& key : own.keys()) options.set(key, own[key]);
-  if (state.activity_regularizer) options.set("activity_regularizer", state.activity_regularizer.to_config());
-  require(!holds_unsaveable(options), "layer \"{}\" cannot be saved: one of its options is a C++ function", name());
+  if (state.activity_regularizer)
+    options.set("activity_regularizer", state.activity_regularizer.to_config());
+  require(!holds_unsaveable(options),
+          "layer \"{}\" cannot be saved: one of its options is a C++ function", name());
 
-  if (as_network(*this) != nullptr) return keras_object(class_name() == "Sequential" ? "keras" : "keras.src.models.functional", class_name(), options);
-  if (const auto* built_in = dynamic_cast<const BuiltIn*>(definition_.get())) return built_in->describe(options);
-  require(class_name() != "Layer", "layer \"{}\" cannot be saved: its definition needs a class_name() of its own", name());
-  return Config::object({{"module", {}}, {"class_name", class_name()}, {"config", options}, {"registered_name", class_name()}});
+  if (as_network(*this) != nullptr)
+    return keras_object(class_name() == "Sequential" ? "keras" : "keras.src.models.functional",
+                        class_name(), options);
+  if (const auto* built_in = dynamic_cast<const BuiltIn*>(definition_.get()))
+    return built_in->describe(options);
+  require(class_name() != "Layer",
+          "layer \"{}\" cannot be saved: its definition needs a class_name() of its own", name());
+  return Config::object({{"module", {}},
+                         {"class_name", class_name()},
+                         {"config", options},
+                         {"registered_name", class_name()}});
 }
 
 }  // namespace lockstep

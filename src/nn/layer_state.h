@@ -70,6 +70,7 @@ struct LayerCall {
 };
 
 /// The outputs of a function of tensors, for inputs whose sizes may be kUnknown.
-std::vector<Type> infer_outputs(const std::vector<Type>& inputs, const std::function<Tensors(const std::vector<Tensor>&)>& function);
+std::vector<Type> infer_outputs(const std::vector<Type>& inputs,
+                                const std::function<Tensors(const std::vector<Tensor>&)>& function);
 
 }  // namespace lockstep

@@ -24,7 +24,8 @@ struct Walk {
       if (!contains(layers, call->layer)) layers.push_back(call->layer);
       pending.emplace_back(call, true);
       const std::vector<Symbol> operands = call->operands();
-      for (auto operand = operands.rbegin(); operand != operands.rend(); ++operand) pending.emplace_back(operand->call().get(), false);
+      for (auto operand = operands.rbegin(); operand != operands.rend(); ++operand)
+        pending.emplace_back(operand->call().get(), false);
     }
   }
 
@@ -40,7 +41,9 @@ struct Walk {
         earlier = std::max(earlier, depth + 1);
       }
     }
-    std::stable_sort(layers.begin(), layers.end(), [&](const Layer& a, const Layer& b) { return layer_depths[&a.definition()] > layer_depths[&b.definition()]; });
+    std::stable_sort(layers.begin(), layers.end(), [&](const Layer& a, const Layer& b) {
+      return layer_depths[&a.definition()] > layer_depths[&b.definition()];
+    });
   }
 };
 
@@ -50,7 +53,9 @@ Tensor conform_input(const Tensor& given, const Symbol& declared) {
   Tensor x = cast(given, declared.dtype());
   if (x.rank() == expected.rank() + 1 && x.dim(-1) == 1) x = squeeze(x, -1);
   if (x.rank() == expected.rank() - 1 && expected.back() == 1) x = expand_dims(x, -1);
-  require(compatible(x.shape(), expected), "expected input \"{}\" of shape {}, got {}. Check that the data is batched and that its axes are the model's",
+  require(compatible(x.shape(), expected),
+          "expected input \"{}\" of shape {}, got {}. Check that the data is batched and that its "
+          "axes are the model's",
           declared.layer().name(), expected, given.shape());
   return x.with_mask(given.mask());
 }
@@ -64,14 +69,17 @@ std::vector<std::string> names_of(const Symbols& symbols) {
 
 Network* as_network(const Layer& layer) { return dynamic_cast<Network*>(&layer.definition()); }
 
-std::vector<Tensor> match_by_name(const Tensors& given, const std::vector<std::string>& names, std::string_view role) {
+std::vector<Tensor> match_by_name(const Tensors& given, const std::vector<std::string>& names,
+                                  std::string_view role) {
   if (given.names().empty() || (given.size() == 1 && names.size() == 1)) {
-    if (given.size() != names.size()) fail("expected {} {} ({}), got {}", names.size(), role, join(names), given.size());
+    if (given.size() != names.size())
+      fail("expected {} {} ({}), got {}", names.size(), role, join(names), given.size());
     return given.items();
   }
   std::vector<Tensor> ordered;
   for (const std::string& name : names) {
-    if (!contains(given.names(), name)) fail("expected {} named {}, got {}", role, join(names), join(given.names()));
+    if (!contains(given.names(), name))
+      fail("expected {} named {}, got {}", role, join(names), join(given.names()));
     ordered.push_back(given.at(name));
   }
   return ordered;
@@ -84,12 +92,18 @@ std::vector<Layer> Network::connect(const Symbols& inputs, const Symbols& output
   Walk walk;
   for (const Symbol& output : outputs) walk.visit(output.call().get());
   for (const Symbol& input : inputs) {
-    require(is_input_layer(input.layer()), "a model's inputs must come from Input, but one comes from \"{}\"", input.layer().name());
+    require(is_input_layer(input.layer()),
+            "a model's inputs must come from Input, but one comes from \"{}\"",
+            input.layer().name());
     walk.visit(input.call().get());
   }
   for (const LayerCall* call : walk.calls) {
-    const bool is_listed = std::any_of(inputs.begin(), inputs.end(), [&](const Symbol& input) { return input.call().get() == call; });
-    require(is_listed || !is_input_layer(call->layer), "the outputs depend on \"{}\", which is not among the model's inputs", call->layer.name());
+    const bool is_listed = std::any_of(inputs.begin(), inputs.end(), [&](const Symbol& input) {
+      return input.call().get() == call;
+    });
+    require(is_listed || !is_input_layer(call->layer),
+            "the outputs depend on \"{}\", which is not among the model's inputs",
+            call->layer.name());
   }
   walk.sort_by_depth();
   inputs_ = inputs;
@@ -109,7 +123,8 @@ void Network::adopt(const std::vector<Layer>& layers) {
   std::map<std::string, int> counts;
   for (const Layer& layer : layers) {
     LayerDefinition::State& inner = layer.definition().state();
-    while (!inner.named_by_user && !names.insert(inner.name).second) inner.name = next_layer_name(layer.class_name());
+    while (!inner.named_by_user && !names.insert(inner.name).second)
+      inner.name = next_layer_name(layer.class_name());
     const std::string folder = "layers/" + snake_case(layer.class_name());
     const int count = counts[folder]++;
     state().parts.push_back({count == 0 ? folder : text("{}_{}", folder, count), layer});
@@ -119,12 +134,16 @@ void Network::adopt(const std::vector<Layer>& layers) {
 Tensors Network::call(const Tensors& given, const CallOptions& options) {
   std::map<const LayerCall*, Tensors> values;
   const std::vector<Tensor> ordered = match_by_name(given, names_of(inputs_), "inputs");
-  for (size_t i = 0; i < ordered.size(); ++i) values[inputs_[i].call().get()] = conform_input(ordered[i], inputs_[i]);
-  const auto value_of = [&](const Symbol& symbol) { return values[symbol.call().get()][symbol.index()]; };
+  for (size_t i = 0; i < ordered.size(); ++i)
+    values[inputs_[i].call().get()] = conform_input(ordered[i], inputs_[i]);
+  const auto value_of = [&](const Symbol& symbol) {
+    return values[symbol.call().get()][symbol.index()];
+  };
   for (const LayerCall* call : calls_) {
     if (values.contains(call)) continue;
     values[call] = call->layer(call->inputs.map(value_of),
-                               {options.training || call->options.training, call->options.tensors.map(value_of), call->options.arguments});
+                               {options.training || call->options.training,
+                                call->options.tensors.map(value_of), call->options.arguments});
   }
   return outputs_.map(value_of);
 }

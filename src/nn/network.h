@@ -50,7 +50,8 @@ bool is_input_layer(const Layer& layer);
 /// A symbol for the input that a layer of that kind declares.
 Symbol symbol_of_input(const Layer& input_layer);
 /// The members of `given` in the order of `names`: by name if they have names, else as they are.
-std::vector<Tensor> match_by_name(const Tensors& given, const std::vector<std::string>& names, std::string_view role);
+std::vector<Tensor> match_by_name(const Tensors& given, const std::vector<std::string>& names,
+                                  std::string_view role);
 
 /// The table that `summary` prints.
 std::string summarize(const Layer& model);

@@ -14,17 +14,20 @@ Tensor penalty(const Tensor& x, const L1L2Options& options) {
 
 /// L1 or L2, whose one factor is 0.01 unless given.
 CatalogEntry<Regularizer> one_factor(const char* class_name, const char* factor) {
-  return {{class_name}, [=](const Config& options) {
-            return from_options<L1L2>(options.is_null() ? Config::object({{factor, 0.01}}) : options);
-          }};
+  return {
+      {class_name}, [=](const Config& options) {
+        return from_options<L1L2>(options.is_null() ? Config::object({{factor, 0.01}}) : options);
+      }};
 }
 
 }  // namespace
 
-Regularizer::Regularizer(Function function) : Described(std::move(function), unsaveable("regularizer")) {}
+Regularizer::Regularizer(Function function)
+    : Described(std::move(function), unsaveable("regularizer")) {}
 
 Regularizer Regularizer::from_config(const Config& config) {
-  static const Catalog<Regularizer> catalog = {one_factor("L1", "l1"), one_factor("L2", "l2"), {{"L1L2"}, from_options<L1L2>}};
+  static const Catalog<Regularizer> catalog = {
+      one_factor("L1", "l1"), one_factor("L2", "l2"), {{"L1L2"}, from_options<L1L2>}};
   return config.is_null() ? Regularizer() : make_from_catalog(catalog, "regularizer", config);
 }
 
@@ -34,6 +37,7 @@ void L1L2Options::fields(Fields& field) {
 }
 
 L1L2::L1L2(const Options& options)
-    : Regularizer([=](const Tensor& x) { return penalty(x, options); }, describe_object("keras.regularizers", "L1L2", options)) {}
+    : Regularizer([=](const Tensor& x) { return penalty(x, options); },
+                  describe_object("keras.regularizers", "L1L2", options)) {}
 
 }  // namespace lockstep

@@ -19,7 +19,8 @@ class SequentialNetwork : public Network {
 
   void add(const Layer& layer) {
     if (is_input_layer(layer)) {
-      require(!input_ && layers_.empty(), "an Input can only be the first part of a sequential model");
+      require(!input_ && layers_.empty(),
+              "an Input can only be the first part of a sequential model");
       input_ = last_ = symbol_of_input(layer);
       return;
     }
@@ -35,9 +36,11 @@ class SequentialNetwork : public Network {
 
   void build(const std::vector<Shape>& shapes) override {
     require(!layers_.empty(), "the model has no layers");
-    require(shapes.size() == 1 && !shapes[0].empty(), "a sequential model takes one input, with a batch axis");
+    require(shapes.size() == 1 && !shapes[0].empty(),
+            "a sequential model takes one input, with a batch axis");
     const bool takes_ids = layers_.front().class_name() == "Embedding";
-    const Symbol input = Input(shapes[0].axes(1, shapes[0].rank()), {.dtype = takes_ids ? DType::Int32 : DType::Float32});
+    const Symbol input = Input(shapes[0].axes(1, shapes[0].rank()),
+                               {.dtype = takes_ids ? DType::Int32 : DType::Float32});
     Symbol last = input;
     for (const Layer& layer : layers_) last = apply(layer, last);
     connect(input, last);
@@ -48,7 +51,9 @@ class SequentialNetwork : public Network {
  private:
   static Symbol apply(const Layer& layer, const Symbol& input) {
     const Symbols outputs = layer(input);
-    require(outputs.size() == 1, "layer \"{}\" has {} outputs, but a sequential model needs one; use a functional model", layer.name(), outputs.size());
+    require(outputs.size() == 1,
+            "layer \"{}\" has {} outputs, but a sequential model needs one; use a functional model",
+            layer.name(), outputs.size());
     return outputs;
   }
 
@@ -71,7 +76,8 @@ void add_to_sequential(const Layer& sequential, const Layer& layer) {
 
 Layer load_sequential(const Config& config) {
   Layer network = make_sequential(load_layers(config["layers"]), "");
-  if (config["build_input_shape"].is_list()) network.build({detail::decode<Shape>(config["build_input_shape"])});
+  if (config["build_input_shape"].is_list())
+    network.build({detail::decode<Shape>(config["build_input_shape"])});
   return network;
 }
 
@@ -85,7 +91,8 @@ std::vector<Layer> load_layers(const Config& descriptions) {
       problems.emplace_back(error.what());
     }
   }
-  require(problems.empty(), "{} of its layers cannot be run:\n  {}", problems.size(), join(problems, "\n  "));
+  require(problems.empty(), "{} of its layers cannot be run:\n  {}", problems.size(),
+          join(problems, "\n  "));
   return layers;
 }
 

@@ -28,8 +28,9 @@ std::string output_shapes(const Network* network, const Layer& layer) {
 std::string summarize(const Layer& model) {
   std::vector<std::array<std::string, 3>> rows = {{"Layer (type)", "Output shape", "Params"}};
   for (const Layer& layer : model.layers()) {
-    rows.push_back({text("{} ({})", layer.name(), layer.class_name()), output_shapes(as_network(model), layer),
-                    layer.built() || is_input_layer(layer) ? with_commas(layer.count_params()) : "unbuilt"});
+    rows.push_back(
+        {text("{} ({})", layer.name(), layer.class_name()), output_shapes(as_network(model), layer),
+         layer.built() || is_input_layer(layer) ? with_commas(layer.count_params()) : "unbuilt"});
   }
   std::array<size_t, 3> widths{};
   for (const auto& row : rows) {
@@ -38,13 +39,17 @@ std::string summarize(const Layer& model) {
   const std::string rule = std::string(widths[0] + widths[1] + widths[2] + 6, '-') + "\n";
   std::string table = text("Model: \"{}\"\n", model.name());
   for (const auto& row : rows) {
-    table += text("{:<{}}   {:<{}}   {:>{}}\n", row[0], widths[0], row[1], widths[1], row[2], widths[2]);
+    table +=
+        text("{:<{}}   {:<{}}   {:>{}}\n", row[0], widths[0], row[1], widths[1], row[2], widths[2]);
     if (&row == &rows.front()) table += rule;
   }
   int64_t trainable = 0;
-  for (const Variable& variable : model.trainable_variables()) trainable += variable.shape().elements();
-  return table + rule + text("Total params: {}\nTrainable params: {}\nNon-trainable params: {}\n", with_commas(model.count_params()),
-                             with_commas(trainable), with_commas(model.count_params() - trainable));
+  for (const Variable& variable : model.trainable_variables())
+    trainable += variable.shape().elements();
+  return table + rule +
+         text("Total params: {}\nTrainable params: {}\nNon-trainable params: {}\n",
+              with_commas(model.count_params()), with_commas(trainable),
+              with_commas(model.count_params() - trainable));
 }
 
 }  // namespace lockstep

@@ -5,7 +5,6 @@
 // How losses and metrics line up targets, predictions, weights and masks.
 namespace lockstep {
 
-
 /// `y_true` as floats in the shape of `y_pred`. Throws unless it fits.
 Tensor aligned_targets(const Tensor& y_true, const Tensor& y_pred);
 /// Class labels without the class axis of `y_pred`. Throws unless they fit.

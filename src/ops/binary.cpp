@@ -16,7 +16,8 @@ Types infer_float_binary(const Types& inputs, const Attributes& /*attributes*/) 
 }
 
 Types infer_bitwise(const Types& inputs, const Attributes& /*attributes*/) {
-  require(!is_float(expect_alike(inputs, 2).dtype), "expected integers or booleans, got {}", inputs[0]);
+  require(!is_float(expect_alike(inputs, 2).dtype), "expected integers or booleans, got {}",
+          inputs[0]);
   return {inputs[0]};
 }
 
@@ -32,8 +33,10 @@ Types infer_select(const Types& inputs, const Attributes& /*attributes*/) {
 }
 
 template <class Formula>
-OpRules differentiable(Op op, std::string_view name, decltype(OpRules::infer) infer, Formula /*formula*/) {
-  return {op, name, infer, [](const Backward& b) { return Formula()(b.inputs[0], b.inputs[1], b.y(), b.dy()); }};
+OpRules differentiable(Op op, std::string_view name, decltype(OpRules::infer) infer,
+                       Formula /*formula*/) {
+  return {op, name, infer,
+          [](const Backward& b) { return Formula()(b.inputs[0], b.inputs[1], b.y(), b.dy()); }};
 }
 
 /// The winner takes the gradient, and a tie splits it.
@@ -51,10 +54,13 @@ DType common_dtype(const Operand& a, const Operand& b, DType at_least) {
   if (a.number() && b.number()) return DType::Float32;
   const std::optional<double> number = a.number() ? a.number() : b.number();
   if (!number) return dtype;
-  return *number == std::floor(*number) && std::abs(*number) <= INT32_MAX ? DType::Int32 : DType::Float32;
+  return *number == std::floor(*number) && std::abs(*number) <= INT32_MAX ? DType::Int32
+                                                                          : DType::Float32;
 }
 
-Shape operand_shape(const Operand& operand) { return operand.number() ? Shape() : operand.tensor().shape(); }
+Shape operand_shape(const Operand& operand) {
+  return operand.number() ? Shape() : operand.tensor().shape();
+}
 
 Tensor conform(const Operand& operand, DType dtype, const Shape& shape) {
   const std::optional<double> number = operand.number();
@@ -81,16 +87,35 @@ std::vector<OpRules> binary_rules() {
   using T = const Tensor&;
   using L = TensorList;
   std::vector<OpRules> rules = {
-      differentiable(Op::Add, "add", infer_arithmetic, [](T, T, T, T dy) { return L{dy, dy}; }),
-      differentiable(Op::Sub, "sub", infer_arithmetic, [](T, T, T, T dy) { return L{dy, -dy}; }),
-      differentiable(Op::Mul, "mul", infer_arithmetic, [](T a, T b, T, T dy) { return L{dy * b, dy * a}; }),
-      differentiable(Op::Div, "div", infer_float_binary, [](T, T b, T y, T dy) { return L{dy / b, -(dy / b * y)}; }),
-      differentiable(Op::Rem, "rem", infer_arithmetic, [](T a, T b, T y, T dy) { return L{dy, dy * round((y - a) / b)}; }),
-      differentiable(Op::Pow, "pow", infer_float_binary, [](T a, T b, T y, T dy) {
-        return L{dy * where(equal(b, 0), 0, b * pow(a, b - 1)), dy * y * log(where(equal(a, 0), 1, a))};
-      }),
-      differentiable(Op::Max, "max", infer_arithmetic, [](T a, T b, T, T dy) { return share_gradient(a > b, equal(a, b), dy); }),
-      differentiable(Op::Min, "min", infer_arithmetic, [](T a, T b, T, T dy) { return share_gradient(a < b, equal(a, b), dy); }),
+      differentiable(Op::Add, "add", infer_arithmetic,
+                     [](T, T, T, T dy) {
+                       return L{dy, dy};
+                     }),
+      differentiable(Op::Sub, "sub", infer_arithmetic,
+                     [](T, T, T, T dy) {
+                       return L{dy, -dy};
+                     }),
+      differentiable(Op::Mul, "mul", infer_arithmetic,
+                     [](T a, T b, T, T dy) {
+                       return L{dy * b, dy * a};
+                     }),
+      differentiable(Op::Div, "div", infer_float_binary,
+                     [](T, T b, T y, T dy) {
+                       return L{dy / b, -(dy / b * y)};
+                     }),
+      differentiable(Op::Rem, "rem", infer_arithmetic,
+                     [](T a, T b, T y, T dy) {
+                       return L{dy, dy * round((y - a) / b)};
+                     }),
+      differentiable(Op::Pow, "pow", infer_float_binary,
+                     [](T a, T b, T y, T dy) {
+                       return L{dy * where(equal(b, 0), 0, b * pow(a, b - 1)),
+                                dy * y * log(where(equal(a, 0), 1, a))};
+                     }),
+      differentiable(Op::Max, "max", infer_arithmetic,
+                     [](T a, T b, T, T dy) { return share_gradient(a > b, equal(a, b), dy); }),
+      differentiable(Op::Min, "min", infer_arithmetic,
+                     [](T a, T b, T, T dy) { return share_gradient(a < b, equal(a, b), dy); }),
       {Op::And, "and", infer_bitwise},
       {Op::Or, "or", infer_bitwise},
       {Op::Xor, "xor", infer_bitwise},
@@ -100,7 +125,8 @@ std::vector<OpRules> binary_rules() {
       {Op::NotEqual, "not_equal", infer_comparison},
       {Op::Less, "less", infer_comparison},
       {Op::LessEqual, "less_equal", infer_comparison},
-      {Op::Select, "select", infer_select, [](const Backward& b) {
+      {Op::Select, "select", infer_select,
+       [](const Backward& b) {
          return L{{}, where(b.inputs[0], b.dy(), 0), where(b.inputs[0], 0, b.dy())};
        }},
   };
@@ -142,14 +168,19 @@ Tensor operator<(const Operand& a, const Operand& b) { return on_numbers(Op::Les
 Tensor operator<=(const Operand& a, const Operand& b) { return on_numbers(Op::LessEqual, a, b); }
 Tensor operator>(const Operand& a, const Operand& b) { return b < a; }
 Tensor operator>=(const Operand& a, const Operand& b) { return b <= a; }
-Tensor logical_and(const Tensor& a, const Tensor& b) { return emit_binary(Op::And, a, b, DType::Bool); }
-Tensor logical_or(const Tensor& a, const Tensor& b) { return emit_binary(Op::Or, a, b, DType::Bool); }
+Tensor logical_and(const Tensor& a, const Tensor& b) {
+  return emit_binary(Op::And, a, b, DType::Bool);
+}
+Tensor logical_or(const Tensor& a, const Tensor& b) {
+  return emit_binary(Op::Or, a, b, DType::Bool);
+}
 Tensor logical_not(const Tensor& x) { return emit_binary(Op::Xor, x, true, DType::Bool); }
 Tensor is_finite(const Tensor& x) { return abs(as_float(x)) < INFINITY; }
 
 Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_false) {
   const DType dtype = common_dtype(if_true, if_false, DType::Bool);
-  const Shape shape = broadcast_shapes(condition.shape(), broadcast_shapes(operand_shape(if_true), operand_shape(if_false)));
+  const Shape shape = broadcast_shapes(
+      condition.shape(), broadcast_shapes(operand_shape(if_true), operand_shape(if_false)));
   return emit(Op::Select, {conform(condition, DType::Bool, shape), conform(if_true, dtype, shape),
                            conform(if_false, dtype, shape)});
 }

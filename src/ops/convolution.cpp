@@ -4,7 +4,8 @@ namespace lockstep {
 namespace {
 
 void expect_kernel(const Shape& kernel, const Window& window) {
-  require(compatible(kernel, {window.height.size, window.width.size, kUnknown, kUnknown}) && kernel[3] % window.groups == 0,
+  require(compatible(kernel, {window.height.size, window.width.size, kUnknown, kUnknown}) &&
+              kernel[3] % window.groups == 0,
           "a kernel of shape {} does not fit a window of {}", kernel, describe(window));
 }
 
@@ -20,7 +21,8 @@ Types infer_conv(const Types& inputs, const Attributes& attributes) {
   const Shape& kernel = inputs[1].shape;
   expect_images(inputs[0], window.height.input, window.width.input);
   expect_kernel(kernel, window);
-  require(x[3] == kernel[2] * window.groups, "the channels of {} do not fit a kernel of {}", x, kernel);
+  require(x[3] == kernel[2] * window.groups, "the channels of {} do not fit a kernel of {}", x,
+          kernel);
   return {{inputs[0].dtype, {x[0], window.height.output, window.width.output, kernel[3]}}};
 }
 
@@ -31,7 +33,8 @@ Types infer_conv_input_grad(const Types& inputs, const Attributes& attributes) {
   expect_images(inputs[0], window.height.output, window.width.output);
   expect_kernel(kernel, window);
   require(dy[3] == kernel[3], "the channels of {} do not fit a kernel of {}", dy, kernel);
-  return {{inputs[0].dtype, {dy[0], window.height.input, window.width.input, kernel[2] * window.groups}}};
+  return {{inputs[0].dtype,
+           {dy[0], window.height.input, window.width.input, kernel[2] * window.groups}}};
 }
 
 Types infer_conv_kernel_grad(const Types& inputs, const Attributes& attributes) {
@@ -49,15 +52,18 @@ Types infer_conv_kernel_grad(const Types& inputs, const Attributes& attributes) 
 std::vector<OpRules> convolution_rules() {
   // The three ops are the faces of one trilinear form, so each one's gradients are the other two.
   return {
-      {Op::Conv, "conv", infer_conv, [](const Backward& b) -> TensorList {
+      {Op::Conv, "conv", infer_conv,
+       [](const Backward& b) -> TensorList {
          return {emit(Op::ConvInputGrad, {b.dy(), b.inputs[1]}, b.node.attributes),
                  emit(Op::ConvKernelGrad, {b.inputs[0], b.dy()}, b.node.attributes)};
        }},
-      {Op::ConvInputGrad, "conv_input_grad", infer_conv_input_grad, [](const Backward& b) -> TensorList {
+      {Op::ConvInputGrad, "conv_input_grad", infer_conv_input_grad,
+       [](const Backward& b) -> TensorList {
          return {emit(Op::Conv, {b.dy(), b.inputs[1]}, b.node.attributes),
                  emit(Op::ConvKernelGrad, {b.dy(), b.inputs[0]}, b.node.attributes)};
        }},
-      {Op::ConvKernelGrad, "conv_kernel_grad", infer_conv_kernel_grad, [](const Backward& b) -> TensorList {
+      {Op::ConvKernelGrad, "conv_kernel_grad", infer_conv_kernel_grad,
+       [](const Backward& b) -> TensorList {
          return {emit(Op::ConvInputGrad, {b.inputs[1], b.dy()}, b.node.attributes),
                  emit(Op::Conv, {b.inputs[0], b.dy()}, b.node.attributes)};
        }},
@@ -73,7 +79,8 @@ Tensor conv2d(const Tensor& x, const Tensor& kernel, const WindowOptions& option
   return emit(Op::Conv, {cast(x, dtype), cast(kernel, dtype)}, window);
 }
 
-Tensor conv2d_transpose(const Tensor& x, const Tensor& kernel, Size2 size, const WindowOptions& options) {
+Tensor conv2d_transpose(const Tensor& x, const Tensor& kernel, Size2 size,
+                        const WindowOptions& options) {
   const DType dtype = promote(x.dtype(), kernel.dtype());
   return emit(Op::ConvInputGrad, {cast(x, dtype), cast(kernel, dtype)},
               make_window(size, {kernel.dim(0), kernel.dim(1)}, options));

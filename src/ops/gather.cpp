@@ -24,7 +24,9 @@ Types infer_scatter_add(const Types& inputs, const Attributes& attributes) {
 std::vector<OpRules> gather_rules() {
   return {
       {Op::Gather, "gather", infer_gather,
-       [](const Backward& b) -> TensorList { return {emit(Op::ScatterAdd, {b.dy(), b.inputs[1]}, b.x().shape())}; }},
+       [](const Backward& b) -> TensorList {
+         return {emit(Op::ScatterAdd, {b.dy(), b.inputs[1]}, b.x().shape())};
+       }},
       {Op::ScatterAdd, "scatter_add", infer_scatter_add,
        [](const Backward& b) -> TensorList { return {take(b.dy(), b.inputs[1])}; }},
   };

@@ -9,7 +9,8 @@ struct LstmTypes {
   explicit LstmTypes(const Type& of_gates) : gates(of_gates) {
     const Shape& shape = gates.shape;
     expect_floats({gates});
-    require(shape.rank() == 3 && shape[2] % 4 == 0, "expected (batch, time, 4 * units), got {}", shape);
+    require(shape.rank() == 3 && shape[2] % 4 == 0, "expected (batch, time, 4 * units), got {}",
+            shape);
     const int64_t units = shape[2] / 4;
     sequence = {gates.dtype, shape.with(2, units)};
     state = {gates.dtype, {shape[0], units}};
@@ -59,10 +60,12 @@ TensorList decompose_lstm(const TensorList& in, const Attributes& /*attributes*/
     const TensorList gates = {sigmoid(z[0]), sigmoid(z[1]), tanh(z[2]), sigmoid(z[3])};
     const Tensor c = gates[1] * state[1] + gates[0] * gates[2];
     const Tensor h = if_unmasked(mask, gates[3] * tanh(c), state[0]);
-    return ScanResult{{h, if_unmasked(mask, c, state[1])}, {h, state[0], state[1], concatenate(gates, 1)}};
+    return ScanResult{{h, if_unmasked(mask, c, state[1])},
+                      {h, state[0], state[1], concatenate(gates, 1)}};
   };
   const TensorList sequences = joined({{in[LstmInput::kProjected]}, sublist(in, LstmInput::kMask)});
-  const ScanResult run = scan(step, sublist(in, LstmInput::kFirstH, 2), swap_batch_and_time(sequences));
+  const ScanResult run =
+      scan(step, sublist(in, LstmInput::kFirstH, 2), swap_batch_and_time(sequences));
   const TensorList outputs = swap_batch_and_time(run.outputs);
   return joined({{outputs[0]}, run.carry, sublist(outputs, 1)});
 }
@@ -80,30 +83,38 @@ TensorList decompose_lstm_grad(const TensorList& in, const Attributes& /*attribu
     const Tensor squashed = tanh(f * c_before + i * g);
     const Tensor dc = after[1] + dh * o * (1 - square(squashed));
     const Tensor dz = concatenate({dc * g * i * (1 - i), dc * c_before * f * (1 - f),
-                                   dc * i * (1 - square(g)), dh * squashed * o * (1 - o)}, 1);
-    const Tensor dh_before = emit(Op::MatMul, {dz, in[LstmGradInput::kRecurrent]}, MatMulSpec{false, true});
-    return ScanResult{{if_unmasked(mask, dh_before, dh), if_unmasked(mask, dc * f, after[1])}, {if_unmasked(mask, dz, 0)}};
+                                   dc * i * (1 - square(g)), dh * squashed * o * (1 - o)},
+                                  1);
+    const Tensor dh_before =
+        emit(Op::MatMul, {dz, in[LstmGradInput::kRecurrent]}, MatMulSpec{false, true});
+    return ScanResult{{if_unmasked(mask, dh_before, dh), if_unmasked(mask, dc * f, after[1])},
+                      {if_unmasked(mask, dz, 0)}};
   };
   const TensorList sequences = joined({sublist(in, 0, 2), sublist(in, LstmGradInput::kOptional)});
-  const ScanResult run = scan(step, sublist(in, LstmGradInput::kLastH, 2), swap_batch_and_time(sequences), true);
+  const ScanResult run =
+      scan(step, sublist(in, LstmGradInput::kLastH, 2), swap_batch_and_time(sequences), true);
   return joined({swap_batch_and_time(run.outputs), run.carry});
 }
 
 TensorList lstm_gradient(const Backward& b) {
   using Out = LstmOutput;
-  TensorList inputs = {b.outputs[Out::kGates], b.outputs[Out::kCBefore], b.inputs[LstmInput::kRecurrent]};
-  for (const int last : {Out::kLastH, Out::kLastC}) inputs.push_back(or_zeros(b.cotangents[last], b.outputs[last]));
+  TensorList inputs = {b.outputs[Out::kGates], b.outputs[Out::kCBefore],
+                       b.inputs[LstmInput::kRecurrent]};
+  for (const int last : {Out::kLastH, Out::kLastC})
+    inputs.push_back(or_zeros(b.cotangents[last], b.outputs[last]));
   if (b.cotangents[Out::kSequence].defined()) inputs.push_back(b.cotangents[Out::kSequence]);
   append(inputs, sublist(b.inputs, LstmInput::kMask));
   const TensorList back = emit_many(Op::LstmGrad, inputs);
   const Tensor& dz = back[LstmGradOutput::kProjected];
-  return {dz, einsum("btu,btg->ug", b.outputs[Out::kHBefore], dz), back[LstmGradOutput::kFirstH], back[LstmGradOutput::kFirstC]};
+  return {dz, einsum("btu,btg->ug", b.outputs[Out::kHBefore], dz), back[LstmGradOutput::kFirstH],
+          back[LstmGradOutput::kFirstC]};
 }
 
 }  // namespace
 
 LstmGradInput::LstmGradInput(const Types& inputs) {
-  for (int i = kOptional; i < count_of(inputs); ++i) (inputs[i].dtype == DType::Bool ? mask : sequence) = i;
+  for (int i = kOptional; i < count_of(inputs); ++i)
+    (inputs[i].dtype == DType::Bool ? mask : sequence) = i;
 }
 
 std::vector<OpRules> lstm_rules() {
@@ -111,7 +122,8 @@ std::vector<OpRules> lstm_rules() {
           {Op::LstmGrad, "lstm_grad", infer_lstm_grad, nullptr, decompose_lstm_grad}};
 }
 
-TensorList lstm(const Tensor& projected, const Tensor& recurrent, const Tensor& h, const Tensor& c, const Tensor& mask) {
+TensorList lstm(const Tensor& projected, const Tensor& recurrent, const Tensor& h, const Tensor& c,
+                const Tensor& mask) {
   TensorList inputs = {projected, recurrent, h, c};
   if (mask.defined()) inputs.push_back(mask);
   return sublist(emit_many(Op::Lstm, inputs), 0, 3);

@@ -28,6 +28,7 @@ struct LstmGradOutput {
 };
 
 /// The sequence of h, then the last h and c. A step whose mask is false keeps its state.
-TensorList lstm(const Tensor& projected, const Tensor& recurrent, const Tensor& h, const Tensor& c, const Tensor& mask);
+TensorList lstm(const Tensor& projected, const Tensor& recurrent, const Tensor& h, const Tensor& c,
+                const Tensor& mask);
 
 }  // namespace lockstep

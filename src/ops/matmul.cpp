@@ -12,10 +12,12 @@ Types infer_matmul(const Types& inputs, const Attributes& attributes) {
   require(a.rank() >= 2 && a.rank() == b.rank() && a.axes(0, -2) == b.axes(0, -2) &&
               a.dim(transpose_a ? -2 : -1) == b.dim(transpose_b ? -1 : -2),
           "cannot multiply {} by {}", a, b);
-  return {{inputs[0].dtype, a.axes(0, -2) + Shape{a.dim(transpose_a ? -1 : -2), b.dim(transpose_b ? -2 : -1)}}};
+  return {{inputs[0].dtype,
+           a.axes(0, -2) + Shape{a.dim(transpose_a ? -1 : -2), b.dim(transpose_b ? -2 : -1)}}};
 }
 
-Tensor multiply(const Tensor& left, bool transpose_left, const Tensor& right, bool transpose_right) {
+Tensor multiply(const Tensor& left, bool transpose_left, const Tensor& right,
+                bool transpose_right) {
   return emit(Op::MatMul, {left, right}, MatMulSpec{transpose_left, transpose_right});
 }
 
@@ -36,7 +38,8 @@ struct Labelling {
   bool has(char letter) const { return contains(letters, letter); }
   Shape sizes(const std::string& some) const {
     Shape shape;
-    for (const char letter : some) shape.push_back(tensor.dim(static_cast<int>(letters.find(letter))));
+    for (const char letter : some)
+      shape.push_back(tensor.dim(static_cast<int>(letters.find(letter))));
     return shape;
   }
   Tensor arranged(const std::string& order) const {
@@ -46,11 +49,13 @@ struct Labelling {
   }
   /// As a stack of matrices. `flipped` says whether their axes are (second, first), which is
   /// chosen where it saves a copy.
-  Tensor matrices(const std::string& batch, const std::string& first, const std::string& second, bool& flipped) const {
+  Tensor matrices(const std::string& batch, const std::string& first, const std::string& second,
+                  bool& flipped) const {
     flipped = letters != batch + first + second && letters == batch + second + first;
     const std::string& rows = flipped ? second : first;
     const std::string& columns = flipped ? first : second;
-    return reshape(arranged(batch + rows + columns), sizes(batch) + Shape{sizes(rows).elements(), sizes(columns).elements()});
+    return reshape(arranged(batch + rows + columns),
+                   sizes(batch) + Shape{sizes(rows).elements(), sizes(columns).elements()});
   }
   /// Sums over the axes that neither `other` nor `output` names.
   void drop_private_axes(const Labelling& other, const std::string& output) {
@@ -72,12 +77,14 @@ std::string spell_ellipsis(std::string letters, int count) {
 
 void expect_distinct_letters(std::string letters) {
   std::sort(letters.begin(), letters.end());
-  require(std::adjacent_find(letters.begin(), letters.end()) == letters.end(), "a letter is repeated within one operand");
+  require(std::adjacent_find(letters.begin(), letters.end()) == letters.end(),
+          "a letter is repeated within one operand");
 }
 
 Tensor contract(Labelling a, Labelling b, const std::string& output) {
   for (const Labelling* operand : {&a, &b}) {
-    require(count_of(operand->letters) == operand->tensor.rank(), "\"{}\" does not fit shape {}", operand->letters, operand->tensor.shape());
+    require(count_of(operand->letters) == operand->tensor.rank(), "\"{}\" does not fit shape {}",
+            operand->letters, operand->tensor.shape());
     expect_distinct_letters(operand->letters);
   }
   expect_distinct_letters(output);
@@ -96,13 +103,14 @@ Tensor contract(Labelling a, Labelling b, const std::string& output) {
   for (const char letter : a.letters) {
     if (!contains(output, letter)) inner += letter;
   }
-  require(a.sizes(batch + inner) == b.sizes(batch + inner), "the sizes of \"{}\" are {} and {}", batch + inner,
-          a.sizes(batch + inner), b.sizes(batch + inner));
+  require(a.sizes(batch + inner) == b.sizes(batch + inner), "the sizes of \"{}\" are {} and {}",
+          batch + inner, a.sizes(batch + inner), b.sizes(batch + inner));
   bool flip_a = false;
   bool flip_b = false;
   const Tensor left = a.matrices(batch, rows, inner, flip_a);
   const Tensor right = b.matrices(batch, inner, columns, flip_b);
-  const Tensor product = reshape(multiply(left, flip_a, right, flip_b), a.sizes(batch + rows) + b.sizes(columns));
+  const Tensor product =
+      reshape(multiply(left, flip_a, right, flip_b), a.sizes(batch + rows) + b.sizes(columns));
   return Labelling{product, batch + rows + columns}.arranged(output);
 }
 
@@ -113,7 +121,9 @@ DType product_dtype(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
-std::vector<OpRules> matmul_rules() { return {{Op::MatMul, "matmul", infer_matmul, matmul_gradient}}; }
+std::vector<OpRules> matmul_rules() {
+  return {{Op::MatMul, "matmul", infer_matmul, matmul_gradient}};
+}
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
   require(a.rank() >= 1 && b.rank() >= 1 && a.dim(-1) == b.dim(b.rank() == 1 ? 0 : -2),
@@ -123,7 +133,8 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   const Tensor left = cast(a, product_dtype(a, b));
   const Tensor right = cast(b, product_dtype(a, b));
   if (b.rank() == 2) {
-    return reshape(multiply(reshape(left, {-1, a.dim(-1)}), false, right, false), a.shape().with(-1, b.dim(1)));
+    return reshape(multiply(reshape(left, {-1, a.dim(-1)}), false, right, false),
+                   a.shape().with(-1, b.dim(1)));
   }
   const Shape batch = broadcast_shapes(a.shape().axes(0, -2), b.shape().axes(0, -2));
   return multiply(broadcast_to(left, batch + Shape{a.dim(-2), a.dim(-1)}), false,

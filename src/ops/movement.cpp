@@ -29,7 +29,8 @@ TensorList broadcast_gradient(const Backward& b) {
 Types infer_transpose(const Types& inputs, const Attributes& attributes) {
   const Type& x = expect_alike(inputs, 1);
   const auto& order = std::get<Axes>(attributes);
-  require(count_of(order) == x.shape.rank() && normalize_axes(order, x.shape.rank()).size() == order.size(),
+  require(count_of(order) == x.shape.rank() &&
+              normalize_axes(order, x.shape.rank()).size() == order.size(),
           "[{}] is not an order of the axes of {}", join(order), x.shape);
   Shape shape;
   for (const int axis : order) shape.push_back(x.shape[axis]);
@@ -74,14 +75,16 @@ Types infer_pad(const Types& inputs, const Attributes& attributes) {
 
 TensorList pad_gradient(const Backward& b) {
   const auto& spec = b.node.get<PadSpec>();
-  return {emit(Op::Slice, {b.dy()}, SliceSpec{spec.axis, spec.start, b.x().dim(spec.axis), spec.step})};
+  return {
+      emit(Op::Slice, {b.dy()}, SliceSpec{spec.axis, spec.start, b.x().dim(spec.axis), spec.step})};
 }
 
 Types infer_concat(const Types& inputs, const Attributes& attributes) {
   const int axis = std::get<Axes>(attributes).front();
   int64_t size = 0;
   for (const Type& part : inputs) {
-    require(part.dtype == inputs[0].dtype && compatible(part.shape, inputs[0].shape.with(axis, kUnknown)),
+    require(part.dtype == inputs[0].dtype &&
+                compatible(part.shape, inputs[0].shape.with(axis, kUnknown)),
             "{} and {} differ outside axis {}", inputs[0], part, axis);
     size += part.shape[axis];
   }
@@ -107,7 +110,8 @@ std::vector<OpRules> movement_rules() {
        [](const Backward& b) -> TensorList { return {reshape(b.dy(), b.x().shape())}; }},
       {Op::Broadcast, "broadcast", infer_broadcast, broadcast_gradient},
       {Op::Transpose, "transpose", infer_transpose, transpose_gradient},
-      {Op::Reverse, "reverse", infer_reverse, [](const Backward& b) { return copy_node(b.node, {b.dy()}); }},
+      {Op::Reverse, "reverse", infer_reverse,
+       [](const Backward& b) { return copy_node(b.node, {b.dy()}); }},
       {Op::Slice, "slice", infer_slice, slice_gradient},
       {Op::Pad, "pad", infer_pad, pad_gradient},
       {Op::Concat, "concat", infer_concat, concat_gradient},
@@ -135,7 +139,8 @@ Tensor squeeze(const Tensor& x, int axis) {
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {
   require(x.rank() <= shape.rank(), "cannot broadcast {} to {}", x.shape(), shape);
   if (x.shape() == shape) return x;
-  const Tensor aligned = x.rank() == 0 ? x : reshape(x, Shape(shape.rank() - x.rank(), 1) + x.shape());
+  const Tensor aligned =
+      x.rank() == 0 ? x : reshape(x, Shape(shape.rank() - x.rank(), 1) + x.shape());
   return emit(Op::Broadcast, {aligned}, shape);
 }
 
@@ -156,20 +161,27 @@ Tensor moveaxis(const Tensor& x, int from, int to) {
   return transpose(x, order);
 }
 
-Tensor flip(const Tensor& x, int axis) { return emit(Op::Reverse, {x}, Axes{normalize_axis(axis, x.rank())}); }
+Tensor flip(const Tensor& x, int axis) {
+  return emit(Op::Reverse, {x}, Axes{normalize_axis(axis, x.rank())});
+}
 
 Tensor slice(const Tensor& x, int axis, int64_t start, int64_t stop, int64_t step) {
   require(step > 0, "slice: the step must be positive, got {}", step);
   const int64_t size = x.dim(axis);
-  const auto place = [&](int64_t index) { return std::clamp<int64_t>(index < 0 ? index + size : index, 0, size); };
-  require(place(stop) > place(start), "slice: [{}:{}] of axis {} of {} is empty", start, stop, axis, x.shape());
+  const auto place = [&](int64_t index) {
+    return std::clamp<int64_t>(index < 0 ? index + size : index, 0, size);
+  };
+  require(place(stop) > place(start), "slice: [{}:{}] of axis {} of {} is empty", start, stop, axis,
+          x.shape());
   step = std::min(step, size);
   return emit(Op::Slice, {x},
-              SliceSpec{normalize_axis(axis, x.rank()), place(start), ceil_div(place(stop) - place(start), step), step});
+              SliceSpec{normalize_axis(axis, x.rank()), place(start),
+                        ceil_div(place(stop) - place(start), step), step});
 }
 
 Tensor pad(const Tensor& x, int axis, int64_t before, int64_t after) {
-  return emit(Op::Pad, {x}, PadSpec{normalize_axis(axis, x.rank()), before, before + x.dim(axis) + after, 1});
+  return emit(Op::Pad, {x},
+              PadSpec{normalize_axis(axis, x.rank()), before, before + x.dim(axis) + after, 1});
 }
 
 Tensor concatenate(const TensorList& tensors, int axis) {
@@ -188,7 +200,8 @@ Tensor stack(const TensorList& tensors, int axis) {
 }
 
 TensorList split(const Tensor& x, int parts, int axis) {
-  require(parts > 0 && x.dim(axis) % parts == 0, "cannot split axis {} of {} into {} equal parts", axis, x.shape(), parts);
+  require(parts > 0 && x.dim(axis) % parts == 0, "cannot split axis {} of {} into {} equal parts",
+          axis, x.shape(), parts);
   const int64_t size = x.dim(axis) / parts;
   TensorList pieces;
   for (int i = 0; i < parts; ++i) pieces.push_back(slice(x, axis, i * size, (i + 1) * size));

@@ -26,7 +26,8 @@ TensorList decompose_log_softmax(const TensorList& inputs, const Attributes& /*a
 
 Types infer_normalize(const Types& inputs, const Attributes& attributes) {
   expect_floats(inputs);
-  const Type moments = rules_of(Op::ReduceSum).infer(inputs, std::get<NormalizeSpec>(attributes).axes).front();
+  const Type moments =
+      rules_of(Op::ReduceSum).infer(inputs, std::get<NormalizeSpec>(attributes).axes).front();
   return {inputs[0], moments, moments};
 }
 
@@ -42,7 +43,8 @@ TensorList normalize_gradient(const Backward& b) {
   const auto& [axes, epsilon] = b.node.get<NormalizeSpec>();
   const Tensor& average = b.outputs[1];
   const Tensor dy = or_zeros(b.dy(), b.y());
-  Tensor dx = (dy - mean(dy, axes, true) - b.y() * mean(dy * b.y(), axes, true)) * rsqrt(b.outputs[2] + epsilon);
+  Tensor dx = (dy - mean(dy, axes, true) - b.y() * mean(dy * b.y(), axes, true)) *
+              rsqrt(b.outputs[2] + epsilon);
   const int64_t count = b.x().shape().elements() / average.shape().elements();
   if (b.cotangents[1].defined()) dx = dx + b.cotangents[1] / count;
   if (b.cotangents[2].defined()) dx = dx + b.cotangents[2] * 2 / count * (b.x() - average);
@@ -58,10 +60,14 @@ Tensor along_axis(Op op, const Tensor& x, int axis) {
 std::vector<OpRules> normalization_rules() {
   return {
       {Op::Softmax, "softmax", infer_softmax,
-       [](const Backward& b) -> TensorList { return {b.y() * (b.dy() - sum(b.dy() * b.y(), {-1}, true))}; },
+       [](const Backward& b) -> TensorList {
+         return {b.y() * (b.dy() - sum(b.dy() * b.y(), {-1}, true))};
+       },
        decompose_softmax},
       {Op::LogSoftmax, "log_softmax", infer_softmax,
-       [](const Backward& b) -> TensorList { return {b.dy() - exp(b.y()) * sum(b.dy(), {-1}, true)}; },
+       [](const Backward& b) -> TensorList {
+         return {b.dy() - exp(b.y()) * sum(b.dy(), {-1}, true)};
+       },
        decompose_log_softmax},
       {Op::Normalize, "normalize", infer_normalize, normalize_gradient, decompose_normalize},
   };
@@ -72,7 +78,8 @@ Tensor softmax(const Tensor& x, int axis) { return along_axis(Op::Softmax, x, ax
 Tensor log_softmax(const Tensor& x, int axis) { return along_axis(Op::LogSoftmax, x, axis); }
 
 Normalized normalize(const Tensor& x, const Axes& axes, double epsilon) {
-  const TensorList outputs = emit_many(Op::Normalize, {as_float(x)}, NormalizeSpec{normalize_axes(axes, x.rank()), epsilon});
+  const TensorList outputs = emit_many(Op::Normalize, {as_float(x)},
+                                       NormalizeSpec{normalize_axes(axes, x.rank()), epsilon});
   return {outputs[0], outputs[1], outputs[2]};
 }
 

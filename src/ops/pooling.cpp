@@ -14,13 +14,15 @@ Types infer_max_pool(const Types& inputs, const Attributes& attributes) {
 
 Types infer_max_pool_grad(const Types& inputs, const Attributes& attributes) {
   expect_operands(inputs, 3);
-  expect_type(expect_alike({inputs[1], inputs[2]}, 2), infer_max_pool({inputs[0]}, attributes).front());
+  expect_type(expect_alike({inputs[1], inputs[2]}, 2),
+              infer_max_pool({inputs[0]}, attributes).front());
   return {inputs[0]};
 }
 
 int64_t taps_inside(const WindowAxis& axis, int64_t window) {
   int64_t count = 0;
-  for (int64_t tap = 0; tap < axis.size; ++tap) count += axis.inside(axis.source(window, tap)) ? 1 : 0;
+  for (int64_t tap = 0; tap < axis.size; ++tap)
+    count += axis.inside(axis.source(window, tap)) ? 1 : 0;
   return count;
 }
 
@@ -33,7 +35,8 @@ Window pooling_window(const Tensor& x, Size2 size, const WindowOptions& options)
 
 std::vector<OpRules> pooling_rules() {
   return {
-      {Op::MaxPool, "max_pool", infer_max_pool, [](const Backward& b) -> TensorList {
+      {Op::MaxPool, "max_pool", infer_max_pool,
+       [](const Backward& b) -> TensorList {
          return {emit(Op::MaxPoolGrad, {b.x(), b.y(), b.dy()}, b.node.attributes)};
        }},
       {Op::MaxPoolGrad, "max_pool_grad", infer_max_pool_grad},
@@ -42,21 +45,25 @@ std::vector<OpRules> pooling_rules() {
 
 Tensor max_pool2d(const Tensor& x, Size2 size, const WindowOptions& options) {
   // Pooling first gives the same values and gradients, and leaves relu fewer elements.
-  if (Trace::producer_of(x).op == Op::Relu) return relu(max_pool2d(Trace::operand_of(x, 0), size, options));
+  if (Trace::producer_of(x).op == Op::Relu)
+    return relu(max_pool2d(Trace::operand_of(x, 0), size, options));
   return emit(Op::MaxPool, {as_float(x)}, pooling_window(x, size, options));
 }
 
 Tensor average_pool2d(const Tensor& x, Size2 size, const WindowOptions& options) {
   const Window window = pooling_window(x, size, options);
   const Tensor images = as_float(x);
-  const Tensor sums = conv2d(images, full({size[0], size[1], 1, x.dim(3)}, 1, images.dtype()), options);
+  const Tensor sums =
+      conv2d(images, full({size[0], size[1], 1, x.dim(3)}, 1, images.dtype()), options);
   if (options.padding == "valid") return sums / (size[0] * size[1]);
   const auto counts = [&](const WindowAxis& axis) {
     std::vector<float> taps;
-    for (int64_t i = 0; i < axis.output; ++i) taps.push_back(static_cast<float>(taps_inside(axis, i)));
+    for (int64_t i = 0; i < axis.output; ++i)
+      taps.push_back(static_cast<float>(taps_inside(axis, i)));
     return cast(constant(Array(taps)), images.dtype());
   };
-  return sums / (reshape(counts(window.height), {-1, 1, 1}) * reshape(counts(window.width), {-1, 1}));
+  return sums /
+         (reshape(counts(window.height), {-1, 1, 1}) * reshape(counts(window.width), {-1, 1}));
 }
 
 }  // namespace lockstep

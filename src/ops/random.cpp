@@ -12,7 +12,8 @@ struct TracedWordOps {
   static Tensor add(const Tensor& a, const Tensor& b) { return a + b; }
   static Tensor exclusive_or(const Tensor& a, const Tensor& b) { return emit(Op::Xor, {a, b}); }
   Tensor rotate(const Tensor& a, int bits) const {
-    return emit(Op::Or, {emit(Op::ShiftLeft, {a, constant(bits)}), emit(Op::ShiftRight, {a, constant(32 - bits)})});
+    return emit(Op::Or, {emit(Op::ShiftLeft, {a, constant(bits)}),
+                         emit(Op::ShiftRight, {a, constant(32 - bits)})});
   }
   Tensor constant(int value) const { return full(shape, value, DType::Int32); }
 };
@@ -35,7 +36,8 @@ std::vector<OpRules> random_rules() {
   return {{Op::Threefry, "threefry", infer_threefry, nullptr, decompose_threefry, true}};
 }
 
-Tensor random_words(const Shape& shape, const Tensor& key0, const Tensor& key1, const Tensor& step) {
+Tensor random_words(const Shape& shape, const Tensor& key0, const Tensor& key1,
+                    const Tensor& step) {
   return emit(Op::Threefry, {broadcast_to(key0, shape), broadcast_to(key1, shape),
                              reshape(arange(shape.elements()), shape), broadcast_to(step, shape)});
 }

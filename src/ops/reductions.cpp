@@ -36,14 +36,18 @@ std::vector<OpRules> reduction_rules() {
   };
 }
 
-Tensor sum(const Tensor& x, const Axes& axes, bool keepdims) { return reduce(Op::ReduceSum, x, axes, keepdims); }
+Tensor sum(const Tensor& x, const Axes& axes, bool keepdims) {
+  return reduce(Op::ReduceSum, x, axes, keepdims);
+}
 
 Tensor mean(const Tensor& x, const Axes& axes, bool keepdims) {
   const Tensor total = sum(as_float(x), axes, keepdims);
   return total / (x.shape().elements() / total.shape().elements());
 }
 
-Tensor max(const Tensor& x, const Axes& axes, bool keepdims) { return reduce(Op::ReduceMax, x, axes, keepdims); }
+Tensor max(const Tensor& x, const Axes& axes, bool keepdims) {
+  return reduce(Op::ReduceMax, x, axes, keepdims);
+}
 
 Tensor min(const Tensor& x, const Axes& axes, bool keepdims) { return -max(-x, axes, keepdims); }
 

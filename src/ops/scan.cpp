@@ -11,7 +11,8 @@ Types infer_scan(const Types& inputs, const Attributes& attributes) {
   const int64_t length = inputs[spec.carries].shape.dim(0);
   for (int i = 0; i < count_of(inputs); ++i) {
     Type expected = body.type(body.parameters[i]);
-    if (i >= spec.carries && i < spec.carries + spec.sequences) expected.shape = Shape{length} + expected.shape;
+    if (i >= spec.carries && i < spec.carries + spec.sequences)
+      expected.shape = Shape{length} + expected.shape;
     expect_type(inputs[i], expected);
   }
   Types outputs = body.types(body.results);
@@ -19,7 +20,8 @@ Types infer_scan(const Types& inputs, const Attributes& attributes) {
     if (i >= spec.carries) {
       outputs[i].shape = Shape{length} + outputs[i].shape;
     } else {
-      require(outputs[i] == inputs[i], "carry {} enters the body as {} but leaves it as {}", i, inputs[i], outputs[i]);
+      require(outputs[i] == inputs[i], "carry {} enters the body as {} but leaves it as {}", i,
+              inputs[i], outputs[i]);
     }
   }
   return outputs;
@@ -32,7 +34,8 @@ TensorList scan_gradient(const Backward& b) {
   const int varying = carries + spec.sequences;
   const TensorList fixed = sublist(b.inputs, varying);
 
-  TensorList sequences = joined({sublist(b.outputs, count_of(b.outputs) - carries), sublist(b.inputs, carries, spec.sequences)});
+  TensorList sequences = joined({sublist(b.outputs, count_of(b.outputs) - carries),
+                                 sublist(b.inputs, carries, spec.sequences)});
   TensorList totals;
   for (int i = 0; i < count_of(b.outputs); ++i) {
     if (i < carries) totals.push_back(or_zeros(b.cotangents[i], b.outputs[i]));
@@ -67,7 +70,8 @@ TensorList scan_gradient(const Backward& b) {
 
 std::vector<OpRules> scan_rules() { return {{Op::Scan, "scan", infer_scan, scan_gradient}}; }
 
-ScanResult scan(const ScanBody& body, const TensorList& carry, const TensorList& sequences, bool reverse) {
+ScanResult scan(const ScanBody& body, const TensorList& carry, const TensorList& sequences,
+                bool reverse) {
   require(!sequences.empty(), "scan needs a sequence to run over; arange(n) gives n steps");
   ScanSpec spec{nullptr, count_of(carry), count_of(sequences), reverse};
   TensorList inputs = joined({carry, sequences});
@@ -78,13 +82,16 @@ ScanResult scan(const ScanBody& body, const TensorList& carry, const TensorList&
     for (const Tensor& value : carry) carry_in.push_back(trace->parameter(Trace::type_of(value)));
     TensorList items;
     for (const Tensor& sequence : sequences) {
-      items.push_back(trace->parameter({sequence.dtype(), sequence.shape().axes(1, sequence.rank())}));
+      items.push_back(
+          trace->parameter({sequence.dtype(), sequence.shape().axes(1, sequence.rank())}));
     }
     const ScanResult step = body(carry_in, items);
-    require(step.carry.size() == carry.size(), "scan: the body takes {} carries but returns {}", carry.size(), step.carry.size());
+    require(step.carry.size() == carry.size(), "scan: the body takes {} carries but returns {}",
+            carry.size(), step.carry.size());
     output_count = count_of(step.outputs);
     // The gradient needs the carry that each step started with. Pruning drops it where unused.
-    spec.body = std::make_shared<Graph>(trace->finish(joined({step.carry, step.outputs, carry_in})));
+    spec.body =
+        std::make_shared<Graph>(trace->finish(joined({step.carry, step.outputs, carry_in})));
     append(inputs, trace->captured());
   }
   const TensorList outputs = emit_many(Op::Scan, inputs, spec);

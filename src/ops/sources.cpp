@@ -6,8 +6,10 @@ namespace {
 
 Types infer_declared(const Types& inputs, const Type& type) {
   expect_operands(inputs, 0);
-  constexpr std::array kTraceable = {DType::Bool, DType::Int32, DType::BFloat16, DType::Float32, DType::Float64};
-  require(contains(kTraceable, type.dtype), "traced code computes in {}; got {}", join(kTraceable), type.dtype);
+  constexpr std::array kTraceable = {DType::Bool, DType::Int32, DType::BFloat16, DType::Float32,
+                                     DType::Float64};
+  require(contains(kTraceable, type.dtype), "traced code computes in {}; got {}", join(kTraceable),
+          type.dtype);
   require(type.shape.elements() > 0, "a tensor cannot be empty; got shape {}", type.shape);
   return {type};
 }
@@ -15,16 +17,21 @@ Types infer_declared(const Types& inputs, const Type& type) {
 }  // namespace
 
 std::vector<OpRules> source_rules() {
-  const auto declared = [](const Types& in, const Attributes& a) { return infer_declared(in, std::get<Type>(a)); };
+  const auto declared = [](const Types& in, const Attributes& a) {
+    return infer_declared(in, std::get<Type>(a));
+  };
   const auto stored = [](const Types& in, const Attributes& a) {
     const auto& value = std::get<Array>(a);
     return infer_declared(in, {value.dtype(), value.shape()});
   };
-  return {{Op::Parameter, "parameter", declared}, {Op::Constant, "constant", stored}, {Op::Iota, "iota", declared}};
+  return {{Op::Parameter, "parameter", declared},
+          {Op::Constant, "constant", stored},
+          {Op::Iota, "iota", declared}};
 }
 
 Tensor constant(const Array& value) {
-  const DType dtype = value.dtype() == DType::BFloat16 ? DType::BFloat16 : compute_dtype_of(value.dtype());
+  const DType dtype =
+      value.dtype() == DType::BFloat16 ? DType::BFloat16 : compute_dtype_of(value.dtype());
   // A copy, since the caller may change its array before the program is compiled.
   return emit(Op::Constant, {}, dtype == value.dtype() ? value.clone() : value.astype(dtype));
 }

@@ -5,7 +5,9 @@
 namespace lockstep {
 namespace {
 
-Types infer_unary(const Types& inputs, const Attributes& /*attributes*/) { return {expect_alike(inputs, 1)}; }
+Types infer_unary(const Types& inputs, const Attributes& /*attributes*/) {
+  return {expect_alike(inputs, 1)};
+}
 
 Types infer_float_unary(const Types& inputs, const Attributes& attributes) {
   expect_floats(inputs);
@@ -20,7 +22,9 @@ Types infer_convert(const Types& inputs, const Attributes& attributes) {
 /// The rules of a function of floats, from the formula of its cotangent.
 template <class Formula>
 OpRules float_function(Op op, std::string_view name, Formula /*formula*/) {
-  const auto gradient = [](const Backward& b) -> TensorList { return {Formula()(b.x(), b.y(), b.dy())}; };
+  const auto gradient = [](const Backward& b) -> TensorList {
+    return {Formula()(b.x(), b.y(), b.dy())};
+  };
   return {op, name, infer_float_unary, gradient};
 }
 
@@ -32,15 +36,19 @@ Tensor as_number(const Tensor& x) { return x.dtype() == DType::Bool ? cast(x, DT
 
 std::vector<OpRules> unary_rules() {
   using T = const Tensor&;
-  OpRules relu_rules = float_function(Op::Relu, "relu", [](T, T y, T dy) { return where(y > 0, dy, 0); });
-  relu_rules.decompose = [](const TensorList& in, const Attributes&) -> TensorList { return {maximum(in[0], 0)}; };
+  OpRules relu_rules =
+      float_function(Op::Relu, "relu", [](T, T y, T dy) { return where(y > 0, dy, 0); });
+  relu_rules.decompose = [](const TensorList& in, const Attributes&) -> TensorList {
+    return {maximum(in[0], 0)};
+  };
 
   std::vector<OpRules> rules = {
       {Op::Convert, "convert", infer_convert,
        [](const Backward& b) -> TensorList { return {cast(b.dy(), b.x().dtype())}; }},
       {Op::StopGradient, "stop_gradient", infer_unary, flat_gradient},
       {Op::Neg, "neg", infer_unary, [](const Backward& b) -> TensorList { return {-b.dy()}; }},
-      {Op::Abs, "abs", infer_unary, [](const Backward& b) -> TensorList { return {b.dy() * sign(b.x())}; }},
+      {Op::Abs, "abs", infer_unary,
+       [](const Backward& b) -> TensorList { return {b.dy() * sign(b.x())}; }},
       {Op::Sign, "sign", infer_unary, flat_gradient},
       {Op::Floor, "floor", infer_float_unary, flat_gradient},
       {Op::Round, "round", infer_float_unary, flat_gradient},
@@ -54,14 +62,18 @@ std::vector<OpRules> unary_rules() {
       float_function(Op::Cos, "cos", [](T x, T, T dy) { return -(dy * sin(x)); }),
       float_function(Op::Tanh, "tanh", [](T, T y, T dy) { return dy * (1 - y * y); }),
       float_function(Op::Sigmoid, "sigmoid", [](T, T y, T dy) { return dy * y * (1 - y); }),
-      float_function(Op::Erf, "erf", [](T x, T, T dy) { return dy * (2 * std::numbers::inv_sqrtpi) * exp(-(x * x)); }),
+      float_function(
+          Op::Erf, "erf",
+          [](T x, T, T dy) { return dy * (2 * std::numbers::inv_sqrtpi) * exp(-(x * x)); }),
       relu_rules,
   };
   for (OpRules& entry : rules) entry.elementwise = true;
   return rules;
 }
 
-Tensor cast(const Tensor& x, DType dtype) { return x.dtype() == dtype ? x : emit(Op::Convert, {x}, dtype); }
+Tensor cast(const Tensor& x, DType dtype) {
+  return x.dtype() == dtype ? x : emit(Op::Convert, {x}, dtype);
+}
 
 Tensor stop_gradient(const Tensor& x) { return emit(Op::StopGradient, {x}); }
 Tensor operator-(const Tensor& x) { return emit(Op::Neg, {as_number(x)}); }

@@ -4,17 +4,26 @@ namespace lockstep {
 namespace {
 
 WindowAxis make_window_axis(int axis, Size2 input, Size2 size, const WindowOptions& options) {
-  WindowAxis window{.input = input[axis], .size = size[axis], .stride = options.strides[axis], .dilation = options.dilation_rate[axis]};
+  WindowAxis window{.input = input[axis],
+                    .size = size[axis],
+                    .stride = options.strides[axis],
+                    .dilation = options.dilation_rate[axis]};
   for (const int64_t value : {window.size, window.stride, window.dilation}) {
-    require(value > 0 && value <= INT32_MAX, "window sizes, strides and dilations must be positive, got {}", value);
+    require(value > 0 && value <= INT32_MAX,
+            "window sizes, strides and dilations must be positive, got {}", value);
   }
   const int64_t reach = (window.size - 1) * window.dilation + 1;
   if (options.padding == "same") {
     window.output = ceil_div(window.input, window.stride);
-    window.pad_before = std::max<int64_t>((window.output - 1) * window.stride + reach - window.input, 0) / 2;
+    window.pad_before =
+        std::max<int64_t>((window.output - 1) * window.stride + reach - window.input, 0) / 2;
   } else {
-    require(options.padding == "valid", R"(padding must be "valid" or "same", got "{}")", options.padding);
-    require(reach <= window.input, "a window that spans {} does not fit an axis of {}; use padding \"same\" or a larger input", reach, window.input);
+    require(options.padding == "valid", R"(padding must be "valid" or "same", got "{}")",
+            options.padding);
+    require(
+        reach <= window.input,
+        "a window that spans {} does not fit an axis of {}; use padding \"same\" or a larger input",
+        reach, window.input);
     window.output = (window.input - reach) / window.stride + 1;
   }
   return window;
@@ -36,7 +45,8 @@ Window make_window(Size2 input, Size2 size, const WindowOptions& options) {
 
 void expect_images(const Type& type, int64_t height, int64_t width) {
   const Shape expected{kUnknown, height, width, kUnknown};
-  require(compatible(type.shape, expected), "expected (batch, height, width, channels) like {}, got {}", expected, type.shape);
+  require(compatible(type.shape, expected),
+          "expected (batch, height, width, channels) like {}, got {}", expected, type.shape);
 }
 
 }  // namespace lockstep

@@ -11,12 +11,15 @@ namespace {
 
 std::string fault_message(std::string message, float value) {
   const size_t gap = message.rfind("{}");
-  if (gap != std::string::npos) message.replace(gap, 2, std::isnan(value) ? "NaN" : text("{}", value));
+  if (gap != std::string::npos)
+    message.replace(gap, 2, std::isnan(value) ? "NaN" : text("{}", value));
   return message;
 }
 
 bool have_same_structure(const Element& a, const Element& b) {
-  const auto alike = [](const Arrays& p, const Arrays& q) { return p.size() == q.size() && p.names() == q.names(); };
+  const auto alike = [](const Arrays& p, const Arrays& q) {
+    return p.size() == q.size() && p.names() == q.names();
+  };
   return alike(a.x, b.x) && alike(a.y, b.y) && alike(a.sample_weight, b.sample_weight);
 }
 
@@ -29,21 +32,27 @@ int choose_steps(const Device& device, const Program& program, const std::vector
   int64_t bytes = 1;
   for (const Type& feed : feeds) bytes += byte_size(feed);
   const ExecutionBudget budget = device.budget();
-  return static_cast<int>(std::clamp(std::min(budget.feed_bytes / static_cast<double>(bytes), budget.flops / count_flops(program.graph)), 1.0, kMostSteps));
+  return static_cast<int>(std::clamp(std::min(budget.feed_bytes / static_cast<double>(bytes),
+                                              budget.flops / count_flops(program.graph)),
+                                     1.0, kMostSteps));
 }
 
 }  // namespace
 
 StepFault::StepFault(const Check& check, const Outcome& outcome)
-    : Error(fault_message(check.message, outcome.fault_value)), completed_steps(outcome.steps), is_of_loss(check.is_of_loss) {}
+    : Error(fault_message(check.message, outcome.fault_value)),
+      completed_steps(outcome.steps),
+      is_of_loss(check.is_of_loss) {}
 
 bool have_same_signature(const Element& a, const Element& b) {
   const auto alike = [](const Arrays& p, const Arrays& q) {
     return std::equal(p.begin(), p.end(), q.begin(), [](const Array& first, const Array& second) {
-      return first.shape() == second.shape() && compute_dtype_of(first.dtype()) == compute_dtype_of(second.dtype());
+      return first.shape() == second.shape() &&
+             compute_dtype_of(first.dtype()) == compute_dtype_of(second.dtype());
     });
   };
-  return have_same_structure(a, b) && alike(a.x, b.x) && alike(a.y, b.y) && alike(a.sample_weight, b.sample_weight);
+  return have_same_structure(a, b) && alike(a.x, b.x) && alike(a.y, b.y) &&
+         alike(a.sample_weight, b.sample_weight);
 }
 
 CompiledStep::CompiledStep(const Strategy& strategy, StepFunction function, StepOptions options)
@@ -53,11 +62,15 @@ CompiledStep::Variant CompiledStep::trace(const Element& batch) const {
   Variant variant;
   variant.signature = batch.map([](const Array&) { return Array(); });
   StepContext context;
-  const Batch feeds = batch.map([&](const Array& array) { return context.add_feed(variant.feed_types.emplace_back(feed_type(array))); });
+  const Batch feeds = batch.map([&](const Array& array) {
+    return context.add_feed(variant.feed_types.emplace_back(feed_type(array)));
+  });
   variant.traced = context.finish(function_(feeds));
   Program& program = variant.traced.program;
   program.stack_outputs = options_.stack_outputs;
-  program.most_steps = options_.steps_per_execution > 0 ? options_.steps_per_execution : choose_steps(*strategy_->device, program, variant.feed_types);
+  program.most_steps = options_.steps_per_execution > 0
+                           ? options_.steps_per_execution
+                           : choose_steps(*strategy_->device, program, variant.feed_types);
   return variant;
 }
 
@@ -83,7 +96,9 @@ CompiledStep::Staged CompiledStep::stage(std::span<const Element> batches) {
   std::vector<Array> arrays;
   arrays.reserve(batches.size() * variant.feed_types.size());
   for (const Element& batch : batches) {
-    batch.for_each([&](const Array& array) { arrays.push_back(array.astype(compute_dtype_of(array.dtype()))); });
+    batch.for_each([&](const Array& array) {
+      arrays.push_back(array.astype(compute_dtype_of(array.dtype())));
+    });
   }
   return {&variant, variant.executable->stage(std::move(arrays), count_of(batches))};
 }
@@ -92,16 +107,19 @@ Logs CompiledStep::run(const Staged& staged, const std::function<void()>& meanwh
   const TracedStep& traced = staged.variant->traced;
   std::vector<Buffer*> state;
   state.reserve(traced.variables.size());
-  for (const Variable& variable : traced.variables) state.push_back(variable.state().bring_to(strategy_));
+  for (const Variable& variable : traced.variables)
+    state.push_back(variable.state().bring_to(strategy_));
   ++strategy_->executions;
   const Outcome outcome = staged.variant->executable->run(state, *staged.feeds, meanwhile);
   if (outcome.fault_code != 0) throw StepFault(traced.checks[outcome.fault_code - 1], outcome);
 
   Logs logs;
   for (size_t i = 0; i < outcome.outputs.size(); ++i) {
-    logs.set(traced.output_names[i], Logs::Value([output = outcome.outputs[i], rows = options_.stack_outputs ? outcome.steps : 0] {
-      return rows > 0 ? output->download().rows(0, rows) : output->download();
-    }));
+    logs.set(traced.output_names[i],
+             Logs::Value(
+                 [output = outcome.outputs[i], rows = options_.stack_outputs ? outcome.steps : 0] {
+                   return rows > 0 ? output->download().rows(0, rows) : output->download();
+                 }));
   }
   return logs;
 }
@@ -114,13 +132,17 @@ void CompiledStep::reset_metrics() const {
   }
 }
 
-Logs Step::operator()(const Element& batch) const { return compiled_->run(compiled_->stage({&batch, 1})); }
+Logs Step::operator()(const Element& batch) const {
+  return compiled_->run(compiled_->stage({&batch, 1}));
+}
 
 Logs Step::operator()(const std::vector<Element>& batches) const {
   require(!batches.empty(), "a step needs at least one batch");
   Logs logs;
   for (auto first = batches.begin(); first != batches.end();) {
-    const auto end = std::find_if(first, batches.end(), [&](const Element& batch) { return !have_same_signature(batch, *first); });
+    const auto end = std::find_if(first, batches.end(), [&](const Element& batch) {
+      return !have_same_signature(batch, *first);
+    });
     logs = compiled_->run(compiled_->stage({first, end}));
     first = end;
   }

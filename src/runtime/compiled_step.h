@@ -45,7 +45,8 @@ class CompiledStep {
 
   CompiledStep(const Strategy& strategy, StepFunction function, StepOptions options = {});
 
-  /// Traces and compiles, unless that is done. `steps` is the least that a run must be able to take.
+  /// Traces and compiles, unless that is done. `steps` is the least that a run must be able to
+  /// take.
   Variant& prepare(const Element& batch, int steps = 1);
   /// The batches must have one signature.
   Staged stage(std::span<const Element> batches);

@@ -32,13 +32,15 @@ const Logs::Value& Logs::find(std::string_view name) const {
 
 double Logs::operator[](std::string_view name) const {
   const Array value = array(name);
-  require(value.size() == 1, "the log \"{}\" has shape {}; read it with array()", name, value.shape());
+  require(value.size() == 1, "the log \"{}\" has shape {}; read it with array()", name,
+          value.shape());
   return value.item();
 }
 
 Array Logs::array(std::string_view name) const {
   const Value& value = find(name);
-  require(value.fetch_ != nullptr, "the log \"{}\" has no numbers while its step is traced; read it with tensor()", name);
+  require(value.fetch_ != nullptr,
+          "the log \"{}\" has no numbers while its step is traced; read it with tensor()", name);
   return value.fetch_();
 }
 

@@ -13,7 +13,8 @@ thread_local StepContext* current_context = nullptr;
 
 }  // namespace
 
-StepContext::StepContext() : previous_(current_context), fault_code_(zeros({}, DType::Int32)), fault_value_(zeros({})) {
+StepContext::StepContext()
+    : previous_(current_context), fault_code_(zeros({}, DType::Int32)), fault_value_(zeros({})) {
   current_context = this;
 }
 
@@ -25,23 +26,28 @@ StepContext& StepContext::current() {
   return *current_context;
 }
 
-Tensor StepContext::add_feed(const Type& type) { return feeds_.emplace_back(trace_->parameter(type)); }
+Tensor StepContext::add_feed(const Type& type) {
+  return feeds_.emplace_back(trace_->parameter(type));
+}
 
 TensorList& StepContext::versions_of(const Variable& variable) {
   Use*& use = use_of_[&variable.state()];
-  if (use == nullptr) use = &uses_.emplace_back(Use{variable, {trace_->parameter(variable.state().type)}});
+  if (use == nullptr)
+    use = &uses_.emplace_back(Use{variable, {trace_->parameter(variable.state().type)}});
   return use->versions;
 }
 
 void StepContext::expect_outside_loop(std::string_view action) const {
-  require(&Trace::current() == &*trace_, "cannot {} inside the body of a scan; carry the value out of the loop", action);
+  require(&Trace::current() == &*trace_,
+          "cannot {} inside the body of a scan; carry the value out of the loop", action);
 }
 
 void StepContext::add_check(const Tensor& condition, const Tensor& values, Check check) {
   expect_outside_loop("check a value");
   checks_.push_back(std::move(check));
   const Tensor is_first_fault = logical_and(equal(fault_code_, 0), any(logical_not(condition)));
-  const Tensor offender = max(where(condition, -INFINITY, cast(stop_gradient(values), DType::Float32)));
+  const Tensor offender =
+      max(where(condition, -INFINITY, cast(stop_gradient(values), DType::Float32)));
   fault_code_ = where(is_first_fault, count_of(checks_), fault_code_);
   fault_value_ = where(is_first_fault, offender, fault_value_);
 }
@@ -66,7 +72,8 @@ TracedStep StepContext::finish(const Logs& logs) {
 
   Graph graph = trace_->finish(results);
   graph.parameters.clear();
-  for (const Tensor& parameter : joined({parameters, feeds_})) graph.parameters.push_back(trace_->id_of(parameter));
+  for (const Tensor& parameter : joined({parameters, feeds_}))
+    graph.parameters.push_back(trace_->id_of(parameter));
   step.program.graph = simplify(graph);
   verify(step.program.graph);
   return step;

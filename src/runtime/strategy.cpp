@@ -10,7 +10,8 @@ namespace {
 
 std::shared_ptr<Device> open_device(const std::string& name, const StrategyOptions& options) {
   constexpr int kMostThreads = 4096;
-  require(options.threads >= 0 && options.threads <= kMostThreads, "threads must be from 0 to {}, got {}", kMostThreads, options.threads);
+  require(options.threads >= 0 && options.threads <= kMostThreads,
+          "threads must be from 0 to {}, got {}", kMostThreads, options.threads);
   if (name == "cpu") return make_cpu_device(options.threads);
   if (name == "reference") return make_reference_device();
   fail("unknown device \"{}\"; the devices are cpu and reference", name);
@@ -36,7 +37,8 @@ const std::shared_ptr<Strategy::State>& Strategy::state() const {
 }
 
 Step Strategy::compile(StepFunction function) const {
-  return Step(std::make_shared<CompiledStep>(*this, std::move(function), StepOptions{.steps_per_execution = 1}));
+  return Step(std::make_shared<CompiledStep>(*this, std::move(function),
+                                             StepOptions{.steps_per_execution = 1}));
 }
 
 std::string Strategy::device() const { return state()->device->name(); }

@@ -38,7 +38,8 @@ Variable zero_variable(const Type& type, std::string name) {
 }
 
 Variable::Variable(const Array& initial_value, VariableOptions options)
-    : state_(std::make_shared<State>(State{std::move(options), {compute_dtype_of(initial_value.dtype()), initial_value.shape()}})) {
+    : state_(std::make_shared<State>(State{
+          std::move(options), {compute_dtype_of(initial_value.dtype()), initial_value.shape()}})) {
   set_value(initial_value);
 }
 
@@ -54,7 +55,8 @@ bool Variable::trainable() const { return state().options.trainable; }
 Array Variable::value() const { return state().copy_to_host(); }
 
 void Variable::set_value(const Array& value) const {
-  require(value.shape() == shape(), "variable \"{}\" has shape {}, but the value has shape {}", name(), shape(), value.shape());
+  require(value.shape() == shape(), "variable \"{}\" has shape {}, but the value has shape {}",
+          name(), shape(), value.shape());
   state_->on_host = value.dtype() == dtype() ? value.clone() : value.astype(dtype());
   state_->on_device.reset();
 }
@@ -66,28 +68,36 @@ Tensor Variable::read() const {
 }
 
 void Variable::assign(const Tensor& value) const {
-  require(value.shape() == shape(), "variable \"{}\" has shape {}, but was assigned a tensor of shape {}", name(), shape(), value.shape());
+  require(value.shape() == shape(),
+          "variable \"{}\" has shape {}, but was assigned a tensor of shape {}", name(), shape(),
+          value.shape());
   StepContext& context = StepContext::current();
   context.expect_outside_loop("assign to a variable");
   const Tensor fresh = stop_gradient(cast(value, dtype()));
   context.versions_of(*this).push_back(fresh);
 }
 
-void Variable::assign_add(const Tensor& value) const { assign(StepContext::current().versions_of(*this).back() + value); }
+void Variable::assign_add(const Tensor& value) const {
+  assign(StepContext::current().versions_of(*this).back() + value);
+}
 
-void Variable::assign_sub(const Tensor& value) const { assign(StepContext::current().versions_of(*this).back() - value); }
+void Variable::assign_sub(const Tensor& value) const {
+  assign(StepContext::current().versions_of(*this).back() - value);
+}
 
 // The loss may have read a variable before an assignment or after it, so every version counts.
 std::vector<Gradient> gradients(const Tensor& loss, const std::vector<Variable>& variables) {
   require(is_float(loss.dtype()), "only floats have gradients; the loss is {}", loss.dtype());
   TensorList sources;
-  for (const Variable& variable : variables) append(sources, StepContext::current().versions_of(variable));
+  for (const Variable& variable : variables)
+    append(sources, StepContext::current().versions_of(variable));
   const TensorList parts = backpropagate({loss}, {ones_like(loss)}, sources);
   std::vector<Gradient> found;
   auto part = parts.begin();
   for (const Variable& variable : variables) {
     Tensor total;
-    for (const auto end = part + count_of(StepContext::current().versions_of(variable)); part != end; ++part) {
+    for (const auto end = part + count_of(StepContext::current().versions_of(variable));
+         part != end; ++part) {
       if (part->defined()) total = total.defined() ? total + *part : *part;
     }
     found.push_back({variable, total});
@@ -99,7 +109,9 @@ RandomStream::RandomStream(std::optional<int64_t> seed)
     : key_(make_key(seed)), counter_(zero_variable({DType::Int32, {}}, "random_counter")) {}
 
 Tensor RandomStream::uniform(const Shape& shape) const {
-  const auto key_word = [&](unsigned shift) { return full({}, static_cast<int32_t>(key_ >> shift), DType::Int32); };
+  const auto key_word = [&](unsigned shift) {
+    return full({}, static_cast<int32_t>(key_ >> shift), DType::Int32);
+  };
   const Tensor draw = counter_.read();
   counter_.assign(draw + 1);
   return uniform_from_words(random_words(shape, key_word(0), key_word(32), draw));

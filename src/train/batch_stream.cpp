@@ -4,7 +4,8 @@
 
 namespace lockstep {
 
-BatchStream::BatchStream(const Dataset& batches, int64_t pass) : reader_(batches.source().open({static_cast<uint64_t>(pass)})) {}
+BatchStream::BatchStream(const Dataset& batches, int64_t pass)
+    : reader_(batches.source().open({static_cast<uint64_t>(pass)})) {}
 
 const Element* BatchStream::peek() {
   for (Item item; !next_ && reader_->next(item);) {
@@ -16,7 +17,8 @@ const Element* BatchStream::peek() {
 
 std::vector<Element> BatchStream::take(int64_t count) {
   std::vector<Element> group;
-  while (std::ssize(group) < count && peek() != nullptr && next_ && (group.empty() || have_same_signature(group.front(), *next_))) {
+  while (std::ssize(group) < count && peek() != nullptr && next_ &&
+         (group.empty() || have_same_signature(group.front(), *next_))) {
     group.push_back(std::move(*next_));
     next_.reset();
   }

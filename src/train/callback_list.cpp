@@ -17,10 +17,13 @@ const RunInfo& Callback::run() const {
 void Callback::stop_training() const { model().stop_training(); }
 
 CallbackList::CallbackList(std::vector<CallbackRef> callbacks, Model& model, RunInfo run)
-    : callbacks_(std::move(callbacks)), run_(std::move(run)), engine_chooses_steps_(model.compile_options().steps_per_execution == 0) {
+    : callbacks_(std::move(callbacks)),
+      run_(std::move(run)),
+      engine_chooses_steps_(model.compile_options().steps_per_execution == 0) {
   for (const CallbackRef& callback : callbacks_) {
     for (const std::string& name : callback->monitored()) {
-      require(run_.log_names.empty() || contains(run_.log_names, name), "a callback monitors \"{}\", but the logs hold only: {}", name, join(run_.log_names));
+      require(run_.log_names.empty() || contains(run_.log_names, name),
+              "a callback monitors \"{}\", but the logs hold only: {}", name, join(run_.log_names));
     }
   }
   for (const CallbackRef& callback : callbacks_) {
@@ -37,17 +40,21 @@ CallbackList::~CallbackList() {
 }
 
 void CallbackList::before_steps(Phase phase, const Steps& steps) const {
-  constexpr std::array kHooks = {&Callback::on_train_batch_begin, &Callback::on_test_batch_begin, &Callback::on_predict_batch_begin};
+  constexpr std::array kHooks = {&Callback::on_train_batch_begin, &Callback::on_test_batch_begin,
+                                 &Callback::on_predict_batch_begin};
   call(kHooks[static_cast<size_t>(phase)], steps);
 }
 
 void CallbackList::after_steps(Phase phase, const Steps& steps, const Logs& logs) const {
-  constexpr std::array kHooks = {&Callback::on_train_batch_end, &Callback::on_test_batch_end, &Callback::on_predict_batch_end};
+  constexpr std::array kHooks = {&Callback::on_train_batch_end, &Callback::on_test_batch_end,
+                                 &Callback::on_predict_batch_end};
   call(kHooks[static_cast<size_t>(phase)], steps, logs);
 }
 
 bool CallbackList::handle_non_finite_loss(const std::string& message) const {
-  return std::any_of(callbacks_.begin(), callbacks_.end(), [&](const CallbackRef& callback) { return callback->on_non_finite_loss(message); });
+  return std::any_of(callbacks_.begin(), callbacks_.end(), [&](const CallbackRef& callback) {
+    return callback->on_non_finite_loss(message);
+  });
 }
 
 // The default batch hooks mark themselves when they run, which is how we learn that a callback
@@ -58,7 +65,9 @@ int64_t CallbackList::steps_until_needed(Phase phase, int64_t total) const {
   for (const CallbackRef& callback : callbacks_) {
     const int64_t period = callback->step_period();
     if (phase == Phase::Train && period > 0) most = std::min(most, period - total % period);
-    if (engine_chooses_steps_ && callback->needs_every_step() && (callback->unused_hooks_ & hooks) != hooks) most = 1;
+    if (engine_chooses_steps_ && callback->needs_every_step() &&
+        (callback->unused_hooks_ & hooks) != hooks)
+      most = 1;
   }
   return most;
 }

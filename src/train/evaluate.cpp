@@ -7,13 +7,16 @@ namespace lockstep {
 
 Logs Model::evaluate(const Data& data, const RunOptions& options) {
   const Dataset batches = to_batches(*this, data, options.batch_size, false);
-  const CallbackList callbacks(with_progress(options.callbacks, options.verbose), *this, {.steps = expected_steps(batches, options.steps, "steps")});
+  const CallbackList callbacks(with_progress(options.callbacks, options.verbose), *this,
+                               {.steps = expected_steps(batches, options.steps, "steps")});
   return run_evaluation(*this, batches, options.steps, callbacks);
 }
 
 Arrays Model::predict(const Data& data, const RunOptions& options) {
-  const Dataset batches = to_batches(*this, data.dataset() ? data : Data(data.arrays().x), options.batch_size, false);
-  const CallbackList callbacks(with_progress(options.callbacks, options.verbose), *this, {.steps = expected_steps(batches, options.steps, "steps")});
+  const Dataset batches =
+      to_batches(*this, data.dataset() ? data : Data(data.arrays().x), options.batch_size, false);
+  const CallbackList callbacks(with_progress(options.callbacks, options.verbose), *this,
+                               {.steps = expected_steps(batches, options.steps, "steps")});
   BatchStream stream(batches, 0);
   require(stream.peek() != nullptr, "the data is empty");
 
@@ -23,7 +26,9 @@ Arrays Model::predict(const Data& data, const RunOptions& options) {
     for (const std::string& name : logs.names()) {
       const Array stacked = logs.array(name);
       const Shape& shape = stacked.shape();
-      parts[name].push_back(shape.rank() < 2 ? stacked : stacked.reshape(Shape{shape[0] * shape[1]} + shape.axes(2, shape.rank())));
+      parts[name].push_back(shape.rank() < 2 ? stacked
+                                             : stacked.reshape(Shape{shape[0] * shape[1]} +
+                                                               shape.axes(2, shape.rank())));
     }
   };
   callbacks.call(&Callback::on_predict_begin);
@@ -32,7 +37,8 @@ Arrays Model::predict(const Data& data, const RunOptions& options) {
 
   Arrays outputs;
   for (const std::string& name : loop.logs.names()) {
-    name.starts_with('#') ? outputs.add(concatenate(parts[name])) : outputs.add(name, concatenate(parts[name]));
+    name.starts_with('#') ? outputs.add(concatenate(parts[name]))
+                          : outputs.add(name, concatenate(parts[name]));
   }
   return outputs;
 }

@@ -14,10 +14,15 @@ struct FitData {
 };
 
 void check_fit_options(const Data& data, const FitOptions& options) {
-  require(options.epochs >= 0 && options.initial_epoch >= 0, "epochs and initial_epoch must not be negative, got {} and {}", options.epochs, options.initial_epoch);
-  require(options.validation_freq.is_valid(), "validation_freq must be a positive period, or a list of epochs counted from 1");
-  require(options.validation_split >= 0 && options.validation_split < 1, "validation_split must be at least 0 and below 1, got {}", options.validation_split);
-  require(options.validation_split == 0 || !data.dataset(), "validation_split needs arrays; for a dataset, give validation_data");
+  require(options.epochs >= 0 && options.initial_epoch >= 0,
+          "epochs and initial_epoch must not be negative, got {} and {}", options.epochs,
+          options.initial_epoch);
+  require(options.validation_freq.is_valid(),
+          "validation_freq must be a positive period, or a list of epochs counted from 1");
+  require(options.validation_split >= 0 && options.validation_split < 1,
+          "validation_split must be at least 0 and below 1, got {}", options.validation_split);
+  require(options.validation_split == 0 || !data.dataset(),
+          "validation_split needs arrays; for a dataset, give validation_data");
 }
 
 FitData split_data(const Model& model, Data data, const FitOptions& options) {
@@ -27,8 +32,11 @@ FitData split_data(const Model& model, Data data, const FitOptions& options) {
     const Element whole = data.arrays();
     const int64_t rows = count_rows(whole);
     require(rows > 0, "the data is empty");
-    const auto kept = static_cast<int64_t>(std::floor(static_cast<double>(rows) * (1 - options.validation_split)));
-    require(kept > 0 && kept < rows, "a validation_split of {} leaves {} of {} rows for training and {} for validation", options.validation_split, kept, rows, rows - kept);
+    const auto kept = static_cast<int64_t>(
+        std::floor(static_cast<double>(rows) * (1 - options.validation_split)));
+    require(kept > 0 && kept < rows,
+            "a validation_split of {} leaves {} of {} rows for training and {} for validation",
+            options.validation_split, kept, rows, rows - kept);
     const auto part = [&](int64_t first, int64_t last) {
       const Element some = whole.map([&](const Array& array) { return array.rows(first, last); });
       return Data(some.x, some.y, some.sample_weight);
@@ -40,7 +48,8 @@ FitData split_data(const Model& model, Data data, const FitOptions& options) {
   if (!data.dataset() && options.steps_per_epoch) split.training = split.training.repeat();
   if (!validation.empty()) {
     split.validation = with_context("validation data", [&] {
-      return to_batches(model, validation, validation.dataset() ? std::nullopt : options.batch_size, false);
+      return to_batches(model, validation, validation.dataset() ? std::nullopt : options.batch_size,
+                        false);
     });
     expected_steps(*split.validation, options.validation_steps, "validation_steps");
   }
@@ -51,16 +60,21 @@ FitData split_data(const Model& model, Data data, const FitOptions& options) {
 class Training {
  public:
   Training(Model& model, const Data& data, const FitOptions& options)
-      : model_(model), options_(options), data_(split_data(model, data, options)), pass_(options.initial_epoch),
+      : model_(model),
+        options_(options),
+        data_(split_data(model, data, options)),
+        pass_(options.initial_epoch),
         callbacks_(with_progress(options.callbacks, options.verbose), model, prepare()) {}
 
   History run() {
     model_.state().stop_requested = false;
     callbacks_.call(&Callback::on_train_begin);
-    for (int epoch = options_.initial_epoch; epoch < options_.epochs && !model_.state().stop_requested; ++epoch) {
+    for (int epoch = options_.initial_epoch;
+         epoch < options_.epochs && !model_.state().stop_requested; ++epoch) {
       if (!run_epoch(epoch)) break;
     }
-    if (const auto& optimizer = model_.compile_options().optimizer) optimizer->finalize(model_.trainable_variables());
+    if (const auto& optimizer = model_.compile_options().optimizer)
+      optimizer->finalize(model_.trainable_variables());
     callbacks_.call(&Callback::on_train_end, last_logs_);
     return history_;
   }
@@ -70,15 +84,18 @@ class Training {
 
   /// Traces the steps, so that a wrong shape or name is an error before anything trains.
   RunInfo prepare() {
-    RunInfo run{options_.epochs, options_.initial_epoch, expected_steps(data_.training, options_.steps_per_epoch, "steps_per_epoch")};
+    RunInfo run{options_.epochs, options_.initial_epoch,
+                expected_steps(data_.training, options_.steps_per_epoch, "steps_per_epoch")};
     const Element* const first = start_pass().peek();
     require(first != nullptr, "the data is empty");
-    run.log_names = model_.state().step_of(model_, Phase::Train)->prepare(*first).traced.output_names;
+    run.log_names =
+        model_.state().step_of(model_, Phase::Train)->prepare(*first).traced.output_names;
     if (!data_.validation) return run;
     with_context("validation data", [&] {
       const std::optional<Element> sample = peek_first(*data_.validation);
       if (!sample || count_rows(*sample) == 0) fail("the data is empty");
-      for (const std::string& name : model_.state().step_of(model_, Phase::Test)->prepare(*sample).traced.output_names) {
+      for (const std::string& name :
+           model_.state().step_of(model_, Phase::Test)->prepare(*sample).traced.output_names) {
         run.log_names.push_back("val_" + name);
         history_.history["val_" + name];
       }
@@ -101,11 +118,17 @@ class Training {
     loop.run(*stream_, options_.steps_per_epoch);
     history_.steps = loop.total_steps;
     if (loop.logs.names().empty() && model_.state().stop_requested) return true;
-    const bool ran_out = loop.steps < options_.steps_per_epoch.value_or(0) && !model_.state().stop_requested;
+    const bool ran_out =
+        loop.steps < options_.steps_per_epoch.value_or(0) && !model_.state().stop_requested;
 
     Logs logs = loop.logs;
     if (data_.validation && options_.validation_freq.includes(epoch + 1)) {
-      logs.merge(with_context("validation", [&] { return run_evaluation(model_, *data_.validation, options_.validation_steps, callbacks_); }), "val_");
+      logs.merge(with_context("validation",
+                              [&] {
+                                return run_evaluation(model_, *data_.validation,
+                                                      options_.validation_steps, callbacks_);
+                              }),
+                 "val_");
     }
     history_.epoch_seconds.push_back(std::chrono::duration<double>(Clock::now() - start).count());
     callbacks_.call(&Callback::on_epoch_end, epoch, logs);
@@ -127,10 +150,15 @@ class Training {
 
   bool warn_of_short_data() const {
     const int64_t epochs = options_.epochs - options_.initial_epoch;
-    const std::string needed = options_.steps_per_epoch
-        ? text("{} epochs of {} steps need {} batches", epochs, *options_.steps_per_epoch, epochs * *options_.steps_per_epoch)
-        : text("{} epochs need as many passes over it", epochs);
-    warn(text("the data ran out after {} batches, so training stopped: {}. Use repeat() on a dataset that can start again", history_.steps, needed));
+    const std::string needed =
+        options_.steps_per_epoch
+            ? text("{} epochs of {} steps need {} batches", epochs, *options_.steps_per_epoch,
+                   epochs * *options_.steps_per_epoch)
+            : text("{} epochs need as many passes over it", epochs);
+    warn(
+        text("the data ran out after {} batches, so training stopped: {}. Use repeat() on a "
+             "dataset that can start again",
+             history_.steps, needed));
     return false;
   }
 
@@ -146,14 +174,20 @@ class Training {
 
 }  // namespace
 
-bool Epochs::includes(int epoch) const { return period_ > 0 ? epoch % period_ == 0 : contains(listed_, epoch); }
+bool Epochs::includes(int epoch) const {
+  return period_ > 0 ? epoch % period_ == 0 : contains(listed_, epoch);
+}
 
 bool Epochs::is_valid() const {
   return period_ > 0 || (!listed_.empty() && *std::min_element(listed_.begin(), listed_.end()) > 0);
 }
 
-History Model::fit(const Data& data, const FitOptions& options) { return Training(*this, data, options).run(); }
+History Model::fit(const Data& data, const FitOptions& options) {
+  return Training(*this, data, options).run();
+}
 
-History Model::fit(const Arrays& x, const Arrays& y, const FitOptions& options) { return fit(Data(x, y), options); }
+History Model::fit(const Arrays& x, const Arrays& y, const FitOptions& options) {
+  return fit(Data(x, y), options);
+}
 
 }  // namespace lockstep

@@ -17,7 +17,11 @@ std::vector<double> History::operator[](const std::string& name) const {
 std::string History::to_json() const {
   Config columns = Config::object();
   for (const auto& [name, values] : history) columns.set(name, detail::encode(values));
-  return Config::object({{"history", columns}, {"epoch_seconds", detail::encode(epoch_seconds)}, {"steps", steps}}).dump() + "\n";
+  return Config::object({{"history", columns},
+                         {"epoch_seconds", detail::encode(epoch_seconds)},
+                         {"steps", steps}})
+             .dump() +
+         "\n";
 }
 
 }  // namespace lockstep

@@ -13,7 +13,9 @@ namespace {
 std::string describe_structure(const Model& model) {
   std::string description = typeid(model).name();
   for (const Layer& layer : flatten_layers(model)) {
-    description += static_cast<char>('a' + static_cast<int>(layer.definition().state().compute_dtype) * 2 + (layer.trainable() ? 1 : 0));
+    description +=
+        static_cast<char>('a' + static_cast<int>(layer.definition().state().compute_dtype) * 2 +
+                          (layer.trainable() ? 1 : 0));
   }
   return description;
 }
@@ -23,13 +25,15 @@ Logs trace_phase(Model& model, Phase phase, const Batch& batch) {
   Logs logs;
   if (phase == Phase::Predict) {
     const Tensors outputs = model.predict_step(batch);
-    for (size_t i = 0; i < outputs.size(); ++i) logs.set(outputs.names().empty() ? text("#{}", i) : outputs.names()[i], outputs[i]);
+    for (size_t i = 0; i < outputs.size(); ++i)
+      logs.set(outputs.names().empty() ? text("#{}", i) : outputs.names()[i], outputs[i]);
     return logs;
   }
   logs = model.train_step(batch);
   for (const std::string& name : logs.names()) {
     if (!name.ends_with("loss") || !model.compile_options().stop_on_nan) continue;
-    StepContext::current().add_check(is_finite(logs.tensor(name)), logs.tensor(name), {"the " + name + " is {}", true});
+    StepContext::current().add_check(is_finite(logs.tensor(name)), logs.tensor(name),
+                                     {"the " + name + " is {}", true});
   }
   return logs;
 }
@@ -64,29 +68,36 @@ std::shared_ptr<CompiledStep> Model::State::step_of(Model& model, Phase phase) {
   caller = &model;
   std::shared_ptr<CompiledStep>& step = steps[static_cast<size_t>(phase)];
   if (!step) {
-    step = std::make_shared<CompiledStep>(options.strategy, [this, phase](const Batch& batch) { return trace_phase(*caller, phase, batch); },
-                                          StepOptions{options.steps_per_execution, phase == Phase::Predict});
+    step = std::make_shared<CompiledStep>(
+        options.strategy,
+        [this, phase](const Batch& batch) { return trace_phase(*caller, phase, batch); },
+        StepOptions{options.steps_per_execution, phase == Phase::Predict});
   }
   return step;
 }
 
-Dataset to_batches(const Model& model, const Data& data, std::optional<int64_t> batch_size, bool shuffle) {
+Dataset to_batches(const Model& model, const Data& data, std::optional<int64_t> batch_size,
+                   bool shuffle) {
   if (const std::optional<Dataset>& batches = data.dataset()) {
     require(!batch_size, "batch_size is for arrays; a dataset brings its own batches");
     return *batches;
   }
   const Element& arrays = data.arrays();
-  const Dataset rows = Dataset::from_arrays(cast_inputs(model, arrays.x), arrays.y, arrays.sample_weight);
+  const Dataset rows =
+      Dataset::from_arrays(cast_inputs(model, arrays.x), arrays.y, arrays.sample_weight);
   constexpr int64_t kDefaultBatchSize = 32;
-  return (shuffle && rows.size() > 0 ? rows.shuffle(rows.size()) : rows).batch(batch_size.value_or(kDefaultBatchSize));
+  return (shuffle && rows.size() > 0 ? rows.shuffle(rows.size()) : rows)
+      .batch(batch_size.value_or(kDefaultBatchSize));
 }
 
-Model::Model(const Symbols& inputs, const Symbols& outputs, const std::string& name) : Model(make_functional(inputs, outputs, name)) {}
+Model::Model(const Symbols& inputs, const Symbols& outputs, const std::string& name)
+    : Model(make_functional(inputs, outputs, name)) {}
 
 Model::Model(const Layer& network) : Layer(network), state_(std::make_shared<State>()) {}
 
 void Model::compile(const CompileOptions& options) {
-  require(options.steps_per_execution >= 0, "steps_per_execution must not be negative, got {}", options.steps_per_execution);
+  require(options.steps_per_execution >= 0, "steps_per_execution must not be negative, got {}",
+          options.steps_per_execution);
   state_->options = options;
   state_->compiled = true;
   state_->objective.emplace(options);
@@ -120,11 +131,13 @@ Tensors Model::predict_step(const Batch& batch) { return (*this)(batch.x); }
 
 Tensor Model::compute_loss(const Batch& batch, const Tensors& predictions) const {
   const Tensor loss = state_->objective->loss(batch, predictions, output_names());
-  require(loss.defined() || !StepContext::current().added_losses.empty(), "the model has no loss; compile it with one");
+  require(loss.defined() || !StepContext::current().added_losses.empty(),
+          "the model has no loss; compile it with one");
   return loss.defined() ? loss + regularization_loss() : regularization_loss();
 }
 
-Logs Model::compute_metrics(const Batch& batch, const Tensors& predictions, const Tensor& loss) const {
+Logs Model::compute_metrics(const Batch& batch, const Tensors& predictions,
+                            const Tensor& loss) const {
   return state_->objective->metrics(batch, predictions, output_names(), loss);
 }
 
@@ -138,19 +151,25 @@ Logs Model::test_on_batch(const Arrays& x, const Arrays& y, const Arrays& sample
 
 void Model::stop_training() { state_->stop_requested = true; }
 
-Symbols Model::inputs() const { return as_network(*this) != nullptr ? as_network(*this)->inputs() : Symbols(); }
+Symbols Model::inputs() const {
+  return as_network(*this) != nullptr ? as_network(*this)->inputs() : Symbols();
+}
 
-Symbols Model::outputs() const { return as_network(*this) != nullptr ? as_network(*this)->outputs() : Symbols(); }
+Symbols Model::outputs() const {
+  return as_network(*this) != nullptr ? as_network(*this)->outputs() : Symbols();
+}
 
 std::vector<std::string> Model::output_names() const {
-  return as_network(*this) != nullptr ? as_network(*this)->output_names() : std::vector<std::string>();
+  return as_network(*this) != nullptr ? as_network(*this)->output_names()
+                                      : std::vector<std::string>();
 }
 
 void Model::summary() const { summary(std::cout); }
 
 void Model::summary(std::ostream& out) const { out << summarize(*this) << std::flush; }
 
-Sequential::Sequential(std::initializer_list<Part> parts, const std::string& name) : Model(make_sequential({parts.begin(), parts.end()}, name)) {}
+Sequential::Sequential(std::initializer_list<Part> parts, const std::string& name)
+    : Model(make_sequential({parts.begin(), parts.end()}, name)) {}
 
 void Sequential::add(const Part& part) { add_to_sequential(*this, part); }
 

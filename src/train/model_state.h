@@ -26,6 +26,7 @@ struct Model::State {
 };
 
 /// The batches of `data`, with arrays cast to what the model takes. Arrays are shuffled on request.
-Dataset to_batches(const Model& model, const Data& data, std::optional<int64_t> batch_size, bool shuffle);
+Dataset to_batches(const Model& model, const Data& data, std::optional<int64_t> batch_size,
+                   bool shuffle);
 
 }  // namespace lockstep

@@ -10,8 +10,10 @@ class Objective {
   explicit Objective(const CompileOptions& options);
 
   /// The weighted sum of the losses; undefined if there are none. `names` may be empty.
-  Tensor loss(const Batch& batch, const Tensors& predictions, const std::vector<std::string>& names);
-  Logs metrics(const Batch& batch, const Tensors& predictions, const std::vector<std::string>& names, const Tensor& total_loss);
+  Tensor loss(const Batch& batch, const Tensors& predictions,
+              const std::vector<std::string>& names);
+  Logs metrics(const Batch& batch, const Tensors& predictions,
+               const std::vector<std::string>& names, const Tensor& total_loss);
 
  private:
   struct Output {

@@ -12,7 +12,9 @@ namespace {
 bool is_keras_object(const Config& config) { return config.has("class_name"); }
 
 /// Keras writes a tuple as an object.
-const Config& without_tuple(const Config& config) { return config["class_name"] == Config("__tuple__") ? config["config"] : config; }
+const Config& without_tuple(const Config& config) {
+  return config["class_name"] == Config("__tuple__") ? config["config"] : config;
+}
 
 template <class T, class Read>
 Group<T> read_group(const Config& given, const Read& read) {
@@ -21,7 +23,8 @@ Group<T> read_group(const Config& given, const Read& read) {
   if (config.is_null()) return group;
   if (is_keras_object(config) || !(config.is_list() || config.is_object())) return read(config);
   for (size_t i = 0; i < config.items().size(); ++i) {
-    config.is_list() ? group.add(read(config.at(i))) : group.add(config.keys()[i], read(config.at(i)));
+    config.is_list() ? group.add(read(config.at(i)))
+                     : group.add(config.keys()[i], read(config.at(i)));
   }
   return group;
 }
@@ -29,7 +32,8 @@ Group<T> read_group(const Config& given, const Read& read) {
 template <class T, class Write>
 Config write_group(const Group<T>& group, const Write& write) {
   if (group.empty()) return {};
-  if (group.names().empty()) return group.size() == 1 ? write(group[0]) : Config::list(group.map(write).items());
+  if (group.names().empty())
+    return group.size() == 1 ? write(group[0]) : Config::list(group.map(write).items());
   Config named = Config::object();
   for (size_t i = 0; i < group.size(); ++i) named.set(group.names()[i], write(group[i]));
   return named;
@@ -56,13 +60,17 @@ std::vector<Metric> read_metric_list(const std::string& path, const Config& give
   return metrics;
 }
 
-Metrics read_metrics(const std::string& path, const Config& given, const std::vector<std::string>& outputs) {
+Metrics read_metrics(const std::string& path, const Config& given,
+                     const std::vector<std::string>& outputs) {
   const Config& config = without_tuple(given);
   const bool by_name = config.is_object() && !is_keras_object(config);
-  const bool by_order = config.is_list() && outputs.size() > 1 && config.items().size() == outputs.size();
+  const bool by_order =
+      config.is_list() && outputs.size() > 1 && config.items().size() == outputs.size();
   if (!by_name && !by_order) return read_metric_list(path, config);
   Metrics metrics;
-  for (size_t i = 0; i < config.items().size(); ++i) metrics.by_output[by_name ? config.keys()[i] : outputs[i]] = read_metric_list(path, config.at(i));
+  for (size_t i = 0; i < config.items().size(); ++i)
+    metrics.by_output[by_name ? config.keys()[i] : outputs[i]] =
+        read_metric_list(path, config.at(i));
   return metrics;
 }
 
@@ -86,11 +94,13 @@ Config write_metrics(const Metrics& metrics, const std::vector<std::string>& out
 Config write_compile_config(const Model& model) {
   const CompileOptions& options = model.compile_options();
   Losses losses = options.loss;
-  while (losses.names().empty() && !losses.empty() && losses.size() < model.outputs().size()) losses.add(losses[0]);
+  while (losses.names().empty() && !losses.empty() && losses.size() < model.outputs().size())
+    losses.add(losses[0]);
   return Config::object({
       {"optimizer", options.optimizer ? options.optimizer->to_config() : Config()},
       {"loss", write_group(losses, [](const Loss& loss) { return loss.to_config(); })},
-      {"loss_weights", write_group(options.loss_weights, [](double weight) { return Config(weight); })},
+      {"loss_weights",
+       write_group(options.loss_weights, [](double weight) { return Config(weight); })},
       {"metrics", write_metrics(options.metrics, model.output_names())},
       {"weighted_metrics", write_metrics(options.weighted_metrics, model.output_names())},
       {"run_eagerly", false},
@@ -99,13 +109,17 @@ Config write_compile_config(const Model& model) {
   });
 }
 
-void restore_optimizer(const Optimizer& optimizer, const Model& model, const std::vector<Array>& stored) {
+void restore_optimizer(const Optimizer& optimizer, const Model& model,
+                       const std::vector<Array>& stored) {
   // An optimizer that has not trained yet has saved only its first variables.
   const bool has_slots = stored.size() > optimizer.variables({}).size();
-  const std::vector<Variable> variables = optimizer.variables(has_slots ? model.trainable_variables() : std::vector<Variable>());
-  require(stored.size() == variables.size(), "it holds {} arrays, but the optimizer has {}", stored.size(), variables.size());
+  const std::vector<Variable> variables =
+      optimizer.variables(has_slots ? model.trainable_variables() : std::vector<Variable>());
+  require(stored.size() == variables.size(), "it holds {} arrays, but the optimizer has {}",
+          stored.size(), variables.size());
   for (size_t i = 0; i < stored.size(); ++i) {
-    require(stored[i].shape() == variables[i].shape(), "array {} has shape {}, not {}", i, stored[i].shape(), variables[i].shape());
+    require(stored[i].shape() == variables[i].shape(), "array {} has shape {}, not {}", i,
+            stored[i].shape(), variables[i].shape());
   }
   for (size_t i = 0; i < stored.size(); ++i) variables[i].set_value(stored[i]);
 }
@@ -113,23 +127,29 @@ void restore_optimizer(const Optimizer& optimizer, const Model& model, const std
 void expect_finite_weights(const Model& model, const std::string& path) {
   for (const Variable& weight : model.weights()) {
     const std::vector<float> values = weight.value().to_vector();
-    require(std::all_of(values.begin(), values.end(), [](float value) { return std::isfinite(value); }),
-            "{} was not written: the weight \"{}\" holds NaN or inf. Turn stop_on_nan off to save it anyway", path, weight.name());
+    require(
+        std::all_of(values.begin(), values.end(), [](float value) { return std::isfinite(value); }),
+        "{} was not written: the weight \"{}\" holds NaN or inf. Turn stop_on_nan off to save it "
+        "anyway",
+        path, weight.name());
   }
 }
 
 }  // namespace
 
 void Model::save(const std::string& path) const {
-  require(built(), "cannot write {}: the model is not built; give it an Input, or train it first", path);
+  require(built(), "cannot write {}: the model is not built; give it an Input, or train it first",
+          path);
   if (compile_options().stop_on_nan) expect_finite_weights(*this, path);
   ModelFile file{*this, state_->compiled ? write_compile_config(*this) : Config()};
   if (holds_unsaveable(file.compile_config)) {
-    warn(text("{} has no training settings, since the loss or the learning rate is a C++ function", path));
+    warn(text("{} has no training settings, since the loss or the learning rate is a C++ function",
+              path));
     file.compile_config = {};
   }
   if (!file.compile_config["optimizer"].is_null()) {
-    for (const Variable& variable : optimizer().variables(trainable_variables())) file.optimizer_state.push_back(variable.value());
+    for (const Variable& variable : optimizer().variables(trainable_variables()))
+      file.optimizer_state.push_back(variable.value());
   }
   write_model_file(path, file);
 }
@@ -140,15 +160,19 @@ Model load_model(const std::string& path, const Strategy& strategy) {
   const Config& config = file.compile_config;
   CompileOptions options{.strategy = strategy};
   if (!config.is_null()) options.optimizer.reset();
-  if (!config["optimizer"].is_null()) read_or_warn(path, "optimizer", [&] { options.optimizer = Optimizer::from_config(config["optimizer"]); });
+  if (!config["optimizer"].is_null())
+    read_or_warn(path, "optimizer",
+                 [&] { options.optimizer = Optimizer::from_config(config["optimizer"]); });
   read_or_warn(path, "loss", [&] {
-    options.loss_weights = read_group<double>(config["loss_weights"], [](const Config& weight) { return weight.number(); });
+    options.loss_weights = read_group<double>(config["loss_weights"],
+                                              [](const Config& weight) { return weight.number(); });
     options.loss = read_group<Loss>(config["loss"], Loss::from_config);
   });
   options.metrics = read_metrics(path, config["metrics"], model.output_names());
   options.weighted_metrics = read_metrics(path, config["weighted_metrics"], model.output_names());
   if (!config.is_null() && options.optimizer && !file.optimizer_state.empty()) {
-    read_or_warn(path, "optimizer state", [&] { restore_optimizer(*options.optimizer, model, file.optimizer_state); });
+    read_or_warn(path, "optimizer state",
+                 [&] { restore_optimizer(*options.optimizer, model, file.optimizer_state); });
   }
   model.compile(options);
   model.state().compiled = !config.is_null();

@@ -16,23 +16,29 @@ struct Execution {
 
 std::string describe_input(const Element& batch) {
   std::string found;
-  for (const auto& [role, arrays] : {std::pair("x", &batch.x), std::pair("y", &batch.y), std::pair("sample_weight", &batch.sample_weight)}) {
+  for (const auto& [role, arrays] : {std::pair("x", &batch.x), std::pair("y", &batch.y),
+                                     std::pair("sample_weight", &batch.sample_weight)}) {
     for (const Array& array : *arrays) {
       for (const float value : array.to_vector()) {
-        if (!std::isfinite(value)) return text("The input of that step held {} in {}", std::isnan(value) ? "NaN" : "inf", role);
+        if (!std::isfinite(value))
+          return text("The input of that step held {} in {}", std::isnan(value) ? "NaN" : "inf",
+                      role);
       }
     }
   }
   return "The input of that step was finite, so try a lower learning rate or gradient clipping";
 }
 
-Execution next_execution(const StepLoop& loop, CompiledStep& step, BatchStream& batches, int64_t most, int64_t running) {
+Execution next_execution(const StepLoop& loop, CompiledStep& step, BatchStream& batches,
+                         int64_t most, int64_t running) {
   Execution next;
   try {
     if (most == 0 || batches.peek() == nullptr) return next;
     loop.model.state().caller = &loop.model;
     const int64_t capacity = step.prepare(*batches.peek()).traced.program.most_steps;
-    next.batches = batches.take(std::min({most, capacity, loop.callbacks.steps_until_needed(loop.phase, loop.total_steps + running)}));
+    next.batches = batches.take(
+        std::min({most, capacity,
+                  loop.callbacks.steps_until_needed(loop.phase, loop.total_steps + running)}));
     next.staged = step.stage(next.batches);
   } catch (...) {
     next.error = std::current_exception();
@@ -45,8 +51,9 @@ void report_fault(StepLoop& loop, const StepFault& fault, const Execution& execu
   if (loop.phase == Phase::Train) loop.total_steps += fault.completed_steps;
   if (loop.phase != Phase::Train) fail("{}, in batch {}", fault.what(), loop.steps + 1);
   if (!fault.is_of_loss) fail("{}, at step {}", fault.what(), loop.total_steps + 1);
-  const std::string message = text("{} at step {}; the weights are as they were before it. {}", fault.what(), loop.total_steps + 1,
-                                   describe_input(execution.batches[fault.completed_steps]));
+  const std::string message =
+      text("{} at step {}; the weights are as they were before it. {}", fault.what(),
+           loop.total_steps + 1, describe_input(execution.batches[fault.completed_steps]));
   if (!loop.callbacks.handle_non_finite_loss(message)) throw Error(message);
   loop.model.stop_training();
 }
@@ -57,7 +64,10 @@ void StepLoop::run(BatchStream& batches, std::optional<int64_t> limit) {
   const std::shared_ptr<CompiledStep> step = model.state().step_of(model, phase);
   const bool training = phase == Phase::Train;
   const auto is_stopped = [&] { return training && model.state().stop_requested; };
-  const auto fetch = [&](int64_t running) { return next_execution(*this, *step, batches, limit.value_or(INT64_MAX) - steps - running, running); };
+  const auto fetch = [&](int64_t running) {
+    return next_execution(*this, *step, batches, limit.value_or(INT64_MAX) - steps - running,
+                          running);
+  };
 
   for (std::optional<Execution> ahead; !is_stopped();) {
     const Execution current = ahead ? *std::exchange(ahead, std::nullopt) : fetch(0);
@@ -80,7 +90,8 @@ void StepLoop::run(BatchStream& batches, std::optional<int64_t> limit) {
   }
 }
 
-Logs run_evaluation(Model& model, const Dataset& batches, std::optional<int64_t> limit, const CallbackList& callbacks) {
+Logs run_evaluation(Model& model, const Dataset& batches, std::optional<int64_t> limit,
+                    const CallbackList& callbacks) {
   BatchStream stream(batches, 0);
   require(stream.peek() != nullptr, "the data to evaluate on is empty");
   callbacks.call(&Callback::on_test_begin);
@@ -90,9 +101,11 @@ Logs run_evaluation(Model& model, const Dataset& batches, std::optional<int64_t>
   return loop.logs;
 }
 
-int64_t expected_steps(const Dataset& batches, std::optional<int64_t> limit, std::string_view option) {
+int64_t expected_steps(const Dataset& batches, std::optional<int64_t> limit,
+                       std::string_view option) {
   require(limit.value_or(1) > 0, "{} must be positive, got {}", option, limit.value_or(0));
-  require(limit || batches.size() != Dataset::kInfinite, "the dataset repeats forever, so {} must be set", option);
+  require(limit || batches.size() != Dataset::kInfinite,
+          "the dataset repeats forever, so {} must be set", option);
   return limit.value_or(batches.size());
 }
 

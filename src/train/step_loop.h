@@ -5,7 +5,8 @@
 
 namespace lockstep {
 
-/// The loop under an epoch, an evaluation and a prediction: it feeds groups of batches to the device.
+/// The loop under an epoch, an evaluation and a prediction: it feeds groups of batches to the
+/// device.
 struct StepLoop {
   Model& model;
   Phase phase;
@@ -24,9 +25,11 @@ struct StepLoop {
 };
 
 /// Runs the test step over one pass, between the callbacks' test hooks.
-Logs run_evaluation(Model& model, const Dataset& batches, std::optional<int64_t> limit, const CallbackList& callbacks);
+Logs run_evaluation(Model& model, const Dataset& batches, std::optional<int64_t> limit,
+                    const CallbackList& callbacks);
 
 /// Throws unless a loop over `batches` would end. Returns its steps, or kUnknown.
-int64_t expected_steps(const Dataset& batches, std::optional<int64_t> limit, std::string_view option);
+int64_t expected_steps(const Dataset& batches, std::optional<int64_t> limit,
+                       std::string_view option);
 
 }  // namespace lockstep

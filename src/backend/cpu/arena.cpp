@@ -11,7 +11,8 @@ int64_t assign_offsets(std::vector<Lifetime>& blocks) {
     block.size = round_up(block.size, kWidestVector);
     by_size.push_back(&block);
   }
-  std::stable_sort(by_size.begin(), by_size.end(), [](const Lifetime* a, const Lifetime* b) { return a->size > b->size; });
+  std::stable_sort(by_size.begin(), by_size.end(),
+                   [](const Lifetime* a, const Lifetime* b) { return a->size > b->size; });
 
   int64_t total = 0;
   std::vector<const Lifetime*> by_offset;
@@ -23,8 +24,9 @@ int64_t assign_offsets(std::vector<Lifetime>& blocks) {
       block->offset = std::max(block->offset, other->offset + other->size);
     }
     total = std::max(total, block->offset + block->size);
-    const auto after = std::upper_bound(by_offset.begin(), by_offset.end(), block,
-                                        [](const Lifetime* a, const Lifetime* b) { return a->offset < b->offset; });
+    const auto after = std::upper_bound(
+        by_offset.begin(), by_offset.end(), block,
+        [](const Lifetime* a, const Lifetime* b) { return a->offset < b->offset; });
     by_offset.insert(after, block);
   }
   return total;

@@ -11,7 +11,9 @@ namespace {
 
 struct CpuBuffer : Buffer {
   CpuBuffer(Array stored, DType logical) : memory(std::move(stored)), dtype(logical) {}
-  Array download() const override { return dtype == memory.dtype() ? memory.clone() : memory.astype(dtype); }
+  Array download() const override {
+    return dtype == memory.dtype() ? memory.clone() : memory.astype(dtype);
+  }
 
   Array memory;
   DType dtype;
@@ -37,16 +39,22 @@ struct Engine {
 
 Plan plan_program(const Program& program, int threads) {
   std::vector<Plan::Update> updates;
-  for (int i = 0; i < count_of(program.updated); ++i) updates.push_back({Program::kFirstUpdate + i, program.updated[i]});
-  return {lower_for_cpu(program.graph, Program::kFirstUpdate), updates, Program::kFirstUpdate, threads};
+  for (int i = 0; i < count_of(program.updated); ++i)
+    updates.push_back({Program::kFirstUpdate + i, program.updated[i]});
+  return {lower_for_cpu(program.graph, Program::kFirstUpdate), updates, Program::kFirstUpdate,
+          threads};
 }
 
 class CpuExecutable : public Executable {
  public:
   CpuExecutable(const Program& program, std::shared_ptr<Engine> engine)
-      : engine_(std::move(engine)), plan_(plan_program(program, engine_->pool.threads())),
-        state_count_(program.state_count), feed_count_(program.feed_count()), first_output_(program.first_output()),
-        stack_outputs_(program.stack_outputs), output_types_(program.graph.types(program.outputs())) {}
+      : engine_(std::move(engine)),
+        plan_(plan_program(program, engine_->pool.threads())),
+        state_count_(program.state_count),
+        feed_count_(program.feed_count()),
+        first_output_(program.first_output()),
+        stack_outputs_(program.stack_outputs),
+        output_types_(program.graph.types(program.outputs())) {}
 
   std::unique_ptr<Feeds> stage(std::vector<Array> arrays, int steps) override {
     for (Array& array : arrays) {
@@ -55,15 +63,18 @@ class CpuExecutable : public Executable {
     return Executable::stage(std::move(arrays), steps);
   }
 
-  Outcome run(std::span<Buffer* const> state, const Feeds& feeds, const std::function<void()>& /*meanwhile*/) override {
+  Outcome run(std::span<Buffer* const> state, const Feeds& feeds,
+              const std::function<void()>& /*meanwhile*/) override {
     const std::scoped_lock lock(engine_->mutex);
     const FlushDenormals flush;
     engine_->prepare(plan_);
-    for (int i = 0; i < state_count_; ++i) plan_.bind(i, static_cast<CpuBuffer*>(state[i])->memory.bytes());
+    for (int i = 0; i < state_count_; ++i)
+      plan_.bind(i, static_cast<CpuBuffer*>(state[i])->memory.bytes());
     Outcome outcome;
     for (const Type& type : output_types_) {
       const Shape shape = stack_outputs_ ? Shape{feeds.steps} + type.shape : type.shape;
-      outcome.outputs.push_back(std::make_shared<CpuBuffer>(Array::uninitialized(shape, cpu_storage_of(type.dtype)), type.dtype));
+      outcome.outputs.push_back(std::make_shared<CpuBuffer>(
+          Array::uninitialized(shape, cpu_storage_of(type.dtype)), type.dtype));
     }
     for (auto feed = feeds.arrays.begin(); outcome.steps < feeds.steps; ++outcome.steps) {
       for (int i = 0; i < feed_count_; ++i) plan_.bind(state_count_ + i, (feed++)->bytes());
@@ -84,7 +95,8 @@ class CpuExecutable : public Executable {
     for (int i = 0; i < count_of(output_types_); ++i) {
       const size_t bytes = output_types_[i].shape.elements() * sizeof(float);
       std::byte* const target = static_cast<CpuBuffer&>(*outcome.outputs[i]).memory.bytes();
-      std::memcpy(target + (stack_outputs_ ? outcome.steps * bytes : 0), plan_.result(first_output_ + i), bytes);
+      std::memcpy(target + (stack_outputs_ ? outcome.steps * bytes : 0),
+                  plan_.result(first_output_ + i), bytes);
     }
   }
 
@@ -100,8 +112,12 @@ class CpuDevice : public Device {
   explicit CpuDevice(int threads) : engine_(std::make_shared<Engine>(threads)) {}
 
   std::string name() const override { return "cpu"; }
-  std::shared_ptr<Buffer> upload(Array value) override { return std::make_shared<CpuBuffer>(to_cpu_storage(value), value.dtype()); }
-  std::unique_ptr<Executable> compile(const Program& program) override { return std::make_unique<CpuExecutable>(program, engine_); }
+  std::shared_ptr<Buffer> upload(Array value) override {
+    return std::make_shared<CpuBuffer>(to_cpu_storage(value), value.dtype());
+  }
+  std::unique_ptr<Executable> compile(const Program& program) override {
+    return std::make_unique<CpuExecutable>(program, engine_);
+  }
 
  private:
   std::shared_ptr<Engine> engine_;

@@ -27,7 +27,8 @@ std::optional<FusedNode> as_fused(const Graph& graph, int index) {
     const ValueId input = node.inputs[0];
     const Access left = relate(graph.shape(node.output()), graph.shape(input));
     if (left.extent == Extent::Whole || !is_float(graph.type(input).dtype)) return std::nullopt;
-    return FusedNode{index, {{storage_of(graph, input)}}, graph.elements(input), left.columns, left.extent};
+    return FusedNode{
+        index, {{storage_of(graph, input)}}, graph.elements(input), left.columns, left.extent};
   }
   if (!rules_of(node.op).elementwise && node.op != Op::Iota) return std::nullopt;
   FusedNode fused{index, {}, graph.elements(node.output())};
@@ -59,7 +60,10 @@ bool is_view(Op op) { return op == Op::Reshape || op == Op::Broadcast; }
 class Grouper {
  public:
   explicit Grouper(const Graph& graph)
-      : graph_(graph), fused_(graph.nodes().size()), unit_of_(graph.nodes().size()), readers_(graph.value_count()) {
+      : graph_(graph),
+        fused_(graph.nodes().size()),
+        unit_of_(graph.nodes().size()),
+        readers_(graph.value_count()) {
     for (int index = 0; index < count_of(graph.nodes()); ++index) {
       const Node& node = graph.nodes()[index];
       unit_of_[index] = index;
@@ -73,7 +77,8 @@ class Grouper {
   std::vector<Unit> run() {
     for (int index = 0; index < count_of(graph_.nodes()); ++index) {
       const Op op = graph_.nodes()[index].op;
-      if (!fused_[index] && unit_of_[index] == index && !units_.contains(index) && !is_view(op) && op != Op::Parameter && op != Op::Constant) {
+      if (!fused_[index] && unit_of_[index] == index && !units_.contains(index) && !is_view(op) &&
+          op != Op::Parameter && op != Op::Constant) {
         add_single(index);
       }
     }
@@ -85,7 +90,8 @@ class Grouper {
     }
     std::vector<Unit> ordered;
     for (auto& [place, unit] : units_) {
-      std::sort(unit.fusion.nodes.begin(), unit.fusion.nodes.end(), [](const FusedNode& a, const FusedNode& b) { return a.index < b.index; });
+      std::sort(unit.fusion.nodes.begin(), unit.fusion.nodes.end(),
+                [](const FusedNode& a, const FusedNode& b) { return a.index < b.index; });
       ordered.push_back(std::move(unit));
     }
     return ordered;
@@ -103,9 +109,12 @@ class Grouper {
   /// The only node that reads `value`, if it is an `op` that reads all of it.
   const FusedNode* only_reader(ValueId value, Op op) const {
     const std::vector<int>& readers = readers_[value];
-    if (readers.size() != 1 || readers[0] == kOutside || graph_.nodes()[readers[0]].op != op) return nullptr;
+    if (readers.size() != 1 || readers[0] == kOutside || graph_.nodes()[readers[0]].op != op)
+      return nullptr;
     const std::optional<FusedNode>& reader = fused_[readers[0]];
-    return reader && reader->inputs[0].source == value && reader->inputs[0].extent == Extent::Whole ? &*reader : nullptr;
+    return reader && reader->inputs[0].source == value && reader->inputs[0].extent == Extent::Whole
+               ? &*reader
+               : nullptr;
   }
 
   void add_single(int index) {
@@ -121,7 +130,8 @@ class Grouper {
     if (node.op == Op::MatMul || (node.op == Op::Conv && node.get<Window>().groups == 1)) {
       const FusedNode* sum = only_reader(epilogue.output, Op::Add);
       const int64_t columns = graph_.shape(node.output()).back();
-      if (sum != nullptr && graph_.elements(sum->inputs[1].source) == columns && sum->inputs[1].extent != Extent::Rows) {
+      if (sum != nullptr && graph_.elements(sum->inputs[1].source) == columns &&
+          sum->inputs[1].extent != Extent::Rows) {
         epilogue.bias = sum->inputs[1].source;
         absorb(sum->index);
       }
@@ -136,7 +146,9 @@ class Grouper {
   /// Whether an access finds a value of its own fusion ready within the same tile.
   bool is_tile_local(const Access& access) const {
     const std::optional<FusedNode>& producer = fused_[graph_.producer_index(access.source)];
-    const auto by_rows = [](Extent extent) { return extent == Extent::Whole || extent == Extent::Rows; };
+    const auto by_rows = [](Extent extent) {
+      return extent == Extent::Whole || extent == Extent::Rows;
+    };
     return producer && by_rows(producer->output) && by_rows(access.extent);
   }
 
@@ -148,11 +160,13 @@ class Grouper {
     const auto reads_locally = [&](int reader) {
       if (place_of(reader) != first) return true;
       const std::optional<FusedNode>& fused = fused_[reader];
-      return fused && std::all_of(fused->inputs.begin(), fused->inputs.end(), [&](const Access& access) {
+      return fused &&
+             std::all_of(fused->inputs.begin(), fused->inputs.end(), [&](const Access& access) {
                return origin(access.source) != value || is_tile_local(access);
              });
     };
-    if (first != kOutside && std::all_of(readers_[value].begin(), readers_[value].end(), reads_locally) &&
+    if (first != kOutside &&
+        std::all_of(readers_[value].begin(), readers_[value].end(), reads_locally) &&
         unify_matrices(units_[first].fusion, node.size, node.columns)) {
       unit_of_[node.index] = first;
       units_[first].fusion.nodes.push_back(node);
@@ -161,7 +175,8 @@ class Grouper {
     }
   }
 
-  /// Merges a fusion into an earlier one that makes or reads the same data, if its inputs are ready there.
+  /// Merges a fusion into an earlier one that makes or reads the same data, if its inputs are ready
+  /// there.
   bool hoist(int place) {
     const Fusion& fusion = units_[place].fusion;
     std::vector<int> candidates;
@@ -171,10 +186,12 @@ class Grouper {
         const int maker = graph_.producer_index(origin(access.source));
         const Op op = graph_.nodes()[maker].op;
         if (unit_of_[maker] == place) continue;
-        if (op != Op::Parameter && op != Op::Constant) earliest = std::max(earliest, unit_of_[maker] + (is_tile_local(access) ? 0 : 1));
+        if (op != Op::Parameter && op != Op::Constant)
+          earliest = std::max(earliest, unit_of_[maker] + (is_tile_local(access) ? 0 : 1));
         if (access.extent != Extent::Whole) continue;
         candidates.push_back(unit_of_[maker]);
-        for (const int reader : readers_[origin(access.source)]) candidates.push_back(place_of(reader));
+        for (const int reader : readers_[origin(access.source)])
+          candidates.push_back(place_of(reader));
       }
     }
     std::sort(candidates.begin(), candidates.end());

@@ -17,7 +17,8 @@ void in_pieces(ThreadPool& pool, int64_t count, int64_t piece, const Action& act
 }  // namespace
 
 Kernel kernel_for(const Node& node) {
-  return {.name = std::string(rules_of(node.op).name), .reads = node.inputs, .writes = node.outputs};
+  return {
+      .name = std::string(rules_of(node.op).name), .reads = node.inputs, .writes = node.outputs};
 }
 
 Kernel kernel_for(const Node& node, const Epilogue& epilogue) {
@@ -29,7 +30,8 @@ Kernel kernel_for(const Node& node, const Epilogue& epilogue) {
 
 void copy_elements(ThreadPool& pool, const void* from, void* to, int64_t count) {
   in_pieces(pool, count, 4 * kElementsPerTask, [&](int64_t first, int64_t size) {
-    std::memcpy(static_cast<float*>(to) + first, static_cast<const float*>(from) + first, size * sizeof(float));
+    std::memcpy(static_cast<float*>(to) + first, static_cast<const float*>(from) + first,
+                size * sizeof(float));
   });
 }
 
@@ -43,7 +45,8 @@ void sum_parts(ThreadPool& pool, const float* first, int64_t parts, int64_t size
   const auto add_into = vector_ops().add_into;
   in_pieces(pool, size, kElementsPerTask / 4, [&](int64_t start, int64_t count) {
     std::copy_n(first + start, count, total + start);
-    for (int64_t part = 1; part < parts; ++part) add_into(total + start, first + part * size + start, count);
+    for (int64_t part = 1; part < parts; ++part)
+      add_into(total + start, first + part * size + start, count);
   });
 }
 

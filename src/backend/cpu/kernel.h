@@ -52,7 +52,9 @@ Kernel kernel_for(const Node& node);
 Kernel kernel_for(const Node& node, const Epilogue& epilogue);
 
 /// Part `part` of `parts` of a range starts here.
-constexpr int64_t part_start(int64_t size, int64_t part, int64_t parts) { return size * part / parts; }
+constexpr int64_t part_start(int64_t size, int64_t part, int64_t parts) {
+  return size * part / parts;
+}
 void copy_elements(ThreadPool& pool, const void* from, void* to, int64_t count);
 void zero_elements(ThreadPool& pool, void* to, int64_t count);
 /// Adds `parts` arrays of `size`, which lie one after another, in order.
@@ -60,7 +62,8 @@ void sum_parts(ThreadPool& pool, const float* first, int64_t parts, int64_t size
 
 // `threads` only balances the load: the order of every sum depends on shapes alone.
 Kernel plan_matmul(const Graph& graph, const Node& node, const Epilogue& epilogue, int threads);
-Kernel plan_convolution(const Graph& graph, const Node& node, const Epilogue& epilogue, int threads);
+Kernel plan_convolution(const Graph& graph, const Node& node, const Epilogue& epilogue,
+                        int threads);
 Kernel plan_kernel_gradient(const Graph& graph, const Node& node, int threads);
 /// Any of the three convolution ops, with groups too.
 Kernel plan_onednn_convolution(const Graph& graph, const Node& node);

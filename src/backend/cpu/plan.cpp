@@ -11,8 +11,10 @@ namespace lockstep::cpu {
 /// Decides where each value lives: in a parameter, in a constant, or in a block of the arena.
 class Plan::Builder {
  public:
-  Builder(Plan& plan, const Graph& graph, const std::vector<Update>& updates) : plan_(plan), graph_(graph), updates_(updates) {
-    for (ValueId value = 0; value < graph.value_count(); ++value) values_.push_back({graph.elements(value)});
+  Builder(Plan& plan, const Graph& graph, const std::vector<Update>& updates)
+      : plan_(plan), graph_(graph), updates_(updates) {
+    for (ValueId value = 0; value < graph.value_count(); ++value)
+      values_.push_back({graph.elements(value)});
     for (int i = 0; i < count_of(graph.parameters); ++i) values_[graph.parameters[i]].parameter = i;
     for (const ValueId result : graph.results) plan.results_.push_back(storage_of(graph, result));
   }
@@ -20,7 +22,8 @@ class Plan::Builder {
   void build(int head_results) {
     rescue_replaced_parameters();
     trace_lifetimes();
-    for (int i = 0; i < head_results; ++i) plan_.head_size_ = std::max(plan_.head_size_, values_[plan_.results_[i]].writer + 1);
+    for (int i = 0; i < head_results; ++i)
+      plan_.head_size_ = std::max(plan_.head_size_, values_[plan_.results_[i]].writer + 1);
     for (const Update& update : updates_) {
       const ValueId value = plan_.results_[update.result];
       const ValueId parameter = graph_.parameters[update.parameter];
@@ -45,7 +48,9 @@ class Plan::Builder {
   };
 
   void add_copy(ValueId from, ValueId to) {
-    const auto copy = [from, to, size = values_[from].size](const Frame& frame) { copy_elements(frame.pool, frame.at(from), frame.at(to), size); };
+    const auto copy = [from, to, size = values_[from].size](const Frame& frame) {
+      copy_elements(frame.pool, frame.at(from), frame.at(to), size);
+    };
     plan_.kernels_.push_back({"copy", copy, {from}, {to}});
   }
 
@@ -53,7 +58,8 @@ class Plan::Builder {
   void rescue_replaced_parameters() {
     for (ValueId& result : plan_.results_) {
       const auto replaces_it = [&](const Update& update) {
-        return graph_.parameters[update.parameter] == result && storage_of(graph_, graph_.results[update.result]) != result;
+        return graph_.parameters[update.parameter] == result &&
+               storage_of(graph_, graph_.results[update.result]) != result;
       };
       if (std::none_of(updates_.begin(), updates_.end(), replaces_it)) continue;
       values_.push_back({values_[result].size});
@@ -65,7 +71,8 @@ class Plan::Builder {
   void trace_lifetimes() {
     for (int i = 0; i < count_of(plan_.kernels_); ++i) {
       for (const ValueId value : plan_.kernels_[i].reads) values_[value].last_reader = i;
-      for (const ValueId value : plan_.kernels_[i].writes) values_[value].writer = values_[value].last_reader = i;
+      for (const ValueId value : plan_.kernels_[i].writes)
+        values_[value].writer = values_[value].last_reader = i;
     }
     for (const ValueId result : plan_.results_) values_[result].last_reader = kForever;
   }
@@ -74,7 +81,9 @@ class Plan::Builder {
     const int writer = values_[value].writer;
     if (writer < plan_.head_size_ || values_[value].parameter >= 0) return false;
     const int last_reader = values_[parameter].last_reader;
-    return last_reader < writer || (last_reader == writer && contains(plan_.kernels_[writer].may_overwrite, std::pair(value, parameter)));
+    return last_reader < writer ||
+           (last_reader == writer &&
+            contains(plan_.kernels_[writer].may_overwrite, std::pair(value, parameter)));
   }
 
   std::vector<Lifetime> allocate_blocks() {
@@ -90,7 +99,8 @@ class Plan::Builder {
         if (value.parameter >= 0) continue;
         for (const auto& [output, input] : kernel.may_overwrite) {
           Value& dying = values_[input];
-          if (output != written || value.block >= 0 || dying.block < 0 || dying.last_reader != i) continue;
+          if (output != written || value.block >= 0 || dying.block < 0 || dying.last_reader != i)
+            continue;
           value.block = dying.block;
           dying.last_reader = -1;
         }
@@ -119,7 +129,8 @@ class Plan::Builder {
       } else if (stored != id) {
         plan_.slots_[id] = plan_.slots_[stored];
       } else if (graph_.producer(id).op == Op::Constant) {
-        plan_.slots_[id] = plan_.constants_.emplace_back(to_cpu_storage(graph_.producer(id).get<Array>())).bytes();
+        plan_.slots_[id] =
+            plan_.constants_.emplace_back(to_cpu_storage(graph_.producer(id).get<Array>())).bytes();
       }
     }
   }

@@ -6,7 +6,9 @@ namespace lockstep::cpu {
 
 /// An array as the CPU stores it, four bytes an element.
 Array to_cpu_storage(const Array& array);
-constexpr DType cpu_storage_of(DType dtype) { return is_float(dtype) ? DType::Float32 : DType::Int32; }
+constexpr DType cpu_storage_of(DType dtype) {
+  return is_float(dtype) ? DType::Float32 : DType::Int32;
+}
 
 /// A lowered graph as kernels and fixed offsets into an arena. Running it allocates nothing.
 class Plan {
@@ -38,7 +40,8 @@ class Plan {
   class Builder;
 
   void run(ThreadPool& pool, int first, int end) {
-    for (int i = first; i < end; ++i) kernels_[i].run({slots_.data(), pool, arena_ + scratch_offsets_[i]});
+    for (int i = first; i < end; ++i)
+      kernels_[i].run({slots_.data(), pool, arena_ + scratch_offsets_[i]});
   }
 
   std::vector<Kernel> kernels_;

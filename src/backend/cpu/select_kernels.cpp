@@ -45,13 +45,15 @@ std::vector<bool> find_stored(const Graph& graph, const std::vector<Unit>& units
     }
     std::vector<ValueId> own;
     for (const FusedNode& node : unit.fusion.nodes) {
-      for (const Access& access : node.inputs) stored[access.source] = stored[access.source] || !contains(own, access.source);
+      for (const Access& access : node.inputs)
+        stored[access.source] = stored[access.source] || !contains(own, access.source);
       own.push_back(graph.nodes()[node.index].output());
     }
   }
   for (ValueId value = graph.value_count() - 1; value >= 0; --value) {
     const Node& node = graph.producer(value);
-    if (stored[value] && (node.op == Op::Reshape || node.op == Op::Broadcast)) stored[node.inputs[0]] = true;
+    if (stored[value] && (node.op == Op::Reshape || node.op == Op::Broadcast))
+      stored[node.inputs[0]] = true;
   }
   return stored;
 }
@@ -94,13 +96,15 @@ Graph lower_for_cpu(const Graph& graph, int urgent_results) {
 
 std::vector<Kernel> select_kernels(const Graph& graph, int threads) {
   for (ValueId value = 0; value < graph.value_count(); ++value) {
-    require(graph.type(value).dtype != DType::Float64, "the cpu device computes in float32; float64 runs on the reference device");
+    require(graph.type(value).dtype != DType::Float64,
+            "the cpu device computes in float32; float64 runs on the reference device");
   }
   const std::vector<Unit> units = group_into_units(graph);
   const std::vector<bool> stored = find_stored(graph, units);
   KernelList list(graph);
   for (const Unit& unit : units) {
-    list.add(unit.node < 0 ? plan_fusion(graph, unit.fusion, stored) : plan_node(graph, graph.nodes()[unit.node], unit.epilogue, threads));
+    list.add(unit.node < 0 ? plan_fusion(graph, unit.fusion, stored)
+                           : plan_node(graph, graph.nodes()[unit.node], unit.epilogue, threads));
   }
   for (const ValueId result : graph.results) list.provide(result);
   return std::move(list.kernels);

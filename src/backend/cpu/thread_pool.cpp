@@ -42,7 +42,9 @@ int64_t cgroup_cores() {
 
 int usable_cores() {
   cpu_set_t mask;
-  const int64_t allowed = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : int64_t{std::thread::hardware_concurrency()};
+  const int64_t allowed = sched_getaffinity(0, sizeof mask, &mask) == 0
+                              ? CPU_COUNT(&mask)
+                              : int64_t{std::thread::hardware_concurrency()};
   return static_cast<int>(std::max<int64_t>(1, std::min(allowed, cgroup_cores())));
 }
 
@@ -59,7 +61,8 @@ FlushDenormals::~FlushDenormals() = default;
 
 ThreadPool::ThreadPool(int threads) : lanes_(threads) {
   try {
-    for (int thread = 1; thread < threads; ++thread) workers_.emplace_back([this, thread] { serve(thread); });
+    for (int thread = 1; thread < threads; ++thread)
+      workers_.emplace_back([this, thread] { serve(thread); });
   } catch (const std::system_error& error) {
     stop();
     fail("could not start {} threads: {}", threads, error.what());
@@ -110,7 +113,8 @@ void ThreadPool::work(int thread) {
       // Helpers take from the far end, which the owner would reach last.
       const uint64_t rest = distance == 0 ? seen + 1 : seen - (uint64_t{1} << 32U);
       if (!range.compare_exchange_weak(seen, rest, std::memory_order_acquire)) continue;
-      call_(context_, static_cast<uint32_t>(distance == 0 ? seen : rest >> 32U), lanes_[thread].scratch);
+      call_(context_, static_cast<uint32_t>(distance == 0 ? seen : rest >> 32U),
+            lanes_[thread].scratch);
       ++finished;
       seen = rest;
     }

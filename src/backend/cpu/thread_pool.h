@@ -52,7 +52,8 @@ class ThreadPool {
   /// Makes every thread's scratch hold at least `floats`.
   void reserve_scratch(int64_t floats);
 
-  /// Calls `function(task, scratch)` for each task, and returns when all are done. It must not throw.
+  /// Calls `function(task, scratch)` for each task, and returns when all are done. It must not
+  /// throw.
   template <class Function>
   void run(int64_t tasks, const Function& function) {
     if (tasks == 1 || lanes_.size() == 1) return run_here(tasks, function);

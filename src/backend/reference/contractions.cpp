@@ -21,7 +21,8 @@ Value reduce_axes(Op op, const Value& x, const Shape& shape) {
   return output;
 }
 
-Value multiply_matrices(const MatMulSpec& spec, const Value& a, const Value& b, const Shape& shape) {
+Value multiply_matrices(const MatMulSpec& spec, const Value& a, const Value& b,
+                        const Shape& shape) {
   const int64_t rows = shape.dim(-2);
   const int64_t columns = shape.dim(-1);
   const int64_t depth = a.shape.dim(spec.transpose_a ? -2 : -1);
@@ -48,7 +49,8 @@ void for_each_tap(const Window& window, int64_t images, const Visit& visit) {
     const int64_t y = h.source(at[1], at[3]);
     const int64_t x = w.source(at[2], at[4]);
     if (!h.inside(y) || !w.inside(x)) return;
-    visit((at[0] * h.input + y) * w.input + x, (at[0] * h.output + at[1]) * w.output + at[2], at[3] * w.size + at[4]);
+    visit((at[0] * h.input + y) * w.input + x, (at[0] * h.output + at[1]) * w.output + at[2],
+          at[3] * w.size + at[4]);
   });
 }
 
@@ -60,19 +62,20 @@ Value convolve(const Node& node, const Values& inputs, const Shape& shape) {
   const int64_t filters = kernel[3];
   const std::vector<double>& a = inputs[0].numbers;
   const std::vector<double>& b = inputs[1].numbers;
-  for_each_tap(window, inputs[0].shape[0], [&](int64_t input_pixel, int64_t output_pixel, int64_t tap) {
-    for (int64_t filter = 0; filter < filters; ++filter) {
-      const int64_t group = filter / (filters / window.groups);
-      for (int64_t channel = 0; channel < depth; ++channel) {
-        const int64_t x = (input_pixel * window.groups + group) * depth + channel;
-        const int64_t k = (tap * depth + channel) * filters + filter;
-        const int64_t y = output_pixel * filters + filter;
-        if (node.op == Op::Conv) output.numbers[y] += a[x] * b[k];
-        if (node.op == Op::ConvInputGrad) output.numbers[x] += a[y] * b[k];
-        if (node.op == Op::ConvKernelGrad) output.numbers[k] += a[x] * b[y];
-      }
-    }
-  });
+  for_each_tap(window, inputs[0].shape[0],
+               [&](int64_t input_pixel, int64_t output_pixel, int64_t tap) {
+                 for (int64_t filter = 0; filter < filters; ++filter) {
+                   const int64_t group = filter / (filters / window.groups);
+                   for (int64_t channel = 0; channel < depth; ++channel) {
+                     const int64_t x = (input_pixel * window.groups + group) * depth + channel;
+                     const int64_t k = (tap * depth + channel) * filters + filter;
+                     const int64_t y = output_pixel * filters + filter;
+                     if (node.op == Op::Conv) output.numbers[y] += a[x] * b[k];
+                     if (node.op == Op::ConvInputGrad) output.numbers[x] += a[y] * b[k];
+                     if (node.op == Op::ConvKernelGrad) output.numbers[k] += a[x] * b[y];
+                   }
+                 }
+               });
   return output;
 }
 
@@ -81,18 +84,19 @@ Value pool(const Node& node, const Values& inputs, const Shape& shape) {
   Value output = Value::filled(shape, forward ? -INFINITY : 0);
   std::vector<bool> claimed(inputs.back().numbers.size());
   const int64_t channels = shape[3];
-  for_each_tap(node.get<Window>(), shape[0], [&](int64_t input_pixel, int64_t output_pixel, int64_t) {
-    for (int64_t channel = 0; channel < channels; ++channel) {
-      const int64_t x = input_pixel * channels + channel;
-      const int64_t y = output_pixel * channels + channel;
-      if (forward) {
-        output.numbers[y] = larger(output.numbers[y], inputs[0].numbers[x]);
-      } else if (!claimed[y] && inputs[0].numbers[x] == inputs[1].numbers[y]) {
-        claimed[y] = true;
-        output.numbers[x] += inputs[2].numbers[y];
-      }
-    }
-  });
+  for_each_tap(node.get<Window>(), shape[0],
+               [&](int64_t input_pixel, int64_t output_pixel, int64_t) {
+                 for (int64_t channel = 0; channel < channels; ++channel) {
+                   const int64_t x = input_pixel * channels + channel;
+                   const int64_t y = output_pixel * channels + channel;
+                   if (forward) {
+                     output.numbers[y] = larger(output.numbers[y], inputs[0].numbers[x]);
+                   } else if (!claimed[y] && inputs[0].numbers[x] == inputs[1].numbers[y]) {
+                     claimed[y] = true;
+                     output.numbers[x] += inputs[2].numbers[y];
+                   }
+                 }
+               });
   return output;
 }
 

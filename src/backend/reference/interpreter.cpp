@@ -14,7 +14,8 @@ Values run_scan(const Graph& graph, const Node& node, const Values& inputs) {
   const auto& spec = node.get<ScanSpec>();
   const int64_t length = inputs[spec.carries].shape[0];
   Values outputs;
-  for (const ValueId output : node.outputs) outputs.push_back(Value::filled(graph.shape(output), 0));
+  for (const ValueId output : node.outputs)
+    outputs.push_back(Value::filled(graph.shape(output), 0));
   Values arguments = inputs;
   for (int64_t step = 0; step < length; ++step) {
     const int64_t time = spec.reverse ? length - 1 - step : step;
@@ -29,7 +30,8 @@ Values run_scan(const Graph& graph, const Node& node, const Values& inputs) {
       if (i < spec.carries) {
         outputs[i] = arguments[i] = results[i];
       } else {
-        std::copy(numbers.begin(), numbers.end(), outputs[i].numbers.begin() + time * std::ssize(numbers));
+        std::copy(numbers.begin(), numbers.end(),
+                  outputs[i].numbers.begin() + time * std::ssize(numbers));
       }
     }
   }
@@ -38,7 +40,9 @@ Values run_scan(const Graph& graph, const Node& node, const Values& inputs) {
 
 Value run_elementwise(Op op, DType dtype, const Values& inputs) {
   Value output = inputs[0];
-  const auto operand = [&](size_t input, size_t i) { return input < inputs.size() ? inputs[input].numbers[i] : 0; };
+  const auto operand = [&](size_t input, size_t i) {
+    return input < inputs.size() ? inputs[input].numbers[i] : 0;
+  };
   for (size_t i = 0; i < output.numbers.size(); ++i) {
     output.numbers[i] = apply_elementwise(op, dtype, operand(0, i), operand(1, i), operand(2, i));
   }
@@ -91,17 +95,20 @@ Values run_graph(const Graph& graph, const Values& arguments) {
 
 std::vector<Array> interpret(const Graph& graph, const std::vector<Array>& arguments) {
   Values inputs;
-  for (const Array& argument : arguments) inputs.push_back({argument.shape(), argument.to_vector<double>()});
+  for (const Array& argument : arguments)
+    inputs.push_back({argument.shape(), argument.to_vector<double>()});
   const Values outputs = run_graph(graph, inputs);
   std::vector<Array> results;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    results.push_back(Array(outputs[i].numbers, outputs[i].shape).astype(graph.type(graph.results[i]).dtype));
+    results.push_back(
+        Array(outputs[i].numbers, outputs[i].shape).astype(graph.type(graph.results[i]).dtype));
   }
   return results;
 }
 
 std::vector<Array> evaluate(const Graph& graph, const std::vector<Array>& arguments) {
-  return interpret(prune(expand_composites(graph, [](const Graph&, const Node&) { return false; })), arguments);
+  return interpret(prune(expand_composites(graph, [](const Graph&, const Node&) { return false; })),
+                   arguments);
 }
 
 }  // namespace lockstep::reference

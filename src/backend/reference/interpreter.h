@@ -12,7 +12,9 @@ struct Value {
   Shape shape;
   std::vector<double> numbers;
 
-  static Value filled(const Shape& shape, double number) { return {shape, std::vector<double>(shape.elements(), number)}; }
+  static Value filled(const Shape& shape, double number) {
+    return {shape, std::vector<double>(shape.elements(), number)};
+  }
 };
 using Values = std::vector<Value>;
 

@@ -53,7 +53,8 @@ Value apply_movement(const Node& node, const Values& inputs, const Shape& shape)
       });
     case Op::Transpose:
       return pull(x, shape, [&](Shape& source, const Shape& index) {
-        for (int axis = 0; axis < shape.rank(); ++axis) source[node.get<Axes>()[axis]] = index[axis];
+        for (int axis = 0; axis < shape.rank(); ++axis)
+          source[node.get<Axes>()[axis]] = index[axis];
       });
     case Op::Reverse:
       return pull(x, shape, [&](Shape& source, const Shape& index) {
@@ -79,10 +80,14 @@ Value apply_movement(const Node& node, const Values& inputs, const Shape& shape)
       return output;
     }
     case Op::Gather:
-      for_each_looked_up(x.shape, inputs[1], [&](int64_t table, int64_t rows) { output.numbers[rows] = x.numbers[table]; });
+      for_each_looked_up(x.shape, inputs[1], [&](int64_t table, int64_t rows) {
+        output.numbers[rows] = x.numbers[table];
+      });
       return output;
     case Op::ScatterAdd:
-      for_each_looked_up(shape, inputs[1], [&](int64_t table, int64_t rows) { output.numbers[table] += x.numbers[rows]; });
+      for_each_looked_up(shape, inputs[1], [&](int64_t table, int64_t rows) {
+        output.numbers[table] += x.numbers[rows];
+      });
       return output;
     default: fail("the reference device cannot run {}", rules_of(node.op).name);
   }

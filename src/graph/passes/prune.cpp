@@ -68,15 +68,18 @@ Graph prune(const Graph& graph, int urgent_results) {
   std::deque<Node> kept;
   for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
     const auto is_used = [&](ValueId value) { return used[value]; };
-    if (node->op == Op::Parameter || std::none_of(node->outputs.begin(), node->outputs.end(), is_used)) continue;
+    if (node->op == Op::Parameter ||
+        std::none_of(node->outputs.begin(), node->outputs.end(), is_used))
+      continue;
     kept.push_front(node->op == Op::Scan ? trim_loop(*node, used) : *node);
     for (const ValueId input : kept.front().inputs) used[input] = true;
   }
 
   const std::vector<bool> urgent =
       ancestors_of(graph, {graph.results.begin(), graph.results.begin() + urgent_results});
-  std::stable_partition(kept.begin(), kept.end(),
-                        [&](const Node& node) { return urgent[graph.producer_index(node.output())]; });
+  std::stable_partition(kept.begin(), kept.end(), [&](const Node& node) {
+    return urgent[graph.producer_index(node.output())];
+  });
 
   Graph pruned;
   std::vector<ValueId> renamed(graph.value_count());
@@ -85,7 +88,8 @@ Graph prune(const Graph& graph, int urgent_results) {
   }
   for (Node& node : kept) {
     for (ValueId& input : node.inputs) input = renamed[input];
-    const Node& added = pruned.add(node.op, std::move(node.inputs), std::move(node.attributes), std::move(node.scope));
+    const Node& added = pruned.add(node.op, std::move(node.inputs), std::move(node.attributes),
+                                   std::move(node.scope));
     for (size_t i = 0; i < node.outputs.size(); ++i) renamed[node.outputs[i]] = added.outputs[i];
   }
   for (const ValueId result : graph.results) pruned.results.push_back(renamed[result]);

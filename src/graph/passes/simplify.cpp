@@ -47,11 +47,13 @@ class Simplifier {
     return simpler ? *simpler : add_once(op, inputs, attributes).front();
   }
 
-  const std::vector<ValueId>& add_once(Op op, const std::vector<ValueId>& inputs, const Attributes& attributes) {
+  const std::vector<ValueId>& add_once(Op op, const std::vector<ValueId>& inputs,
+                                       const Attributes& attributes) {
     std::string key = text("{} {} {}", static_cast<int>(op), join(inputs), describe(attributes));
     if (const auto* value = std::get_if<Array>(&attributes)) {
       key += to_string(Type{value->dtype(), value->shape()});
-      if (value->size() != 1) key += std::to_string(reinterpret_cast<std::uintptr_t>(value->bytes()));
+      if (value->size() != 1)
+        key += std::to_string(reinterpret_cast<std::uintptr_t>(value->bytes()));
     }
     const auto [entry, is_new] = known_.try_emplace(std::move(key));
     if (is_new) entry->second = &graph_.add(op, inputs, attributes, scope_);
@@ -61,7 +63,8 @@ class Simplifier {
   /// The value that fills a tensor, if it is one constant.
   std::optional<double> filler(ValueId value) const {
     const Node* node = &graph_.producer(value);
-    while (node->op == Op::Broadcast || node->op == Op::Reshape) node = &graph_.producer(node->inputs[0]);
+    while (node->op == Op::Broadcast || node->op == Op::Reshape)
+      node = &graph_.producer(node->inputs[0]);
     if (node->op != Op::Constant || node->get<Array>().size() != 1) return std::nullopt;
     return node->get<Array>().item();
   }
@@ -69,7 +72,8 @@ class Simplifier {
   Maybe simplify_elementwise(Op op, const std::vector<ValueId>& in, const Attributes& attributes) {
     if (op == Op::StopGradient) return in[0];
     if (op == Op::Convert && std::get<DType>(attributes) == graph_.type(in[0]).dtype) return in[0];
-    if (op == Op::Neg && graph_.producer(in[0]).op == Op::Neg) return graph_.producer(in[0]).inputs[0];
+    if (op == Op::Neg && graph_.producer(in[0]).op == Op::Neg)
+      return graph_.producer(in[0]).inputs[0];
     if ((op == Op::Add || op == Op::Sub) && filler(in[1]) == 0.0) return in[0];
     if ((op == Op::Mul || op == Op::Div) && filler(in[1]) == 1.0) return in[0];
     if (op == Op::Add && filler(in[0]) == 0.0) return in[1];
@@ -79,7 +83,8 @@ class Simplifier {
   }
 
   /// op(broadcast(a), broadcast(b)) becomes broadcast(op(a, b)), on fewer elements.
-  Maybe compute_before_broadcast(Op op, const std::vector<ValueId>& in, const Attributes& attributes) {
+  Maybe compute_before_broadcast(Op op, const std::vector<ValueId>& in,
+                                 const Attributes& attributes) {
     Shape small;
     for (const ValueId input : in) {
       const Node& producer = graph_.producer(input);
@@ -89,13 +94,14 @@ class Simplifier {
       if (!shape.empty()) small = shape;
     }
     std::vector<ValueId> operands;
-    for (const ValueId input : in) operands.push_back(add(Op::Broadcast, {graph_.producer(input).inputs[0]}, small));
+    for (const ValueId input : in)
+      operands.push_back(add(Op::Broadcast, {graph_.producer(input).inputs[0]}, small));
     return add(Op::Broadcast, {add(op, operands, attributes)}, graph_.shape(in[0]));
   }
 
   Maybe simplify_movement(Op op, const std::vector<ValueId>& in, const Attributes& attributes) {
     constexpr std::array kMovers = {Op::Reshape, Op::Broadcast, Op::Transpose, Op::Reverse,
-                                    Op::Slice, Op::Pad, Op::ReduceSum, Op::ReduceMax};
+                                    Op::Slice,   Op::Pad,       Op::ReduceSum, Op::ReduceMax};
     if (op == Op::Concat && in.size() == 1) return in[0];
     if (!contains(kMovers, op)) return std::nullopt;
     const Shape shape = rules_of(op).infer(graph_.types(in), attributes).front().shape;
@@ -108,7 +114,8 @@ class Simplifier {
       return add(Op::Broadcast, source.inputs, shape);
     }
     if (op == Op::Transpose) return simplify_transpose(in[0], std::get<Axes>(attributes), shape);
-    if (op == source.op && (op == Op::Reshape || op == Op::Broadcast)) return add(op, source.inputs, shape);
+    if (op == source.op && (op == Op::Reshape || op == Op::Broadcast))
+      return add(op, source.inputs, shape);
     if (op == Op::Broadcast && graph_.elements(in[0]) == 1 && !graph_.shape(in[0]).empty()) {
       return add(op, {add(Op::Reshape, in, Shape())}, shape);
     }

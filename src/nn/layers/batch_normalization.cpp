@@ -9,17 +9,29 @@ class BatchNormalizationLayer : public Configured<BatchNormalizationOptions> {
 
   void build(const std::vector<Shape>& shapes) override {
     const Shape shape{shapes[0].dim(options_.axis)};
-    if (options_.scale) gamma_ = add_weight("gamma", shape, {options_.gamma_initializer, options_.gamma_regularizer, options_.gamma_constraint});
-    if (options_.center) beta_ = add_weight("beta", shape, {options_.beta_initializer, options_.beta_regularizer, options_.beta_constraint});
-    mean_ = add_weight("moving_mean", shape, {.initializer = options_.moving_mean_initializer, .trainable = false});
-    variance_ = add_weight("moving_variance", shape, {.initializer = options_.moving_variance_initializer, .trainable = false});
+    if (options_.scale)
+      gamma_ = add_weight(
+          "gamma", shape,
+          {options_.gamma_initializer, options_.gamma_regularizer, options_.gamma_constraint});
+    if (options_.center)
+      beta_ = add_weight(
+          "beta", shape,
+          {options_.beta_initializer, options_.beta_regularizer, options_.beta_constraint});
+    mean_ = add_weight("moving_mean", shape,
+                       {.initializer = options_.moving_mean_initializer, .trainable = false});
+    variance_ =
+        add_weight("moving_variance", shape,
+                   {.initializer = options_.moving_variance_initializer, .trainable = false});
   }
 
   Tensors call(const Tensors& inputs, const CallOptions& options) override {
     const Tensor x = cast(inputs, DType::Float32);
     const int64_t features = mean_.shape()[0];
-    require(x.rank() >= 2 && x.dim(options_.axis) == features, "expected {} features on axis {}, got shape {}", features, options_.axis, x.shape());
-    const auto along_axis = [&](const Tensor& vector) { return reshape(vector, Shape(x.rank(), 1).with(options_.axis, features)); };
+    require(x.rank() >= 2 && x.dim(options_.axis) == features,
+            "expected {} features on axis {}, got shape {}", features, options_.axis, x.shape());
+    const auto along_axis = [&](const Tensor& vector) {
+      return reshape(vector, Shape(x.rank(), 1).with(options_.axis, features));
+    };
     Tensor y;
     if (options.training && trainable()) {
       const Normalized batch = normalize_batch(x, inputs.single().mask());
@@ -52,7 +64,8 @@ class BatchNormalizationLayer : public Configured<BatchNormalizationOptions> {
   }
 
   void move_towards(const Variable& moving, const Tensor& current) const {
-    moving.assign(moving * options_.momentum + reshape(current, moving.shape()) * (1 - options_.momentum));
+    moving.assign(moving * options_.momentum +
+                  reshape(current, moving.shape()) * (1 - options_.momentum));
   }
 
   Variable gamma_, beta_, mean_, variance_;
@@ -77,6 +90,7 @@ void BatchNormalizationOptions::fields(Fields& field) {
   field.ignore({"synchronized", "renorm_momentum"});
 }
 
-BatchNormalization::BatchNormalization(const Options& options) : Layer(BatchNormalizationLayer("BatchNormalization", options)) {}
+BatchNormalization::BatchNormalization(const Options& options)
+    : Layer(BatchNormalizationLayer("BatchNormalization", options)) {}
 
 }  // namespace lockstep

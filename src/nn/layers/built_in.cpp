@@ -35,7 +35,9 @@ void expect_axes(const Shape& shape, const std::vector<std::string>& axes) {
 
 void expect_features(const Shape& shape, int64_t features) {
   require(!shape.empty() && shape.back() == features,
-          "expected input of shape (..., {0}), got {1}. The layer was built for {0} features; check the last axis of x", features, shape);
+          "expected input of shape (..., {0}), got {1}. The layer was built for {0} features; "
+          "check the last axis of x",
+          features, shape);
 }
 
 Tensor add_bias(const Tensor& x, const Variable& bias) { return bias.defined() ? x + bias : x; }

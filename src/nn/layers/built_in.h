@@ -12,10 +12,13 @@ const Catalog<Layer>& built_in_layers();
 /// A layer that Keras has too.
 class BuiltIn : public LayerDefinition {
  public:
-  BuiltIn(std::string class_name, const std::string& name) : LayerDefinition(name), class_name_(std::move(class_name)) {}
+  BuiltIn(std::string class_name, const std::string& name)
+      : LayerDefinition(name), class_name_(std::move(class_name)) {}
 
   std::string class_name() const override { return class_name_; }
-  virtual Config describe(const Config& options) const { return keras_object("keras.layers", class_name_, options); }
+  virtual Config describe(const Config& options) const {
+    return keras_object("keras.layers", class_name_, options);
+  }
 
  private:
   std::string class_name_;
@@ -25,9 +28,11 @@ class BuiltIn : public LayerDefinition {
 template <class Options>
 class Configured : public BuiltIn {
  public:
-  Configured(const std::string& class_name, const Options& options) : BuiltIn(class_name, options.name), options_(options) {
+  Configured(const std::string& class_name, const Options& options)
+      : BuiltIn(class_name, options.name), options_(options) {
     with_context(class_name, [&] { return Fields::write(options); });
-    if constexpr (requires { options.activity_regularizer; }) state().activity_regularizer = options.activity_regularizer;
+    if constexpr (requires { options.activity_regularizer; })
+      state().activity_regularizer = options.activity_regularizer;
   }
 
   Config config() const override { return Fields::write(options_); }
@@ -42,10 +47,13 @@ class Stateless final : public Configured<Options> {
  public:
   using Function = Tensor (*)(const Tensor& x, const Options& options);
 
-  Stateless(const std::string& class_name, const Options& options, Function function, bool passes_mask)
+  Stateless(const std::string& class_name, const Options& options, Function function,
+            bool passes_mask)
       : Configured<Options>(class_name, options), function_(function), passes_mask_(passes_mask) {}
 
-  Tensors call(const Tensors& inputs, const CallOptions& /*options*/) override { return function_(inputs, this->options_); }
+  Tensors call(const Tensors& inputs, const CallOptions& /*options*/) override {
+    return function_(inputs, this->options_);
+  }
   bool passes_mask() const override { return passes_mask_; }
 
  private:

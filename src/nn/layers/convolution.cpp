@@ -12,14 +12,20 @@ class Conv2DLayer : public Configured<Conv2DOptions> {
     const int64_t channels = shapes[0].back();
     require(channels != kUnknown, "the input's channels must be known, got shape {}", shapes[0]);
     require(channels % options_.groups == 0 && options_.filters % options_.groups == 0,
-            "{} groups must divide both the {} channels and the {} filters", options_.groups, channels, options_.filters);
-    kernel_ = add_weight("kernel", {options_.kernel_size[0], options_.kernel_size[1], channels / options_.groups, options_.filters}, kernel_options(options_));
+            "{} groups must divide both the {} channels and the {} filters", options_.groups,
+            channels, options_.filters);
+    kernel_ = add_weight("kernel",
+                         {options_.kernel_size[0], options_.kernel_size[1],
+                          channels / options_.groups, options_.filters},
+                         kernel_options(options_));
     if (options_.use_bias) bias_ = add_weight("bias", {options_.filters}, bias_options(options_));
   }
 
   Tensors call(const Tensors& inputs, const CallOptions& /*options*/) override {
     expect_features(inputs.shape(), kernel_.shape()[2] * options_.groups);
-    return options_.activation(add_bias(conv2d(inputs, kernel_, {options_.strides, options_.padding, options_.dilation_rate}), bias_));
+    return options_.activation(add_bias(
+        conv2d(inputs, kernel_, {options_.strides, options_.padding, options_.dilation_rate}),
+        bias_));
   }
 
  private:

@@ -8,7 +8,8 @@ class DenseLayer : public Configured<DenseOptions> {
   using Configured::Configured;
 
   void build(const std::vector<Shape>& shapes) override {
-    require(shapes[0].rank() >= 2, "expected input of shape (batch, ..., features), got {}", shapes[0]);
+    require(shapes[0].rank() >= 2, "expected input of shape (batch, ..., features), got {}",
+            shapes[0]);
     kernel_ = add_weight("kernel", {shapes[0].back(), options_.units}, kernel_options(options_));
     if (options_.use_bias) bias_ = add_weight("bias", {options_.units}, bias_options(options_));
   }

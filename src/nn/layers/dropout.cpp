@@ -10,7 +10,8 @@ class DropoutLayer : public Configured<DropoutOptions> {
   Tensors call(const Tensors& inputs, const CallOptions& options) override {
     const Tensor& x = inputs;
     if (!options.training || options_.rate == 0) return x;
-    return x * dropout_factors(random_, noise_shape(x.shape()), options_.rate, is_float(x.dtype()) ? x.dtype() : compute_dtype());
+    return x * dropout_factors(random_, noise_shape(x.shape()), options_.rate,
+                               is_float(x.dtype()) ? x.dtype() : compute_dtype());
   }
 
   bool passes_mask() const override { return true; }
@@ -18,7 +19,8 @@ class DropoutLayer : public Configured<DropoutOptions> {
  private:
   Shape noise_shape(const Shape& input) const {
     Shape shape = options_.noise_shape.value_or(input);
-    require(shape.rank() <= input.rank(), "noise_shape {} has more axes than the input {}", shape, input);
+    require(shape.rank() <= input.rank(), "noise_shape {} has more axes than the input {}", shape,
+            input);
     for (int axis = -shape.rank(); axis < 0; ++axis) {
       if (shape.dim(axis) == kUnknown) shape = shape.with(axis, input.dim(axis));
     }

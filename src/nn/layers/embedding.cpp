@@ -9,7 +9,8 @@ class EmbeddingLayer : public Configured<EmbeddingOptions> {
 
   void build(const std::vector<Shape>& /*shapes*/) override {
     table_ = add_weight("embeddings", {options_.input_dim, options_.output_dim},
-                        {options_.embeddings_initializer, options_.embeddings_regularizer, options_.embeddings_constraint});
+                        {options_.embeddings_initializer, options_.embeddings_regularizer,
+                         options_.embeddings_constraint});
   }
 
   Tensors call(const Tensors& inputs, const CallOptions& /*options*/) override {

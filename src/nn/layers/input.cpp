@@ -30,7 +30,8 @@ class InputLayer : public Configured<InputLayerOptions> {
 }  // namespace
 
 Symbol Input(const Shape& shape, const InputOptions& options) {
-  return symbol_of_input(InputLayer({Shape{options.batch_size} + shape, options.dtype, options.name}));
+  return symbol_of_input(
+      InputLayer({Shape{options.batch_size} + shape, options.dtype, options.name}));
 }
 
 Layer load_input_layer(const Config& config) {
@@ -39,7 +40,9 @@ Layer load_input_layer(const Config& config) {
   return InputLayer(options);
 }
 
-bool is_input_layer(const Layer& layer) { return dynamic_cast<InputLayer*>(&layer.definition()) != nullptr; }
+bool is_input_layer(const Layer& layer) {
+  return dynamic_cast<InputLayer*>(&layer.definition()) != nullptr;
+}
 
 Symbol symbol_of_input(const Layer& input_layer) {
   const Type type = dynamic_cast<InputLayer&>(input_layer.definition()).type();

@@ -22,14 +22,17 @@ class LstmLayer : public Recurrent<LSTMOptions> {
     return add_weight("bias", {4 * options_.units}, bias);
   }
 
-  TensorList run(const Tensor& x, const TensorList& states, const Tensor& mask, const Tensor& kept) override {
+  TensorList run(const Tensor& x, const TensorList& states, const Tensor& mask,
+                 const Tensor& kept) override {
     const Tensor projected = add_bias(matmul(x, kernel_), bias_);
     const Tensor recurrent = recurrent_kernel_;
-    if (options_.activation.is("tanh") && options_.recurrent_activation.is("sigmoid") && !kept.defined()) {
+    if (options_.activation.is("tanh") && options_.recurrent_activation.is("sigmoid") &&
+        !kept.defined()) {
       return lstm(projected, recurrent, states[0], states[1], mask);
     }
     const auto cell = [&](const Tensor& input, const TensorList& before) -> TensorList {
-      const TensorList z = split(input + matmul(kept.defined() ? before[0] * kept : before[0], recurrent), 4, 1);
+      const TensorList z =
+          split(input + matmul(kept.defined() ? before[0] * kept : before[0], recurrent), 4, 1);
       const ActivationFunction& gate = options_.recurrent_activation;
       const Tensor c = gate(z[1]) * before[1] + gate(z[0]) * options_.activation(z[2]);
       return {gate(z[3]) * options_.activation(c), c};

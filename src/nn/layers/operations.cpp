@@ -7,7 +7,8 @@ using BinaryFunction = Tensor (*)(const Operand&, const Operand&);
 
 class BinaryOperation : public BuiltIn {
  public:
-  BinaryOperation(const std::string& class_name, BinaryFunction function) : BuiltIn(class_name, ""), function_(function) {}
+  BinaryOperation(const std::string& class_name, BinaryFunction function)
+      : BuiltIn(class_name, ""), function_(function) {}
 
   Tensors call(const Tensors& inputs, const CallOptions& options) override {
     const auto operand = [&](size_t position) -> Operand {
@@ -21,7 +22,8 @@ class BinaryOperation : public BuiltIn {
   bool autocasts() const override { return false; }
 
   Config describe(const Config& options) const override {
-    Config description = keras_object("keras.src.ops.numpy", class_name(), Config::object({{"name", options["name"]}}));
+    Config description = keras_object("keras.src.ops.numpy", class_name(),
+                                      Config::object({{"name", options["name"]}}));
     description.set("registered_name", class_name());
     return description;
   }
@@ -33,7 +35,9 @@ class BinaryOperation : public BuiltIn {
 }  // namespace
 
 Catalog<Layer> operation_layers() {
-  return {{{"NotEqual"}, [](const Config& /*options*/) { return Layer(BinaryOperation("NotEqual", not_equal)); }}};
+  return {{{"NotEqual"}, [](const Config& /*options*/) {
+             return Layer(BinaryOperation("NotEqual", not_equal));
+           }}};
 }
 
 }  // namespace lockstep

@@ -4,7 +4,8 @@ namespace lockstep {
 namespace {
 
 Tensor pool_maximum(const Tensor& x, const Pooling2DOptions& options) {
-  return max_pool2d(x, options.pool_size, {options.strides.value_or(options.pool_size), options.padding});
+  return max_pool2d(x, options.pool_size,
+                    {options.strides.value_or(options.pool_size), options.padding});
 }
 
 }  // namespace
@@ -16,6 +17,7 @@ void Pooling2DOptions::fields(Fields& field) {
   field.fixed("data_format", "channels_last");
 }
 
-MaxPooling2D::MaxPooling2D(const Options& options) : Layer(Stateless<Options>("MaxPooling2D", options, pool_maximum, /*passes_mask=*/false)) {}
+MaxPooling2D::MaxPooling2D(const Options& options)
+    : Layer(Stateless<Options>("MaxPooling2D", options, pool_maximum, /*passes_mask=*/false)) {}
 
 }  // namespace lockstep

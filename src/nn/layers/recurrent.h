@@ -19,13 +19,17 @@ class Recurrent : public Configured<Options> {
     expect_axes(shapes[0], {"batch", "time", "features"});
     const int64_t width = gates_ * options_.units;
     kernel_ = this->add_weight("kernel", {shapes[0][2], width}, kernel_options(options_));
-    recurrent_kernel_ = this->add_weight("recurrent_kernel", {options_.units, width},
-                                         {options_.recurrent_initializer, options_.recurrent_regularizer, options_.recurrent_constraint});
+    recurrent_kernel_ =
+        this->add_weight("recurrent_kernel", {options_.units, width},
+                         {options_.recurrent_initializer, options_.recurrent_regularizer,
+                          options_.recurrent_constraint});
     if (options_.use_bias) bias_ = make_bias();
     if (!options_.stateful) return;
-    require(shapes[0][0] != kUnknown, "a stateful layer needs a fixed batch size; give its Input a batch_size");
+    require(shapes[0][0] != kUnknown,
+            "a stateful layer needs a fixed batch size; give its Input a batch_size");
     for (int i = 0; i < state_count_; ++i) {
-      kept_states_.emplace_back(Array::zeros({shapes[0][0], options_.units}), VariableOptions{"state", false});
+      kept_states_.emplace_back(Array::zeros({shapes[0][0], options_.units}),
+                                VariableOptions{"state", false});
     }
   }
 
@@ -34,21 +38,28 @@ class Recurrent : public Configured<Options> {
     expect_axes(x.shape(), {"batch", "time", "features"});
     expect_features(x.shape(), kernel_.shape()[0]);
     const Tensor given_mask = inputs[0].mask();
-    Tensor mask = given_mask.defined() ? cast(reshape(given_mask, x.shape().axes(0, 2)), DType::Bool) : Tensor();
+    Tensor mask = given_mask.defined()
+                      ? cast(reshape(given_mask, x.shape().axes(0, 2)), DType::Bool)
+                      : Tensor();
     if (options_.go_backwards) {
       x = flip(x, 1);
       if (mask.defined()) mask = flip(mask, 1);
     }
     // Each dropout mask holds for all time steps.
-    if (options.training && options_.dropout > 0) x = x * dropout_factors(random_, x.shape().with(1, 1), options_.dropout, x.dtype());
+    if (options.training && options_.dropout > 0)
+      x = x * dropout_factors(random_, x.shape().with(1, 1), options_.dropout, x.dtype());
     Tensor kept;
-    if (options.training && options_.recurrent_dropout > 0) kept = dropout_factors(random_, {x.dim(0), options_.units}, options_.recurrent_dropout, x.dtype());
+    if (options.training && options_.recurrent_dropout > 0)
+      kept = dropout_factors(random_, {x.dim(0), options_.units}, options_.recurrent_dropout,
+                             x.dtype());
 
     const TensorList results = run(x, first_states(inputs, options), mask, kept);
     for (size_t i = 0; i < kept_states_.size(); ++i) kept_states_[i].assign(results[1 + i]);
     Tensor output = results[options_.return_sequences ? 0 : 1];
     if (options_.zero_output_for_mask && mask.defined()) {
-      output = where(options_.return_sequences ? expand_dims(mask, 2) : slice(mask, 1, -1, mask.dim(1)), output, 0);
+      output =
+          where(options_.return_sequences ? expand_dims(mask, 2) : slice(mask, 1, -1, mask.dim(1)),
+                output, 0);
     }
     if (options_.return_sequences) output = output.with_mask(given_mask);
     return options_.return_state ? joined({{output}, sublist(results, 1)}) : TensorList{output};
@@ -62,18 +73,23 @@ class Recurrent : public Configured<Options> {
   using Configured<Options>::options_;
   using Cell = std::function<TensorList(const Tensor& projected, const TensorList& states)>;
 
-  virtual Variable make_bias() { return this->add_weight("bias", {gates_ * options_.units}, bias_options(options_)); }
+  virtual Variable make_bias() {
+    return this->add_weight("bias", {gates_ * options_.units}, bias_options(options_));
+  }
   /// The sequence of outputs, then the last states. `mask` and `kept`, the factors of recurrent
   /// dropout, may be undefined.
-  virtual TensorList run(const Tensor& x, const TensorList& states, const Tensor& mask, const Tensor& kept) = 0;
+  virtual TensorList run(const Tensor& x, const TensorList& states, const Tensor& mask,
+                         const Tensor& kept) = 0;
 
   /// A `run` for any cell whose first state is its output. Masked steps keep their states.
-  static TensorList run_cell(const Cell& cell, const Tensor& projected, const TensorList& states, const Tensor& mask) {
+  static TensorList run_cell(const Cell& cell, const Tensor& projected, const TensorList& states,
+                             const Tensor& mask) {
     TensorList sequences = {moveaxis(projected, 1, 0)};
     if (mask.defined()) sequences.push_back(expand_dims(moveaxis(mask, 1, 0), 2));
     const auto step = [&](const TensorList& before, const TensorList& items) {
       TensorList after = cell(items[0], before);
-      for (size_t i = 0; mask.defined() && i < after.size(); ++i) after[i] = where(items[1], after[i], before[i]);
+      for (size_t i = 0; mask.defined() && i < after.size(); ++i)
+        after[i] = where(items[1], after[i], before[i]);
       return ScanResult{after, {after[0]}};
     };
     const ScanResult result = scan(step, states, sequences);
@@ -88,13 +104,17 @@ class Recurrent : public Configured<Options> {
     const DType dtype = recurrent_kernel_.read().dtype();
     TensorList states = joined({sublist(inputs.items(), 1), options.all_named("initial_state")});
     for (const Variable& kept : kept_states_) {
-      require(kept.shape() == shape, "a stateful layer needs batches of {} rows, got {}; drop the remainder of the data", kept.shape()[0], shape[0]);
+      require(kept.shape() == shape,
+              "a stateful layer needs batches of {} rows, got {}; drop the remainder of the data",
+              kept.shape()[0], shape[0]);
       if (count_of(states) < state_count_) states.push_back(kept);
     }
     if (states.empty()) states.assign(state_count_, zeros(shape, dtype));
-    require(count_of(states) == state_count_, "expected {} initial states, got {}", state_count_, states.size());
+    require(count_of(states) == state_count_, "expected {} initial states, got {}", state_count_,
+            states.size());
     for (Tensor& state : states) {
-      require(state.shape() == shape, "expected an initial state of shape {}, got {}", shape, state.shape());
+      require(state.shape() == shape, "expected an initial state of shape {}, got {}", shape,
+              state.shape());
       state = cast(state, dtype);
     }
     return states;

@@ -4,7 +4,8 @@ namespace lockstep {
 namespace {
 
 const std::vector<std::string>& loss_reductions() {
-  static const std::vector<std::string> names = {"sum_over_batch_size", "mean", "mean_with_sample_weight", "sum", "none"};
+  static const std::vector<std::string> names = {"sum_over_batch_size", "mean",
+                                                 "mean_with_sample_weight", "sum", "none"};
   return names;
 }
 
@@ -31,20 +32,29 @@ void reduction_field(Fields& field, std::string& reduction) {
 void LossOptions::fields(Fields& field) { reduction_field(field, reduction); }
 
 Loss::Loss(PerExample function, std::string reduction, Config description)
-    : function_(std::move(function)), reduction_(std::move(reduction)), description_(description.is_null() ? unsaveable("loss") : std::move(description)) {
+    : function_(std::move(function)),
+      reduction_(std::move(reduction)),
+      description_(description.is_null() ? unsaveable("loss") : std::move(description)) {
   require(function_ != nullptr, "a loss needs a function");
-  require(contains(loss_reductions(), reduction_), "the reduction must be one of {}; got \"{}\"", join(loss_reductions()), reduction_);
+  require(contains(loss_reductions(), reduction_), "the reduction must be one of {}; got \"{}\"",
+          join(loss_reductions()), reduction_);
 }
 
-Loss Loss::from_config(const Config& config) { return config.is_null() ? Loss() : make_from_catalog(built_in_losses(), "loss", config); }
+Loss Loss::from_config(const Config& config) {
+  return config.is_null() ? Loss() : make_from_catalog(built_in_losses(), "loss", config);
+}
 
 Tensor Loss::per_example(const Tensor& y_true, const Tensor& y_pred) const {
   require(function_ != nullptr, "the loss is empty");
-  const Tensor values = function_(y_true, y_pred.dtype() == DType::Float64 ? y_pred : cast(y_pred, DType::Float32).with_mask(y_pred.mask()));
+  const Tensor values =
+      function_(y_true, y_pred.dtype() == DType::Float64
+                            ? y_pred
+                            : cast(y_pred, DType::Float32).with_mask(y_pred.mask()));
   return values.with_mask(combine_masks(values.mask(), y_pred.mask()));
 }
 
-Tensor Loss::operator()(const Tensor& y_true, const Tensor& y_pred, const Tensors& sample_weight) const {
+Tensor Loss::operator()(const Tensor& y_true, const Tensor& y_pred,
+                        const Tensors& sample_weight) const {
   Tensor values = per_example(y_true, y_pred);
   const Tensor mask = values.mask();
   Tensor weights = ones_like(values);

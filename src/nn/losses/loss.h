@@ -14,8 +14,9 @@ void reduction_field(Fields& field, std::string& reduction);
 /// A loss of Keras's, whose `function` takes targets, predictions and the options.
 template <class Options, class Function>
 Loss built_in_loss(const std::string& class_name, const Options& options, Function function) {
-  return Loss([=](const Tensor& y_true, const Tensor& y_pred) { return function(y_true, y_pred, options); },
-              options.reduction, describe_object("keras.losses", class_name, options));
+  return Loss(
+      [=](const Tensor& y_true, const Tensor& y_pred) { return function(y_true, y_pred, options); },
+      options.reduction, describe_object("keras.losses", class_name, options));
 }
 
 }  // namespace lockstep

@@ -3,15 +3,21 @@
 namespace lockstep {
 namespace {
 
-Tensor exact_matches(const Tensor& y_true, const Tensor& y_pred) { return equal(aligned_targets(y_true, y_pred), y_pred); }
+Tensor exact_matches(const Tensor& y_true, const Tensor& y_pred) {
+  return equal(aligned_targets(y_true, y_pred), y_pred);
+}
 
 Tensor binary_matches(const Tensor& y_true, const Tensor& y_pred, double threshold) {
   return equal(aligned_targets(y_true, y_pred), y_pred > threshold);
 }
 
-Tensor categorical_matches(const Tensor& y_true, const Tensor& y_pred) { return equal(argmax(aligned_targets(y_true, y_pred)), argmax(y_pred)); }
+Tensor categorical_matches(const Tensor& y_true, const Tensor& y_pred) {
+  return equal(argmax(aligned_targets(y_true, y_pred)), argmax(y_pred));
+}
 
-Tensor sparse_matches(const Tensor& y_true, const Tensor& y_pred) { return equal(aligned_labels(y_true, y_pred, -1), argmax(y_pred)); }
+Tensor sparse_matches(const Tensor& y_true, const Tensor& y_pred) {
+  return equal(aligned_labels(y_true, y_pred, -1), argmax(y_pred));
+}
 
 }  // namespace
 
@@ -27,15 +33,19 @@ void BinaryAccuracyOptions::fields(Fields& field) {
 }
 
 BinaryAccuracy::BinaryAccuracy(const Options& options)
-    : Metric(built_in_metric("BinaryAccuracy", options, [threshold = options.threshold](const Tensor& y_true, const Tensor& y_pred) {
-        return binary_matches(y_true, y_pred, threshold);
-      })) {}
+    : Metric(built_in_metric(
+          "BinaryAccuracy", options,
+          [threshold = options.threshold](const Tensor& y_true, const Tensor& y_pred) {
+            return binary_matches(y_true, y_pred, threshold);
+          })) {}
 
-CategoricalAccuracy::CategoricalAccuracy(const Options& options) : Metric(built_in_metric("CategoricalAccuracy", options, categorical_matches)) {}
+CategoricalAccuracy::CategoricalAccuracy(const Options& options)
+    : Metric(built_in_metric("CategoricalAccuracy", options, categorical_matches)) {}
 
 SparseCategoricalAccuracy::SparseCategoricalAccuracy(const Options& options)
     : Metric(built_in_metric("SparseCategoricalAccuracy", options, sparse_matches)) {}
 
-Accuracy::Accuracy(const Options& options) : Metric(built_in_metric("Accuracy", options, exact_matches)) {}
+Accuracy::Accuracy(const Options& options)
+    : Metric(built_in_metric("Accuracy", options, exact_matches)) {}
 
 }  // namespace lockstep

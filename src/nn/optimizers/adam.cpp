@@ -10,12 +10,14 @@ Tensor adam_update(WeightUpdate& u, const AdamOptions& options) {
   velocity = velocity + (square(u.gradient) - velocity) * (1 - options.beta_2);
   Tensor scale = velocity;
   if (options.amsgrad) scale = u.slots["velocity_hat"] = maximum(u.slots["velocity_hat"], velocity);
-  const Tensor rate = u.learning_rate * sqrt(1 - pow(options.beta_2, u.step)) / (1 - pow(options.beta_1, u.step));
+  const Tensor rate =
+      u.learning_rate * sqrt(1 - pow(options.beta_2, u.step)) / (1 - pow(options.beta_1, u.step));
   return u.weight - momentum * rate / (sqrt(scale) + options.epsilon);
 }
 
 UpdateRule adam_rule(const AdamOptions& options) {
-  UpdateRule rule{{{"momentum", "velocity"}}, [=](WeightUpdate& u) { return adam_update(u, options); }};
+  UpdateRule rule{{{"momentum", "velocity"}},
+                  [=](WeightUpdate& u) { return adam_update(u, options); }};
   if (options.amsgrad) rule.slot_groups.push_back({"velocity_hat"});
   return rule;
 }
@@ -30,6 +32,7 @@ void AdamOptions::fields(Fields& field) {
   field("amsgrad", amsgrad);
 }
 
-Adam::Adam(const Options& options) : Optimizer(make_optimizer("Adam", options, adam_rule(options))) {}
+Adam::Adam(const Options& options)
+    : Optimizer(make_optimizer("Adam", options, adam_rule(options))) {}
 
 }  // namespace lockstep

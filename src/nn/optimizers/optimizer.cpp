@@ -21,8 +21,10 @@ void clip_gradients(std::vector<Gradient>& gradients, const CommonOptimizerOptio
   for (Gradient& gradient : gradients) {
     Tensor& value = gradient.value;
     if (is_set(options.clipvalue)) value = clip(value, -*options.clipvalue, *options.clipvalue);
-    if (is_set(options.clipnorm)) value = value * (*options.clipnorm / maximum(sqrt(sum(square(value))), *options.clipnorm));
-    if (is_set(options.global_clipnorm)) value = value * (*options.global_clipnorm / maximum(sqrt(squares), *options.global_clipnorm));
+    if (is_set(options.clipnorm))
+      value = value * (*options.clipnorm / maximum(sqrt(sum(square(value))), *options.clipnorm));
+    if (is_set(options.global_clipnorm))
+      value = value * (*options.global_clipnorm / maximum(sqrt(squares), *options.global_clipnorm));
   }
 }
 
@@ -50,7 +52,8 @@ struct Optimizer::State {
   }
 
   Tensor updates_so_far() const {
-    return cast(calls_per_update() == 1 ? calls.read() : floor(calls / calls_per_update()), DType::Float32);
+    return cast(calls_per_update() == 1 ? calls.read() : floor(calls / calls_per_update()),
+                DType::Float32);
   }
 
   Tensor current_rate() const {
@@ -73,9 +76,11 @@ struct Optimizer::State {
     for (const auto& group : rule.slot_groups) {
       for (const std::string& name : group) step.slots[name] = slot(weight, name);
     }
-    if (options.weight_decay) step.weight = step.weight - step.weight * *options.weight_decay * step.learning_rate;
+    if (options.weight_decay)
+      step.weight = step.weight - step.weight * *options.weight_decay * step.learning_rate;
     Tensor updated = where(is_update, rule.apply(step), weight);
-    for (const auto& [name, value] : step.slots) slot(weight, name).assign(where(is_update, value, slot(weight, name)));
+    for (const auto& [name, value] : step.slots)
+      slot(weight, name).assign(where(is_update, value, slot(weight, name)));
     if (options.use_ema) updated = follow_average(weight, updated);
     const auto& constraint = weight.state().options.constraint;
     weight.assign(constraint ? constraint(updated) : updated);
@@ -86,7 +91,8 @@ struct Optimizer::State {
     const Tensor momentum = where(equal(updates_so_far(), 0), 0, options.ema_momentum);
     average.assign(momentum * average + (1 - momentum) * updated);
     if (!options.ema_overwrite_frequency) return updated;
-    return where(equal(mod(updates_so_far() + 1, *options.ema_overwrite_frequency), 0), average, updated);
+    return where(equal(mod(updates_so_far() + 1, *options.ema_overwrite_frequency), 0), average,
+                 updated);
   }
 };
 
@@ -99,12 +105,17 @@ const Catalog<Optimizer>& built_in_optimizers() {
   return catalog;
 }
 
-std::shared_ptr<Optimizer::State> make_optimizer_state(Config description, const CommonOptimizerOptions& common, UpdateRule rule) {
+std::shared_ptr<Optimizer::State> make_optimizer_state(Config description,
+                                                       const CommonOptimizerOptions& common,
+                                                       UpdateRule rule) {
   const std::array limits = {common.clipnorm, common.clipvalue, common.global_clipnorm};
-  require(std::count_if(limits.begin(), limits.end(), is_set) <= 1, "only one of clipnorm, clipvalue and global_clipnorm can be set");
-  auto state = std::make_shared<Optimizer::State>(Optimizer::State{std::move(description), common, std::move(rule)});
+  require(std::count_if(limits.begin(), limits.end(), is_set) <= 1,
+          "only one of clipnorm, clipvalue and global_clipnorm can be set");
+  auto state = std::make_shared<Optimizer::State>(
+      Optimizer::State{std::move(description), common, std::move(rule)});
   if (!common.learning_rate.schedule()) {
-    state->learning_rate = Variable(Array::full({}, common.learning_rate.value()), {.name = "learning_rate", .trainable = false});
+    state->learning_rate = Variable(Array::full({}, common.learning_rate.value()),
+                                    {.name = "learning_rate", .trainable = false});
   }
   return state;
 }
@@ -114,16 +125,20 @@ LearningRate LearningRate::from_config(const Config& config) {
   return config.number();
 }
 
-Optimizer Optimizer::from_config(const Config& config) { return make_from_catalog(built_in_optimizers(), "optimizer", config); }
+Optimizer Optimizer::from_config(const Config& config) {
+  return make_from_catalog(built_in_optimizers(), "optimizer", config);
+}
 
 void Optimizer::apply(const std::vector<Gradient>& gradients) const {
   std::vector<Gradient> present;
   for (const auto& [variable, value] : gradients) {
     if (!value.defined()) continue;
-    require(value.shape() == variable.shape(), "the gradient of \"{}\" has shape {}, not {}", variable.name(), value.shape(), variable.shape());
+    require(value.shape() == variable.shape(), "the gradient of \"{}\" has shape {}, not {}",
+            variable.name(), value.shape(), variable.shape());
     present.push_back({variable, cast(value, DType::Float32)});
   }
-  require(gradients.empty() || !present.empty(), "the loss depends on none of the {} variables to train", gradients.size());
+  require(gradients.empty() || !present.empty(),
+          "the loss depends on none of the {} variables to train", gradients.size());
   Tensor is_update = full({}, 1, DType::Bool);
   if (state_->calls_per_update() > 1) {
     is_update = equal(mod(state_->calls + 1, state_->calls_per_update()), 0);
@@ -143,12 +158,16 @@ double Optimizer::learning_rate() const {
 }
 
 void Optimizer::set_learning_rate(double rate) const {
-  require(state_->learning_rate.defined(), "the learning rate follows a schedule, so it cannot be set");
-  require(rate >= 0 && std::isfinite(rate), "the learning rate must be a finite number of at least 0, got {}", rate);
+  require(state_->learning_rate.defined(),
+          "the learning rate follows a schedule, so it cannot be set");
+  require(rate >= 0 && std::isfinite(rate),
+          "the learning rate must be a finite number of at least 0, got {}", rate);
   state_->learning_rate.set_value(Array::full({}, rate));
 }
 
-int64_t Optimizer::iterations() const { return static_cast<int64_t>(state_->calls.value().item()) / state_->calls_per_update(); }
+int64_t Optimizer::iterations() const {
+  return static_cast<int64_t>(state_->calls.value().item()) / state_->calls_per_update();
+}
 
 std::vector<Variable> Optimizer::variables(const std::vector<Variable>& weights) const {
   std::vector<Variable> all = {state_->calls};
@@ -168,7 +187,8 @@ std::vector<Variable> Optimizer::variables(const std::vector<Variable>& weights)
 void Optimizer::finalize(const std::vector<Variable>& weights) const {
   if (!state_->options.use_ema || state_->calls.value().item() == 0) return;
   for (const Variable& weight : weights) {
-    if (state_->slots.contains({&weight.state(), kAverageSlot})) weight.set_value(state_->slot(weight, kAverageSlot).value());
+    if (state_->slots.contains({&weight.state(), kAverageSlot}))
+      weight.set_value(state_->slot(weight, kAverageSlot).value());
   }
 }
 

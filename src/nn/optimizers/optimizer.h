@@ -49,14 +49,18 @@ void common_optimizer_fields(Fields& field, Options& options) {
   field.ignore({"name", "loss_scale_factor"});
 }
 
-std::shared_ptr<Optimizer::State> make_optimizer_state(Config description, const CommonOptimizerOptions& common, UpdateRule rule);
+std::shared_ptr<Optimizer::State> make_optimizer_state(Config description,
+                                                       const CommonOptimizerOptions& common,
+                                                       UpdateRule rule);
 
 template <class Options>
-std::shared_ptr<Optimizer::State> make_optimizer(const std::string& class_name, const Options& o, UpdateRule rule) {
-  return make_optimizer_state(describe_object("keras.optimizers", class_name, o),
-                              {o.learning_rate, o.weight_decay, o.clipnorm, o.clipvalue, o.global_clipnorm, o.use_ema, o.ema_momentum,
-                               o.ema_overwrite_frequency, o.gradient_accumulation_steps},
-                              std::move(rule));
+std::shared_ptr<Optimizer::State> make_optimizer(const std::string& class_name, const Options& o,
+                                                 UpdateRule rule) {
+  return make_optimizer_state(
+      describe_object("keras.optimizers", class_name, o),
+      {o.learning_rate, o.weight_decay, o.clipnorm, o.clipvalue, o.global_clipnorm, o.use_ema,
+       o.ema_momentum, o.ema_overwrite_frequency, o.gradient_accumulation_steps},
+      std::move(rule));
 }
 
 }  // namespace lockstep

@@ -10,7 +10,8 @@ Tensor rmsprop_update(WeightUpdate& u, const RMSpropOptions& options) {
   Tensor variance = follow("velocity", square(u.gradient));
   if (options.centered) variance = variance - square(follow("average_gradient", u.gradient));
   Tensor descent = u.learning_rate * u.gradient / sqrt(variance + options.epsilon);
-  if (options.momentum > 0) descent = u.slots["momentum"] = options.momentum * u.slots["momentum"] + descent;
+  if (options.momentum > 0)
+    descent = u.slots["momentum"] = options.momentum * u.slots["momentum"] + descent;
   return u.weight - descent;
 }
 
@@ -31,6 +32,7 @@ void RMSpropOptions::fields(Fields& field) {
   field("centered", centered);
 }
 
-RMSprop::RMSprop(const Options& options) : Optimizer(make_optimizer("RMSprop", options, rmsprop_rule(options))) {}
+RMSprop::RMSprop(const Options& options)
+    : Optimizer(make_optimizer("RMSprop", options, rmsprop_rule(options))) {}
 
 }  // namespace lockstep

@@ -4,7 +4,8 @@ namespace lockstep {
 namespace {
 
 UpdateRule sgd_rule(const SGDOptions& options) {
-  if (options.momentum == 0) return {{}, [](WeightUpdate& u) { return u.weight - u.gradient * u.learning_rate; }};
+  if (options.momentum == 0)
+    return {{}, [](WeightUpdate& u) { return u.weight - u.gradient * u.learning_rate; }};
   return {{{"momentum"}}, [=](WeightUpdate& u) {
             Tensor& velocity = u.slots["momentum"];
             const Tensor descent = u.gradient * u.learning_rate;

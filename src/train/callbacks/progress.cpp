@@ -28,7 +28,8 @@ std::string format_logs(const Logs& logs) {
     const Array value = logs.array(name);
     if (value.size() != 1) continue;
     const double size = std::abs(value.item());
-    line += text(size == 0 || (size >= 1e-3 && size < 1e6) ? " - {}: {:.4f}" : " - {}: {:.4e}", name, value.item());
+    line += text(size == 0 || (size >= 1e-3 && size < 1e6) ? " - {}: {:.4f}" : " - {}: {:.4e}",
+                 name, value.item());
   }
   return line;
 }
@@ -36,7 +37,9 @@ std::string format_logs(const Logs& logs) {
 /// A line that wraps could not be drawn over.
 std::string fit_to_terminal(const std::string& line) {
   winsize size{};
-  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? line.substr(0, size.ws_col - 1) : line;
+  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0
+             ? line.substr(0, size.ws_col - 1)
+             : line;
 }
 
 class Progress : public Callback {
@@ -61,7 +64,9 @@ class Progress : public Callback {
   }
 
   void on_predict_begin() override { start("Predict"); }
-  void on_predict_batch_end(const Steps& steps, const Logs& /*logs*/) override { advance(steps, {}); }
+  void on_predict_batch_end(const Steps& steps, const Logs& /*logs*/) override {
+    advance(steps, {});
+  }
   void on_predict_end() override { finish({}); }
 
  private:
@@ -87,22 +92,27 @@ class Progress : public Callback {
     std::string position = text("step {}", done_);
     if (total >= done_) {
       constexpr int64_t kWidth = 20;
-      position = text("{}/{} [{:.<{}}] {} left", done_, total, std::string(done_ * kWidth / total, '='), kWidth,
-                      format_duration(stepping_seconds_ / static_cast<double>(done_) * static_cast<double>(total - done_)));
+      position = text("{}/{} [{:.<{}}] {} left", done_, total,
+                      std::string(done_ * kWidth / total, '='), kWidth,
+                      format_duration(stepping_seconds_ / static_cast<double>(done_) *
+                                      static_cast<double>(total - done_)));
     }
     draw(fit_to_terminal(title_ + " " + position + format_logs(logs)));
   }
 
   void finish(const Logs& logs) {
     steps_last_time_ = done_;
-    draw(text("{} - {} step{} - {} - {}/step{}", title_, done_, done_ == 1 ? "" : "s", format_duration(elapsed()),
-              format_duration(stepping_seconds_ / static_cast<double>(std::max<int64_t>(done_, 1))), format_logs(logs)));
+    draw(text("{} - {} step{} - {} - {}/step{}", title_, done_, done_ == 1 ? "" : "s",
+              format_duration(elapsed()),
+              format_duration(stepping_seconds_ / static_cast<double>(std::max<int64_t>(done_, 1))),
+              format_logs(logs)));
     std::cout << '\n' << std::flush;
     drawn_ = 0;
   }
 
   void draw(const std::string& line) {
-    std::cout << text("{}{:<{}}", drawn_ > 0 ? "\r" : "", line, std::max<size_t>(drawn_, 1)) << std::flush;
+    std::cout << text("{}{:<{}}", drawn_ > 0 ? "\r" : "", line, std::max<size_t>(drawn_, 1))
+              << std::flush;
     drawn_ = line.size();
   }
 
@@ -121,7 +131,9 @@ class Progress : public Callback {
 
 std::vector<CallbackRef> with_progress(std::vector<CallbackRef> callbacks, int verbose) {
   require(verbose >= kAutoVerbose && verbose <= 2, "verbose must be 0, 1 or 2, got {}", verbose);
-  if (verbose != 0) callbacks.emplace_back(Progress(verbose == kAutoVerbose ? isatty(STDOUT_FILENO) != 0 : verbose == 1));
+  if (verbose != 0)
+    callbacks.emplace_back(
+        Progress(verbose == kAutoVerbose ? isatty(STDOUT_FILENO) != 0 : verbose == 1));
   return callbacks;
 }
 

@@ -22,7 +22,8 @@ std::map<Taps, Positions> group_by_taps(const WindowAxis& axis, bool gradient) {
     for (int64_t place = 0; place < axis.size; ++place) {
       if (gradient) {
         const int64_t reach = target - axis.source(0, axis.size - 1 - place);
-        if (reach >= 0 && reach % axis.stride == 0 && reach / axis.stride < axis.output) taps.emplace_back(place, reach / axis.stride);
+        if (reach >= 0 && reach % axis.stride == 0 && reach / axis.stride < axis.output)
+          taps.emplace_back(place, reach / axis.stride);
       } else if (axis.inside(axis.source(target, place))) {
         taps.emplace_back(place, axis.source(target, place));
       }
@@ -37,8 +38,12 @@ std::map<Taps, Positions> group_by_taps(const WindowAxis& axis, bool gradient) {
 class ConvolutionKernel {
  public:
   ConvolutionKernel(const Graph& graph, const Node& node, const Epilogue& epilogue, int threads)
-      : gradient_(node.op == Op::ConvInputGrad), images_(node.inputs[0]), weights_(node.inputs[1]), epilogue_(epilogue),
-        source_(graph.shape(images_)), target_(graph.shape(node.output())) {
+      : gradient_(node.op == Op::ConvInputGrad),
+        images_(node.inputs[0]),
+        weights_(node.inputs[1]),
+        epilogue_(epilogue),
+        source_(graph.shape(images_)),
+        target_(graph.shape(node.output())) {
     const auto& window = node.get<Window>();
     taps_ = window.height.size * window.width.size;
     panels_ = ceil_div(target_[3], ops_.width);
@@ -47,7 +52,8 @@ class ConvolutionKernel {
 
     // Small images go together, so that regions at their edges still fill register tiles.
     constexpr int64_t kPixelsPerTask = 256;
-    group_ = std::min(ceil_div(kPixelsPerTask, target_[1] * target_[2]), ceil_div(target_[0], threads));
+    group_ =
+        std::min(ceil_div(kPixelsPerTask, target_[1] * target_[2]), ceil_div(target_[0], threads));
     parts_ = shared_ ? ceil_div(threads, ceil_div(target_[0], group_) * panels_) : 1;
     const auto across = group_by_taps(window.width, gradient_);
     for (const auto& [row_taps, rows] : group_by_taps(window.height, gradient_)) {
@@ -61,12 +67,14 @@ class ConvolutionKernel {
   int64_t shared_scratch() const { return panels_ * panel_size(); }
 
   void operator()(const Frame& frame) const {
-    frame.pool.run(panels_ * taps_, shared_scratch() > 2 * kElementsPerTask, [&](int64_t task, float* /*scratch*/) {
-      pack_tap(frame, task / taps_, task % taps_);
-    });
-    frame.pool.run(ceil_div(target_[0], group_) * parts_ * panels_, shared_, [&](int64_t task, float* /*scratch*/) {
-      run_task(frame, task / panels_ / parts_ * group_, task / panels_ % parts_, task % panels_);
-    });
+    frame.pool.run(
+        panels_ * taps_, shared_scratch() > 2 * kElementsPerTask,
+        [&](int64_t task, float* /*scratch*/) { pack_tap(frame, task / taps_, task % taps_); });
+    frame.pool.run(ceil_div(target_[0], group_) * parts_ * panels_, shared_,
+                   [&](int64_t task, float* /*scratch*/) {
+                     run_task(frame, task / panels_ / parts_ * group_, task / panels_ % parts_,
+                              task % panels_);
+                   });
   }
 
  private:
@@ -78,28 +86,35 @@ class ConvolutionKernel {
   };
 
   int64_t panel_size() const { return taps_ * source_[3] * packed_step_; }
-  int64_t columns_of(int64_t panel) const { return std::min(ops_.width, target_[3] - panel * ops_.width); }
+  int64_t columns_of(int64_t panel) const {
+    return std::min(ops_.width, target_[3] - panel * ops_.width);
+  }
 
   Region make_region(const Positions& rows, const Positions& columns) const {
     Region region;
     for (int64_t image = 0; image < group_; ++image) {
       for (const auto& [row, source_row] : rows) {
         for (const auto& [column, source_column] : columns) {
-          region.source_rows.push_back(((image * source_[1] + source_row) * source_[2] + source_column) * source_[3]);
-          region.target_rows.push_back(((image * target_[1] + row) * target_[2] + column) * target_[3]);
+          region.source_rows.push_back(
+              ((image * source_[1] + source_row) * source_[2] + source_column) * source_[3]);
+          region.target_rows.push_back(((image * target_[1] + row) * target_[2] + column) *
+                                       target_[3]);
         }
       }
     }
     return region;
   }
 
-  std::vector<Segment> make_segments(const Taps& row_taps, const Taps& column_taps, int64_t kernel_width) const {
+  std::vector<Segment> make_segments(const Taps& row_taps, const Taps& column_taps,
+                                     int64_t kernel_width) const {
     std::vector<Segment> segments;
     for (const auto& [row, down] : row_taps) {
       for (const auto& [column, right] : column_taps) {
-        const Segment next{(down * source_[2] + right) * source_[3], (row * kernel_width + column) * source_[3] * packed_step_, source_[3]};
+        const Segment next{(down * source_[2] + right) * source_[3],
+                           (row * kernel_width + column) * source_[3] * packed_step_, source_[3]};
         Segment* const last = segments.empty() ? nullptr : &segments.back();
-        if (last != nullptr && last->a + last->depth == next.a && last->b + last->depth * packed_step_ == next.b) {
+        if (last != nullptr && last->a + last->depth == next.a &&
+            last->b + last->depth * packed_step_ == next.b) {
           last->depth += next.depth;
         } else {
           segments.push_back(next);
@@ -111,20 +126,26 @@ class ConvolutionKernel {
 
   void pack_tap(const Frame& frame, int64_t panel, int64_t place) const {
     const int64_t depth = source_[3];
-    const float* tap = frame.at(weights_) + (gradient_ ? taps_ - 1 - place : place) * depth * target_[3];
-    ops_.pack(tap + panel * ops_.width * (gradient_ ? depth : 1), gradient_ ? depth : target_[3], gradient_, depth,
-              columns_of(panel), frame.scratch + panel * panel_size() + place * depth * packed_step_, packed_step_);
+    const float* tap =
+        frame.at(weights_) + (gradient_ ? taps_ - 1 - place : place) * depth * target_[3];
+    ops_.pack(tap + panel * ops_.width * (gradient_ ? depth : 1), gradient_ ? depth : target_[3],
+              gradient_, depth, columns_of(panel),
+              frame.scratch + panel * panel_size() + place * depth * packed_step_, packed_step_);
   }
 
   void run_task(const Frame& frame, int64_t image, int64_t part, int64_t panel_index) const {
     const int64_t column = panel_index * ops_.width;
-    Panel panel{.a = frame.at(images_) + image * source_[1] * source_[2] * source_[3],
-                .b = frame.scratch + panel_index * panel_size(), .b_step = packed_step_,
-                .c = frame.at(epilogue_.output) + image * target_[1] * target_[2] * target_[3] + column,
-                .columns = columns_of(panel_index),
-                .bias = epilogue_.bias >= 0 ? frame.at(epilogue_.bias) + column : nullptr, .relu = epilogue_.relu};
+    Panel panel{
+        .a = frame.at(images_) + image * source_[1] * source_[2] * source_[3],
+        .b = frame.scratch + panel_index * panel_size(),
+        .b_step = packed_step_,
+        .c = frame.at(epilogue_.output) + image * target_[1] * target_[2] * target_[3] + column,
+        .columns = columns_of(panel_index),
+        .bias = epilogue_.bias >= 0 ? frame.at(epilogue_.bias) + column : nullptr,
+        .relu = epilogue_.relu};
     for (const Region& region : regions_) {
-      const int64_t rows = std::ssize(region.source_rows) / group_ * std::min(group_, target_[0] - image);
+      const int64_t rows =
+          std::ssize(region.source_rows) / group_ * std::min(group_, target_[0] - image);
       const int64_t first = part_start(rows, part, parts_);
       panel.a_rows = region.source_rows.data() + first;
       panel.c_rows = region.target_rows.data() + first;
@@ -148,7 +169,8 @@ class ConvolutionKernel {
 
 }  // namespace
 
-Kernel plan_convolution(const Graph& graph, const Node& node, const Epilogue& epilogue, int threads) {
+Kernel plan_convolution(const Graph& graph, const Node& node, const Epilogue& epilogue,
+                        int threads) {
   Kernel kernel = kernel_for(node, epilogue);
   ConvolutionKernel convolution(graph, node, epilogue, threads);
   kernel.shared_scratch = convolution.shared_scratch();

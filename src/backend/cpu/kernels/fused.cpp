@@ -43,7 +43,8 @@ struct FusedProgram {
   const VectorOps& ops = vector_ops();
 
   void operator()(const Frame& frame) const {
-    frame.pool.run(chunks, [&](int64_t chunk, float* scratch) { run_chunk(frame, chunk, scratch); });
+    frame.pool.run(chunks,
+                   [&](int64_t chunk, float* scratch) { run_chunk(frame, chunk, scratch); });
     for (const Total& total : totals) {
       float* const combined = frame.scratch + total.offset;
       for (int64_t chunk = 1; chunk < chunks; ++chunk) {
@@ -61,10 +62,12 @@ struct FusedProgram {
     Tile tile{part_start(tiles, chunk, chunks) * tile_rows, tile_rows, columns};
     auto** const at = reinterpret_cast<float**>(scratch + register_floats);
     for (const Register& held : registers) at[held.operand] = scratch + held.offset;
-    for (const Stream& stream : streams) at[stream.operand] = frame.at(stream.value) + tile.first_row * stream.row_step;
+    for (const Stream& stream : streams)
+      at[stream.operand] = frame.at(stream.value) + tile.first_row * stream.row_step;
     for (const Total& total : totals) {
       at[total.operand] = frame.scratch + chunk * total_floats + total.offset;
-      std::fill_n(at[total.operand], round_up(total.count, kWidestVector), total.summing ? 0 : -INFINITY);
+      std::fill_n(at[total.operand], round_up(total.count, kWidestVector),
+                  total.summing ? 0 : -INFINITY);
     }
     for (const Instruction& instruction : once_per_chunk) instruction.run(instruction, at, tile);
     while (true) {
@@ -85,14 +88,17 @@ class FusionCompiler {
     program_.columns = std::max<int64_t>(fusion.columns, 1);
     program_.rows = fusion.size / program_.columns;
     program_.tile_rows = std::clamp<int64_t>(kTileElements / program_.columns, 1, program_.rows);
-    program_.chunks = std::clamp<int64_t>(fusion.size / kElementsPerTask, 1, std::min(kMostChunks, ceil_div(program_.rows, program_.tile_rows)));
+    program_.chunks =
+        std::clamp<int64_t>(fusion.size / kElementsPerTask, 1,
+                            std::min(kMostChunks, ceil_div(program_.rows, program_.tile_rows)));
     for (const FusedNode& node : fusion.nodes) {
       for (const Access& access : node.inputs) last_reader_[access.source] = node.index;
     }
   }
 
   Kernel compile(const std::vector<bool>& stored) {
-    for (const FusedNode& node : fusion_.nodes) add_node(node, stored[graph_.nodes()[node.index].output()]);
+    for (const FusedNode& node : fusion_.nodes)
+      add_node(node, stored[graph_.nodes()[node.index].output()]);
     kernel_.shared_scratch = program_.chunks * program_.total_floats;
     kernel_.thread_scratch = program_.register_floats + program_.operands * kFloatsInPointer;
     kernel_.run = std::move(program_);
@@ -102,7 +108,8 @@ class FusionCompiler {
  private:
   int new_register() {
     program_.registers.push_back({program_.operands, program_.register_floats});
-    program_.register_floats += round_up(program_.tile_rows * program_.columns, kWidestVector) + kWidestVector;
+    program_.register_floats +=
+        round_up(program_.tile_rows * program_.columns, kWidestVector) + kWidestVector;
     return program_.operands++;
   }
 
@@ -114,7 +121,8 @@ class FusionCompiler {
   }
 
   int add_stream(ValueId value, bool moves) {
-    program_.streams.push_back({program_.operands, value, moves ? graph_.elements(value) / program_.rows : 0});
+    program_.streams.push_back(
+        {program_.operands, value, moves ? graph_.elements(value) / program_.rows : 0});
     return program_.operands++;
   }
 
@@ -133,13 +141,16 @@ class FusionCompiler {
     if (access.extent == Extent::Scalar) return operand_of(access.source, false);
     if (access.extent == Extent::Rows) {
       temporaries.push_back(take_register());
-      program_.per_tile.push_back({program_.ops.spread_rows, temporaries.back(), {operand_of(access.source, true)}});
+      program_.per_tile.push_back(
+          {program_.ops.spread_rows, temporaries.back(), {operand_of(access.source, true)}});
       return temporaries.back();
     }
     if (program_.tile_rows == 1) return operand_of(access.source, false);
     if (!repeated_.contains(access.source)) {
       repeated_[access.source] = new_register();
-      program_.once_per_chunk.push_back({program_.ops.spread_columns, repeated_[access.source], {operand_of(access.source, false)}});
+      program_.once_per_chunk.push_back({program_.ops.spread_columns,
+                                         repeated_[access.source],
+                                         {operand_of(access.source, false)}});
     }
     return repeated_[access.source];
   }
@@ -151,7 +162,8 @@ class FusionCompiler {
     if (fused.output == Extent::Columns) return reducers.each_column;
     if (fused.output == Extent::Scalar) return reducers.all;
     const DType result = graph_.type(node.output()).dtype;
-    return program_.ops.elementwise(node.op, node.inputs.empty() ? result : graph_.type(node.inputs.back()).dtype, result);
+    return program_.ops.elementwise(
+        node.op, node.inputs.empty() ? result : graph_.type(node.inputs.back()).dtype, result);
   }
 
   void add_node(const FusedNode& fused, bool stored) {
@@ -165,14 +177,17 @@ class FusionCompiler {
       if (access.extent == Extent::Scalar) instruction.scalar_inputs |= 1U << i;
     }
     for (const Access& access : fused.inputs) {
-      if (last_reader_[access.source] == fused.index && std::erase(in_registers_, access.source) > 0) finished.push_back(moving_[access.source]);
+      if (last_reader_[access.source] == fused.index &&
+          std::erase(in_registers_, access.source) > 0)
+        finished.push_back(moving_[access.source]);
     }
     // An elementwise op may write where it reads.
     if (fused.output == Extent::Whole) append(free_, std::exchange(finished, {}));
 
     if (fused.output == Extent::Scalar || fused.output == Extent::Columns) {
       instruction.output = program_.operands++;
-      program_.totals.push_back({instruction.output, value, program_.total_floats, graph_.elements(value), node.op == Op::ReduceSum});
+      program_.totals.push_back({instruction.output, value, program_.total_floats,
+                                 graph_.elements(value), node.op == Op::ReduceSum});
       program_.total_floats += round_up(graph_.elements(value), kWidestVector);
       kernel_.writes.push_back(value);
     } else if (stored) {
@@ -189,12 +204,16 @@ class FusionCompiler {
 
   void note_overwrites(const FusedNode& fused, ValueId value) {
     for (const ValueId input : kernel_.reads) {
-      const bool read_whole_later = std::any_of(fusion_.nodes.begin(), fusion_.nodes.end(), [&](const FusedNode& other) {
-        return std::any_of(other.inputs.begin(), other.inputs.end(), [&](const Access& access) {
-          return access.source == input && (other.index > fused.index || access.extent == Extent::Scalar || access.extent == Extent::Columns);
-        });
-      });
-      if (!read_whole_later && graph_.elements(input) == graph_.elements(value)) kernel_.may_overwrite.emplace_back(value, input);
+      const bool read_whole_later =
+          std::any_of(fusion_.nodes.begin(), fusion_.nodes.end(), [&](const FusedNode& other) {
+            return std::any_of(other.inputs.begin(), other.inputs.end(), [&](const Access& access) {
+              return access.source == input &&
+                     (other.index > fused.index || access.extent == Extent::Scalar ||
+                      access.extent == Extent::Columns);
+            });
+          });
+      if (!read_whole_later && graph_.elements(input) == graph_.elements(value))
+        kernel_.may_overwrite.emplace_back(value, input);
     }
   }
 

@@ -8,42 +8,71 @@
 namespace lockstep::cpu {
 namespace {
 
+/// h and c.
+using StateValues = std::array<ValueId, 2>;
+
 /// The product of a block of rows with the recurrent kernel, or with its transpose.
 class Recurrence {
  public:
   Recurrence(const Shape& gates, bool backward, int threads)
-      : batch(gates[0]), time(gates[1]), units(gates[2] / 4), backward_(backward),
-        depth_(backward ? 4 * units : units), columns_(backward ? units : 4 * units) {
+      : batch(gates[0]),
+        time(gates[1]),
+        units(gates[2] / 4),
+        backward_(backward),
+        depth_(backward ? 4 * units : units),
+        columns_(backward ? units : 4 * units) {
     const bool shared = gates.elements() * units >= kProductsWorthSharing;
     const int64_t tasks = round_up(ceil_div(batch, 2 * kPanelRowMultiple), shared ? threads : 1);
     block_ = ceil_div(batch, tasks);
-    state_rows_ = evenly_spaced(block_, units);
+    state_rows_ = evenly_spaced(block_, state_step());
     gate_rows_ = evenly_spaced(block_, time * 4 * units);
   }
 
   int64_t packed_size() const { return ceil_div(columns_, ops_.width) * panel_size(); }
 
-  /// Packs the weights, then calls `action(first row, rows)` for each block.
+  int64_t thread_scratch() const { return 2 * block_ * state_step(); }
+
+  /// Packs the weights. Then, for each block of rows, calls `action(state, first row)` to take h
+  /// and c from the values `start` to the values `end`.
   template <class Action>
-  void for_each_block(const Frame& frame, const float* weights, const Action& action) const {
-    frame.pool.run(ceil_div(columns_, ops_.width), packed_size() > 2 * kElementsPerTask, [&](int64_t panel, float* /*scratch*/) {
-      const int64_t column = panel * ops_.width;
-      ops_.pack(weights + column * (backward_ ? depth_ : 1), 4 * units, backward_, depth_, std::min(ops_.width, columns_ - column),
-                frame.scratch + panel * panel_size(), ops_.packed_step(columns_));
-    });
-    frame.pool.run(ceil_div(batch, block_), [&](int64_t task, float* /*scratch*/) {
-      action(task * block_, std::min(block_, batch - task * block_));
+  void for_each_block(const Frame& frame, const float* weights, StateValues start, StateValues end,
+                      const Action& action) const {
+    frame.pool.run(ceil_div(columns_, ops_.width), packed_size() > 2 * kElementsPerTask,
+                   [&](int64_t panel, float* /*scratch*/) {
+                     const int64_t column = panel * ops_.width;
+                     ops_.pack(weights + column * (backward_ ? depth_ : 1), 4 * units, backward_,
+                               depth_, std::min(ops_.width, columns_ - column),
+                               frame.scratch + panel * panel_size(), ops_.packed_step(columns_));
+                   });
+    frame.pool.run(ceil_div(batch, block_), [&](int64_t task, float* scratch) {
+      const int64_t first = task * block_;
+      const int64_t rows = std::min(block_, batch - first);
+      const std::array states = {scratch, scratch + block_ * state_step()};
+      for (int i = 0; i < 2; ++i)
+        ops_.pack(frame.at(start[i]) + first * units, units, false, rows, units, states[i],
+                  state_step());
+      action(LstmRows{rows, units, time, nullptr, state_step(), states[0], states[1]}, first);
+      for (int i = 0; i < 2; ++i) {
+        for (int64_t row = 0; row < rows; ++row)
+          std::copy_n(states[i] + row * state_step(), units,
+                      frame.at(end[i]) + (first + row) * units);
+      }
     });
   }
 
   /// output = addend + input * weights
-  void multiply(const Frame& frame, int64_t rows, const float* input, const float* addend, float* output) const {
+  void multiply(const Frame& frame, int64_t rows, const float* input, const float* addend,
+                float* output) const {
     const Segment segment{0, 0, depth_};
-    Panel panel{.a = input, .a_rows = (backward_ ? gate_rows_ : state_rows_).data(), .b = frame.scratch,
-                .b_step = ops_.packed_step(columns_), .segments = {&segment, 1},
-                .c_rows = (backward_ ? state_rows_ : gate_rows_).data(), .rows = rows};
+    Panel panel{.a = input,
+                .a_rows = (backward_ ? gate_rows_ : state_rows_).data(),
+                .b = frame.scratch,
+                .b_step = ops_.packed_step(columns_),
+                .segments = {&segment, 1},
+                .c_rows = (backward_ ? state_rows_ : gate_rows_).data(),
+                .rows = rows};
     for (int64_t column = 0; column < columns_; column += ops_.width, panel.b += panel_size()) {
-      panel.columns = std::min(ops_.width, columns_ - column);
+      panel.columns = std::min(ops_.width, (backward_ ? state_step() : columns_) - column);
       panel.addend = addend + column;
       panel.c = output + column;
       ops_.multiply(panel);
@@ -53,6 +82,7 @@ class Recurrence {
   const int64_t batch, time, units;
 
  private:
+  int64_t state_step() const { return round_up(units, ops_.lanes); }
   int64_t panel_size() const { return depth_ * ops_.packed_step(columns_); }
 
   const PanelOps& ops_ = panel_ops();
@@ -62,12 +92,6 @@ class Recurrence {
   std::vector<int64_t> gate_rows_;
 };
 
-/// Copies some rows of a state to where the loop updates them.
-float* start_state(const Frame& frame, ValueId from, ValueId to, int64_t offset, int64_t count) {
-  std::copy_n(frame.at(from) + offset, count, frame.at(to) + offset);
-  return frame.at(to) + offset;
-}
-
 }  // namespace
 
 Kernel plan_lstm(const Graph& graph, const Node& node, int threads) {
@@ -76,21 +100,24 @@ Kernel plan_lstm(const Graph& graph, const Node& node, int threads) {
   const Recurrence loop(graph.shape(node.inputs[In::kProjected]), false, threads);
   Kernel kernel = kernel_for(node);
   kernel.shared_scratch = loop.packed_size();
+  kernel.thread_scratch = loop.thread_scratch();
   kernel.may_overwrite = {{node.outputs[Out::kGates], node.inputs[In::kProjected]}};
-  kernel.run = [loop, in = node.inputs, out = node.outputs, &ops = layer_ops()](const Frame& frame) {
+  kernel.run = [loop, in = node.inputs, out = node.outputs,
+                &ops = layer_ops()](const Frame& frame) {
     const int64_t units = loop.units;
-    loop.for_each_block(frame, frame.at(in[In::kRecurrent]), [&](int64_t first, int64_t rows) {
-      LstmRows step{rows, units, loop.time, nullptr,
-                    start_state(frame, in[In::kFirstH], out[Out::kLastH], first * units, rows * units),
-                    start_state(frame, in[In::kFirstC], out[Out::kLastC], first * units, rows * units)};
-      for (int64_t t = first * loop.time; t < (first + 1) * loop.time; ++t) {
-        if (in.size() > In::kMask) step.mask = frame.at<int32_t>(in[In::kMask]) + t;
-        float* const gates = frame.at(out[Out::kGates]) + t * 4 * units;
-        loop.multiply(frame, rows, step.h, frame.at(in[In::kProjected]) + t * 4 * units, gates);
-        ops.lstm_step(step, gates, frame.at(out[Out::kSequence]) + t * units,
-                      frame.at(out[Out::kHBefore]) + t * units, frame.at(out[Out::kCBefore]) + t * units);
-      }
-    });
+    loop.for_each_block(frame, frame.at(in[In::kRecurrent]), {in[In::kFirstH], in[In::kFirstC]},
+                        {out[Out::kLastH], out[Out::kLastC]}, [&](LstmRows step, int64_t first) {
+                          for (int64_t t = first * loop.time; t < (first + 1) * loop.time; ++t) {
+                            if (in.size() > In::kMask)
+                              step.mask = frame.at<int32_t>(in[In::kMask]) + t;
+                            float* const gates = frame.at(out[Out::kGates]) + t * 4 * units;
+                            loop.multiply(frame, step.rows, step.h,
+                                          frame.at(in[In::kProjected]) + t * 4 * units, gates);
+                            ops.lstm_step(step, gates, frame.at(out[Out::kSequence]) + t * units,
+                                          frame.at(out[Out::kHBefore]) + t * units,
+                                          frame.at(out[Out::kCBefore]) + t * units);
+                          }
+                        });
   };
   return kernel;
 }
@@ -102,21 +129,24 @@ Kernel plan_lstm_gradient(const Graph& graph, const Node& node, int threads) {
   const In optional(graph.types(node.inputs));
   Kernel kernel = kernel_for(node);
   kernel.shared_scratch = loop.packed_size();
+  kernel.thread_scratch = loop.thread_scratch();
   kernel.may_overwrite = {{node.outputs[Out::kProjected], node.inputs[In::kGates]}};
-  kernel.run = [loop, optional, in = node.inputs, out = node.outputs, &ops = layer_ops()](const Frame& frame) {
+  kernel.run = [loop, optional, in = node.inputs, out = node.outputs,
+                &ops = layer_ops()](const Frame& frame) {
     const int64_t units = loop.units;
-    loop.for_each_block(frame, frame.at(in[In::kRecurrent]), [&](int64_t first, int64_t rows) {
-      LstmRows step{rows, units, loop.time, nullptr,
-                    start_state(frame, in[In::kLastH], out[Out::kFirstH], first * units, rows * units),
-                    start_state(frame, in[In::kLastC], out[Out::kFirstC], first * units, rows * units)};
-      for (int64_t t = (first + 1) * loop.time - 1; t >= first * loop.time; --t) {
-        if (optional.mask >= 0) step.mask = frame.at<int32_t>(in[optional.mask]) + t;
-        float* const dz = frame.at(out[Out::kProjected]) + t * 4 * units;
-        ops.lstm_step_back(step, frame.at(in[In::kGates]) + t * 4 * units, frame.at(in[In::kCBefore]) + t * units,
-                           optional.sequence >= 0 ? frame.at(in[optional.sequence]) + t * units : nullptr, dz);
-        loop.multiply(frame, rows, dz, step.h, step.h);
-      }
-    });
+    loop.for_each_block(
+        frame, frame.at(in[In::kRecurrent]), {in[In::kLastH], in[In::kLastC]},
+        {out[Out::kFirstH], out[Out::kFirstC]}, [&](LstmRows step, int64_t first) {
+          for (int64_t t = (first + 1) * loop.time - 1; t >= first * loop.time; --t) {
+            if (optional.mask >= 0) step.mask = frame.at<int32_t>(in[optional.mask]) + t;
+            float* const dz = frame.at(out[Out::kProjected]) + t * 4 * units;
+            ops.lstm_step_back(
+                step, frame.at(in[In::kGates]) + t * 4 * units,
+                frame.at(in[In::kCBefore]) + t * units,
+                optional.sequence >= 0 ? frame.at(in[optional.sequence]) + t * units : nullptr, dz);
+            loop.multiply(frame, step.rows, dz, step.h, step.h);
+          }
+        });
   };
   return kernel;
 }

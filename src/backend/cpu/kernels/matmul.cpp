@@ -21,7 +21,8 @@ class MatMulKernel {
     const int64_t most_depth = spec_.transpose_a ? 256 : 1024;
     block_depth_ = ceil_div(depth_, ceil_div(depth_, most_depth));
     constexpr int64_t kMostRows = 12 * kPanelRowMultiple;
-    const int64_t wanted_blocks = shared_ && threads > 1 ? ceil_div(int64_t{2} * threads, batch_ * panels_) : 1;
+    const int64_t wanted_blocks =
+        shared_ && threads > 1 ? ceil_div(int64_t{2} * threads, batch_ * panels_) : 1;
     const int64_t blocks = std::max(wanted_blocks, ceil_div(rows_, kMostRows));
     block_rows_ = std::min(rows_, round_up(ceil_div(rows_, blocks), kPanelRowMultiple));
     packs_ = spec_.transpose_b || (panels_ > 1 && block_rows_ > kPanelRowMultiple / 2);
@@ -34,26 +35,35 @@ class MatMulKernel {
   void operator()(const Frame& frame) const {
     const int64_t blocks = ceil_div(rows_, block_rows_);
     frame.pool.run(batch_ * blocks * panels_, shared_, [&](int64_t task, float* scratch) {
-      run_task(frame, task / panels_ / blocks, task / panels_ % blocks * block_rows_, task % panels_ * ops_.width, scratch);
+      run_task(frame, task / panels_ / blocks, task / panels_ % blocks * block_rows_,
+               task % panels_ * ops_.width, scratch);
     });
   }
 
  private:
-  void run_task(const Frame& frame, int64_t matrix, int64_t row, int64_t column, float* scratch) const {
-    const float* a = frame.at(a_) + matrix * rows_ * depth_ + (spec_.transpose_a ? row : row * depth_);
-    const float* b = frame.at(b_) + matrix * depth_ * columns_ + (spec_.transpose_b ? column * depth_ : column);
+  void run_task(const Frame& frame, int64_t matrix, int64_t row, int64_t column,
+                float* scratch) const {
+    const float* a =
+        frame.at(a_) + matrix * rows_ * depth_ + (spec_.transpose_a ? row : row * depth_);
+    const float* b =
+        frame.at(b_) + matrix * depth_ * columns_ + (spec_.transpose_b ? column * depth_ : column);
     const int64_t b_step = spec_.transpose_b ? depth_ : columns_;
     Segment segment{};
-    Panel panel{.a = a, .a_rows = a_rows_.data(), .a_step = spec_.transpose_a ? rows_ : 1,
-                .b_step = packs_ ? ops_.packed_step(columns_) : b_step, .segments = {&segment, 1},
+    Panel panel{.a = a,
+                .a_rows = a_rows_.data(),
+                .a_step = spec_.transpose_a ? rows_ : 1,
+                .b_step = packs_ ? ops_.packed_step(columns_) : b_step,
+                .segments = {&segment, 1},
                 .c = frame.at(epilogue_.output) + (matrix * rows_ + row) * columns_ + column,
-                .c_rows = c_rows_.data(), .rows = std::min(block_rows_, rows_ - row),
+                .c_rows = c_rows_.data(),
+                .rows = std::min(block_rows_, rows_ - row),
                 .columns = std::min(ops_.width, columns_ - column)};
     for (int64_t k = 0; k < depth_; k += block_depth_) {
       segment = {k * panel.a_step, 0, std::min(block_depth_, depth_ - k)};
       panel.b = b + (spec_.transpose_b ? k : k * b_step);
       if (packs_) {
-        ops_.pack(panel.b, b_step, spec_.transpose_b, segment.depth, panel.columns, scratch, panel.b_step);
+        ops_.pack(panel.b, b_step, spec_.transpose_b, segment.depth, panel.columns, scratch,
+                  panel.b_step);
         panel.b = scratch;
       }
       panel.bias = k == 0 && epilogue_.bias >= 0 ? frame.at(epilogue_.bias) + column : nullptr;

@@ -10,10 +10,14 @@ struct StridedCopy {
   StridedWalk walk;
 };
 
-StridedCopy copy_into(const Graph& graph, ValueId part, const Shape& whole, int axis, int64_t start, int64_t step) {
+StridedCopy copy_into(const Graph& graph, ValueId part, const Shape& whole, int axis, int64_t start,
+                      int64_t step) {
   const Shape strides = strides_of(whole);
   const Shape& shape = graph.shape(part);
-  return {part, 0, start * strides[axis], {shape, strides_of(shape), strides.with(axis, strides[axis] * step)}};
+  return {part,
+          0,
+          start * strides[axis],
+          {shape, strides_of(shape), strides.with(axis, strides[axis] * step)}};
 }
 
 std::vector<StridedCopy> copies_of(const Graph& graph, const Node& node) {
@@ -38,7 +42,8 @@ std::vector<StridedCopy> copies_of(const Graph& graph, const Node& node) {
     strides = broadcast_strides(graph.shape(x), shape.rank());
   } else if (node.op == Op::Transpose) {
     const Shape original = strides;
-    for (int axis = 0; axis < shape.rank(); ++axis) strides[axis] = original[node.get<Axes>()[axis]];
+    for (int axis = 0; axis < shape.rank(); ++axis)
+      strides[axis] = original[node.get<Axes>()[axis]];
   } else if (node.op == Op::Reverse) {
     for (const int axis : node.get<Axes>()) {
       start += (shape[axis] - 1) * strides[axis];
@@ -58,7 +63,8 @@ void copy_line(const float* source, float* target, StridedWalk::Axis axis) {
     std::memcpy(target, source, axis.size * sizeof(float));
     return;
   }
-  for (int64_t i = 0; i < axis.size; ++i) std::memcpy(target + i * axis.target, source + i * axis.source, sizeof(float));
+  for (int64_t i = 0; i < axis.size; ++i)
+    std::memcpy(target + i * axis.target, source + i * axis.source, sizeof(float));
 }
 
 }  // namespace
@@ -66,11 +72,15 @@ void copy_line(const float* source, float* target, StridedWalk::Axis axis) {
 Kernel plan_movement(const Graph& graph, const Node& node) {
   Kernel kernel = kernel_for(node);
   const int64_t to_clear = node.op == Op::Pad ? graph.elements(node.output()) : 0;
-  kernel.run = [copies = copies_of(graph, node), output = node.output(), to_clear](const Frame& frame) {
+  kernel.run = [copies = copies_of(graph, node), output = node.output(),
+                to_clear](const Frame& frame) {
     if (to_clear > 0) zero_elements(frame.pool, frame.at(output), to_clear);
     for (const StridedCopy& copy : copies) {
-      copy.walk.run(frame.pool, frame.at(copy.source) + copy.source_start, frame.at(output) + copy.target_start,
-                    [](const float* source, float* target, StridedWalk::Axis axis) { copy_line(source, target, axis); });
+      copy.walk.run(frame.pool, frame.at(copy.source) + copy.source_start,
+                    frame.at(output) + copy.target_start,
+                    [](const float* source, float* target, StridedWalk::Axis axis) {
+                      copy_line(source, target, axis);
+                    });
     }
   };
   return kernel;

@@ -13,12 +13,15 @@ Kernel plan_pooling(const Graph& graph, const Node& node) {
 
   Kernel kernel = kernel_for(node);
   kernel.run = [=, &ops = layer_ops()](const Frame& frame) {
-    frame.pool.run(images, images * large > 2 * kElementsPerTask, [&](int64_t image, float* /*scratch*/) {
-      const float* x = frame.at(node.inputs[0]) + image * large;
-      if (node.op == Op::MaxPool) return ops.max_pool(window, channels, x, frame.at(node.output()) + image * small);
-      ops.max_pool_gradient(window, channels, x, frame.at(node.inputs[1]) + image * small,
-                            frame.at(node.inputs[2]) + image * small, frame.at(node.output()) + image * large);
-    });
+    frame.pool.run(
+        images, images * large > 2 * kElementsPerTask, [&](int64_t image, float* /*scratch*/) {
+          const float* x = frame.at(node.inputs[0]) + image * large;
+          if (node.op == Op::MaxPool)
+            return ops.max_pool(window, channels, x, frame.at(node.output()) + image * small);
+          ops.max_pool_gradient(window, channels, x, frame.at(node.inputs[1]) + image * small,
+                                frame.at(node.inputs[2]) + image * small,
+                                frame.at(node.output()) + image * large);
+        });
   };
   return kernel;
 }

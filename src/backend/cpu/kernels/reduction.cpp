@@ -17,7 +17,8 @@ void fold_line(bool summing, const T* source, T* target, StridedWalk::Axis axis)
     return value > total || std::isnan(value) ? value : total;
   };
   if (axis.target != 0) {
-    for (int64_t i = 0; i < axis.size; ++i) target[i] = static_cast<T>(combine(target[i], source[i]));
+    for (int64_t i = 0; i < axis.size; ++i)
+      target[i] = static_cast<T>(combine(target[i], source[i]));
     return;
   }
   Wide total = *target;
@@ -28,19 +29,22 @@ void fold_line(bool summing, const T* source, T* target, StridedWalk::Axis axis)
 template <class T>
 std::function<void(const Frame&)> make_reduction(const Graph& graph, const Node& node) {
   const Shape& shape = graph.shape(node.inputs[0]);
-  const StridedWalk walk(shape, strides_of(shape), broadcast_strides(graph.shape(node.output()), shape.rank()));
+  const StridedWalk walk(shape, strides_of(shape),
+                         broadcast_strides(graph.shape(node.output()), shape.rank()));
   const bool summing = node.op == Op::ReduceSum;
   using Limits = std::numeric_limits<T>;
   const T lowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
-  return [=, count = graph.elements(node.output()), add_into = vector_ops().add_into](const Frame& frame) {
+  return [=, count = graph.elements(node.output()),
+          add_into = vector_ops().add_into](const Frame& frame) {
     T* const output = frame.at<T>(node.output());
     std::fill_n(output, count, summing ? 0 : lowest);
-    walk.run(frame.pool, frame.at<T>(node.inputs[0]), output, [&](const T* source, T* target, StridedWalk::Axis axis) {
-      if constexpr (std::is_floating_point_v<T>) {
-        if (summing && axis.target != 0) return add_into(target, source, axis.size);
-      }
-      fold_line(summing, source, target, axis);
-    });
+    walk.run(frame.pool, frame.at<T>(node.inputs[0]), output,
+             [&](const T* source, T* target, StridedWalk::Axis axis) {
+               if constexpr (std::is_floating_point_v<T>) {
+                 if (summing && axis.target != 0) return add_into(target, source, axis.size);
+               }
+               fold_line(summing, source, target, axis);
+             });
   };
 }
 
@@ -48,7 +52,8 @@ std::function<void(const Frame&)> make_reduction(const Graph& graph, const Node&
 
 Kernel plan_reduction(const Graph& graph, const Node& node) {
   Kernel kernel = kernel_for(node);
-  kernel.run = is_float(graph.type(node.output()).dtype) ? make_reduction<float>(graph, node) : make_reduction<int32_t>(graph, node);
+  kernel.run = is_float(graph.type(node.output()).dtype) ? make_reduction<float>(graph, node)
+                                                         : make_reduction<int32_t>(graph, node);
   return kernel;
 }
 

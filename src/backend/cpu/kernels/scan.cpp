@@ -10,9 +10,11 @@ Kernel plan_scan(const Graph& graph, const Node& node, int threads) {
   const auto body = std::make_shared<Plan>(*spec.body, updates, 0, threads);
   const int64_t length = graph.shape(node.inputs[spec.carries])[0];
   std::vector<int64_t> input_sizes;
-  for (const ValueId parameter : spec.body->parameters) input_sizes.push_back(spec.body->elements(parameter));
+  for (const ValueId parameter : spec.body->parameters)
+    input_sizes.push_back(spec.body->elements(parameter));
   std::vector<int64_t> output_sizes;
-  for (const ValueId result : spec.body->results) output_sizes.push_back(spec.body->elements(result));
+  for (const ValueId result : spec.body->results)
+    output_sizes.push_back(spec.body->elements(result));
 
   Kernel kernel = kernel_for(node);
   kernel.shared_scratch = body->arena_size();
@@ -20,16 +22,20 @@ Kernel plan_scan(const Graph& graph, const Node& node, int threads) {
   kernel.run = [=](const Frame& frame) {
     body->place(frame.scratch);
     for (int i = 0; i < count_of(node.inputs); ++i) {
-      if (i < spec.carries) copy_elements(frame.pool, frame.at(node.inputs[i]), frame.at(node.outputs[i]), input_sizes[i]);
+      if (i < spec.carries)
+        copy_elements(frame.pool, frame.at(node.inputs[i]), frame.at(node.outputs[i]),
+                      input_sizes[i]);
       body->bind(i, frame.at(i < spec.carries ? node.outputs[i] : node.inputs[i]));
     }
     for (int64_t step = 0; step < length; ++step) {
       const int64_t time = spec.reverse ? length - 1 - step : step;
-      for (int i = spec.carries; i < spec.carries + spec.sequences; ++i) body->bind(i, frame.at(node.inputs[i]) + time * input_sizes[i]);
+      for (int i = spec.carries; i < spec.carries + spec.sequences; ++i)
+        body->bind(i, frame.at(node.inputs[i]) + time * input_sizes[i]);
       body->run_head(frame.pool);
       body->run_rest(frame.pool);
       for (int i = spec.carries; i < count_of(node.outputs); ++i) {
-        copy_elements(frame.pool, body->result(i), frame.at(node.outputs[i]) + time * output_sizes[i], output_sizes[i]);
+        copy_elements(frame.pool, body->result(i),
+                      frame.at(node.outputs[i]) + time * output_sizes[i], output_sizes[i]);
       }
     }
   };

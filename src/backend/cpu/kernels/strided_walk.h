@@ -11,11 +11,13 @@ class StridedWalk {
     int64_t size, source, target;
   };
 
-  StridedWalk(const Shape& shape, const Shape& source_strides, const Shape& target_strides) : elements_(shape.elements()) {
+  StridedWalk(const Shape& shape, const Shape& source_strides, const Shape& target_strides)
+      : elements_(shape.elements()) {
     for (int i = 0; i < shape.rank(); ++i) {
       const Axis axis{shape[i], source_strides[i], target_strides[i]};
       if (axis.size == 1) continue;
-      if (!axes_.empty() && axes_.back().source == axis.source * axis.size && axes_.back().target == axis.target * axis.size) {
+      if (!axes_.empty() && axes_.back().source == axis.source * axis.size &&
+          axes_.back().target == axis.target * axis.size) {
         axes_.back() = {axes_.back().size * axis.size, axis.source, axis.target};
       } else {
         axes_.push_back(axis);
@@ -28,7 +30,8 @@ class StridedWalk {
   template <class T, class Line>
   void run(ThreadPool& pool, const T* source, T* target, const Line& line) const {
     const Axis& outer = axes_.front();
-    const int64_t tasks = outer.target == 0 ? 1 : std::clamp<int64_t>(elements_ / kElementsPerTask, 1, outer.size);
+    const int64_t tasks =
+        outer.target == 0 ? 1 : std::clamp<int64_t>(elements_ / kElementsPerTask, 1, outer.size);
     pool.run(tasks, [&](int64_t task, float* /*scratch*/) {
       const int64_t first = part_start(outer.size, task, tasks);
       const Axis part{part_start(outer.size, task + 1, tasks) - first, outer.source, outer.target};

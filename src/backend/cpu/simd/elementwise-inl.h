@@ -19,7 +19,9 @@ HWY_INLINE Ints ints(Floats bits) { return hn::BitCast(kInts, bits); }
 HWY_INLINE Words words(Floats bits) { return hn::BitCast(kWords, bits); }
 
 template <class Vector>
-HWY_INLINE Floats bits_of(Vector vector) { return hn::BitCast(kFloats, vector); }
+HWY_INLINE Floats bits_of(Vector vector) {
+  return hn::BitCast(kFloats, vector);
+}
 
 template <class Mask>
 HWY_INLINE Floats boolean(Mask mask) {
@@ -36,11 +38,14 @@ template <Op kOp>
 HWY_INLINE Floats on_floats(Floats a, Floats b) {
   if constexpr (kOp == Op::Neg) return hn::Neg(a);
   if constexpr (kOp == Op::Abs) return hn::Abs(a);
-  if constexpr (kOp == Op::Sign) return hn::IfThenElse(hn::Gt(hn::Abs(a), splat(0)), hn::CopySignToAbs(splat(1), a), a);
+  if constexpr (kOp == Op::Sign)
+    return hn::IfThenElse(hn::Gt(hn::Abs(a), splat(0)), hn::CopySignToAbs(splat(1), a), a);
   if constexpr (kOp == Op::Exp) return exponential(a);
-  if constexpr (kOp == Op::Expm1) return hn::IfThenElse(hn::Gt(a, splat(80)), exponential(a), small_expm1(limit(a, -80, 80)));
+  if constexpr (kOp == Op::Expm1)
+    return hn::IfThenElse(hn::Gt(a, splat(80)), exponential(a), small_expm1(limit(a, -80, 80)));
   if constexpr (kOp == Op::Log) return with_log_limits(a, hn::Log(kFloats, a));
-  if constexpr (kOp == Op::Log1p) return with_log_limits(hn::Add(a, splat(1)), hn::Log1p(kFloats, a));
+  if constexpr (kOp == Op::Log1p)
+    return with_log_limits(hn::Add(a, splat(1)), hn::Log1p(kFloats, a));
   if constexpr (kOp == Op::Sqrt) return hn::Sqrt(a);
   if constexpr (kOp == Op::Rsqrt) return hn::Div(splat(1), hn::Sqrt(a));
   if constexpr (kOp == Op::Tanh) return hyperbolic_tangent(a);
@@ -64,7 +69,8 @@ template <Op kOp>
 HWY_INLINE Floats on_ints(Floats a, Floats b) {
   if constexpr (kOp == Op::Neg) return bits_of(hn::Sub(hn::Zero(kWords), words(a)));
   if constexpr (kOp == Op::Abs) return bits_of(hn::Abs(ints(a)));
-  if constexpr (kOp == Op::Sign) return bits_of(hn::Max(hn::Min(ints(a), hn::Set(kInts, 1)), hn::Set(kInts, -1)));
+  if constexpr (kOp == Op::Sign)
+    return bits_of(hn::Max(hn::Min(ints(a), hn::Set(kInts, 1)), hn::Set(kInts, -1)));
   if constexpr (kOp == Op::Add) return bits_of(hn::Add(words(a), words(b)));
   if constexpr (kOp == Op::Sub) return bits_of(hn::Sub(words(a), words(b)));
   if constexpr (kOp == Op::Mul) return bits_of(hn::Mul(words(a), words(b)));
@@ -73,8 +79,10 @@ HWY_INLINE Floats on_ints(Floats a, Floats b) {
   if constexpr (kOp == Op::And) return hn::And(a, b);
   if constexpr (kOp == Op::Or) return hn::Or(a, b);
   if constexpr (kOp == Op::Xor) return hn::Xor(a, b);
-  if constexpr (kOp == Op::ShiftLeft) return bits_of(hn::Shl(words(a), hn::And(words(b), hn::Set(kWords, 31))));
-  if constexpr (kOp == Op::ShiftRight) return bits_of(hn::Shr(words(a), hn::And(words(b), hn::Set(kWords, 31))));
+  if constexpr (kOp == Op::ShiftLeft)
+    return bits_of(hn::Shl(words(a), hn::And(words(b), hn::Set(kWords, 31))));
+  if constexpr (kOp == Op::ShiftRight)
+    return bits_of(hn::Shr(words(a), hn::And(words(b), hn::Set(kWords, 31))));
   if constexpr (kOp == Op::Equal) return boolean(hn::Eq(ints(a), ints(b)));
   if constexpr (kOp == Op::NotEqual) return boolean(hn::Ne(ints(a), ints(b)));
   if constexpr (kOp == Op::Less) return boolean(hn::Lt(ints(a), ints(b)));
@@ -83,7 +91,9 @@ HWY_INLINE Floats on_ints(Floats a, Floats b) {
 
 HWY_INLINE Floats same_bits(Floats a) { return a; }
 HWY_INLINE Floats int_to_float(Floats a) { return hn::ConvertTo(kFloats, ints(a)); }
-HWY_INLINE Floats float_to_int(Floats a) { return bits_of(hn::ConvertTo(kInts, hn::IfThenZeroElse(hn::IsNaN(a), a))); }
+HWY_INLINE Floats float_to_int(Floats a) {
+  return bits_of(hn::ConvertTo(kInts, hn::IfThenZeroElse(hn::IsNaN(a), a)));
+}
 HWY_INLINE Floats int_to_bool(Floats a) { return on_ints<Op::NotEqual>(a, splat(0)); }
 HWY_INLINE Floats float_to_bool(Floats a) { return on_floats<Op::NotEqual>(a, splat(0)); }
 
@@ -94,7 +104,9 @@ HWY_INLINE Floats choose(Floats condition, Floats a, Floats b) {
 struct VectorWordOps {
   static HWY_INLINE Words add(Words a, Words b) { return hn::Add(a, b); }
   static HWY_INLINE Words exclusive_or(Words a, Words b) { return hn::Xor(a, b); }
-  static HWY_INLINE Words rotate(Words a, int bits) { return hn::Or(hn::ShiftLeftSame(a, bits), hn::ShiftRightSame(a, 32 - bits)); }
+  static HWY_INLINE Words rotate(Words a, int bits) {
+    return hn::Or(hn::ShiftLeftSame(a, bits), hn::ShiftRightSame(a, 32 - bits));
+  }
   static HWY_INLINE Words constant(int value) { return hn::Set(kWords, value); }
 };
 
@@ -125,8 +137,10 @@ void map_vectors(const Instruction& instruction, float* const* operands, const T
   float* const output = operands[instruction.output];
   const int64_t count = instruction.count(tile);
   int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) store(kFunction(load(inputs[kInputs] + (i & masks[kInputs]))...), output + i);
-  if (i < count) store_up_to(count - i, kFunction(load(inputs[kInputs] + (i & masks[kInputs]))...), output + i);
+  for (; i + kLanes <= count; i += kLanes)
+    store(kFunction(load(inputs[kInputs] + (i & masks[kInputs]))...), output + i);
+  if (i < count)
+    store_up_to(count - i, kFunction(load(inputs[kInputs] + (i & masks[kInputs]))...), output + i);
 }
 
 /// For rare ops, which the C library computes one value at a time.
@@ -134,7 +148,10 @@ template <Op kOp, class T>
 void map_scalars(const Instruction& instruction, float* const* operands, const Tile& tile) {
   const auto operand = [&](int k, int64_t i) {
     T value;
-    std::memcpy(&value, operands[instruction.inputs[k]] + ((instruction.scalar_inputs >> k & 1U) != 0 ? 0 : i), sizeof value);
+    std::memcpy(
+        &value,
+        operands[instruction.inputs[k]] + ((instruction.scalar_inputs >> k & 1U) != 0 ? 0 : i),
+        sizeof value);
     return static_cast<double>(value);
   };
   for (int64_t i = 0; i < instruction.count(tile); ++i) {
@@ -143,7 +160,8 @@ void map_scalars(const Instruction& instruction, float* const* operands, const T
     if (kOp == Op::Cos) result = std::cos(result);
     if (kOp == Op::Round) result = std::nearbyint(result);
     if (kOp == Op::Pow) result = std::pow(result, operand(1, i));
-    if (kOp == Op::Rem && (std::is_floating_point_v<T> || operand(1, i) != 0)) result = std::fmod(result, operand(1, i));
+    if (kOp == Op::Rem && (std::is_floating_point_v<T> || operand(1, i) != 0))
+      result = std::fmod(result, operand(1, i));
     const auto narrowed = static_cast<T>(result);
     std::memcpy(operands[instruction.output] + i, &narrowed, sizeof narrowed);
   }
@@ -171,7 +189,8 @@ Instruction::Function find_among(Op op) {
 }
 
 inline Instruction::Function find_conversion(DType from, DType to) {
-  if (to == DType::Bool) return is_float(from) ? map_vectors<float_to_bool, 0> : map_vectors<int_to_bool, 0>;
+  if (to == DType::Bool)
+    return is_float(from) ? map_vectors<float_to_bool, 0> : map_vectors<int_to_bool, 0>;
   if (is_float(from) == is_float(to)) return map_vectors<same_bits, 0>;
   return is_float(to) ? map_vectors<int_to_float, 0> : map_vectors<float_to_int, 0>;
 }
@@ -191,13 +210,16 @@ inline Instruction::Function find_elementwise(Op op, DType operand, DType result
     case Rem: return is_float(operand) ? map_scalars<Rem, float> : map_scalars<Rem, int32_t>;
     default: break;
   }
-  const Instruction::Function unary = is_float(operand)
-      ? find_among<true, 0, Neg, Abs, Sign, Exp, Expm1, Log, Log1p, Sqrt, Rsqrt, Tanh, Sigmoid, Erf, Floor, Relu>(op)
-      : find_among<false, 0, Neg, Abs, Sign>(op);
+  const Instruction::Function unary =
+      is_float(operand) ? find_among<true, 0, Neg, Abs, Sign, Exp, Expm1, Log, Log1p, Sqrt, Rsqrt,
+                                     Tanh, Sigmoid, Erf, Floor, Relu>(op)
+                        : find_among<false, 0, Neg, Abs, Sign>(op);
   if (unary != nullptr) return unary;
   return is_float(operand)
-      ? find_among<true, 1, Add, Sub, Mul, Div, Max, Min, Equal, NotEqual, Less, LessEqual>(op)
-      : find_among<false, 1, Add, Sub, Mul, Max, Min, And, Or, Xor, ShiftLeft, ShiftRight, Equal, NotEqual, Less, LessEqual>(op);
+             ? find_among<true, 1, Add, Sub, Mul, Div, Max, Min, Equal, NotEqual, Less, LessEqual>(
+                   op)
+             : find_among<false, 1, Add, Sub, Mul, Max, Min, And, Or, Xor, ShiftLeft, ShiftRight,
+                          Equal, NotEqual, Less, LessEqual>(op);
 }
 
 }  // namespace lockstep::cpu::HWY_NAMESPACE

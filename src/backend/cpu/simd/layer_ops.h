@@ -5,14 +5,16 @@
 // The inner loops of pooling and of the LSTM.
 namespace lockstep::cpu {
 
-/// One time step of some rows. Sequences have `time` steps between rows; states have none.
+/// One time step of some rows. Sequences have `time` steps between rows.
 struct LstmRows {
   int64_t rows;
   int64_t units;
   int64_t time;
   /// Optional.
   const int32_t* mask;
-  /// The state, or its cotangent; updated in place.
+  /// The state, or its cotangent, updated in place. Rows are padded to whole vectors, since a load
+  /// that overlaps a partial store has to wait for it.
+  int64_t state_step;
   float* h;
   float* c;
 };
@@ -20,11 +22,14 @@ struct LstmRows {
 struct LayerOps {
   // Both work on one image.
   void (*max_pool)(const Window& window, int64_t channels, const float* x, float* y);
-  void (*max_pool_gradient)(const Window& window, int64_t channels, const float* x, const float* y, const float* dy, float* dx);
+  void (*max_pool_gradient)(const Window& window, int64_t channels, const float* x, const float* y,
+                            const float* dy, float* dx);
   /// Applies the activations to `gates` in place, and advances the state.
-  void (*lstm_step)(const LstmRows& step, float* gates, float* sequence, float* h_before, float* c_before);
+  void (*lstm_step)(const LstmRows& step, float* gates, float* sequence, float* h_before,
+                    float* c_before);
   /// Leaves in `step.h` only what passes through masked rows; dz's share is added by a product.
-  void (*lstm_step_back)(const LstmRows& step, const float* gates, const float* c_before, const float* d_sequence, float* dz);
+  void (*lstm_step_back)(const LstmRows& step, const float* gates, const float* c_before,
+                         const float* d_sequence, float* dz);
 };
 
 const LayerOps& layer_ops();

@@ -47,8 +47,12 @@ HWY_INLINE void store_up_to(int64_t count, Floats value, float* to) {
 }
 
 /// Unlike the hardware's maximum, these pass a NaN on.
-HWY_INLINE Floats larger(Floats a, Floats b) { return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b); }
-HWY_INLINE Floats smaller(Floats a, Floats b) { return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b); }
+HWY_INLINE Floats larger(Floats a, Floats b) {
+  return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b);
+}
+HWY_INLINE Floats smaller(Floats a, Floats b) {
+  return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b);
+}
 HWY_INLINE Floats rectify(Floats x) { return hn::IfThenZeroElse(hn::Lt(x, splat(0)), x); }
 
 /// Horner's rule, with the constant term first.
@@ -71,15 +75,26 @@ HWY_INLINE ExpParts exp_parts(Floats x) {
   const Ints power = hn::NearestInt(hn::Mul(x, splat(std::numbers::log2e_v<float>)));
   const Floats whole = hn::ConvertTo(kFloats, power);
   // ln 2 in two parts, of which the first multiplies exactly.
-  const Floats rest = hn::NegMulAdd(whole, splat(1.42860682e-6F), hn::NegMulAdd(whole, splat(0.693145752F), x));
-  const Floats series = polynomial(rest, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720, 1.0F / 5040);
+  const Floats rest =
+      hn::NegMulAdd(whole, splat(1.42860682e-6F), hn::NegMulAdd(whole, splat(0.693145752F), x));
+  // Taylor's series in pairs of terms, which shortens the chain that the result waits for.
+  const Floats squared = hn::Mul(rest, rest);
+  const Floats high = hn::MulAdd(polynomial(rest, 1.0F / 720, 1.0F / 5040), squared,
+                                 polynomial(rest, 1.0F / 24, 1.0F / 120));
+  const Floats series = hn::MulAdd(high, squared, polynomial(rest, 1.0F / 2, 1.0F / 6));
   return {hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::Add(power, hn::Set(kInts, 127)))),
-          hn::MulAdd(hn::Mul(rest, rest), series, rest)};
+          hn::MulAdd(squared, series, rest)};
 }
 
 /// Keeps a NaN.
 HWY_INLINE Floats limit(Floats x, float low, float high) {
-  return hn::IfThenElse(hn::Lt(x, splat(low)), splat(low), hn::IfThenElse(hn::Gt(x, splat(high)), splat(high), x));
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+  // There, a NaN makes these give their second operand.
+  return hn::Min(splat(high), hn::Max(splat(low), x));
+#else
+  return hn::IfThenElse(hn::Lt(x, splat(low)), splat(low),
+                        hn::IfThenElse(hn::Gt(x, splat(high)), splat(high), x));
+#endif
 }
 
 HWY_INLINE Floats exponential(Floats x) {
@@ -88,7 +103,8 @@ HWY_INLINE Floats exponential(Floats x) {
   const Floats reduced = hn::IfThenElse(huge, hn::Sub(x, splat(std::numbers::ln2_v<float>)), x);
   const ExpParts parts = exp_parts(limit(reduced, -87.3F, 88.3F));
   const Floats value = hn::MulAdd(parts.scale, parts.fraction, parts.scale);
-  return hn::IfThenZeroElse(hn::Lt(x, splat(-87.3F)), hn::IfThenElse(huge, hn::Add(value, value), value));
+  return hn::IfThenZeroElse(hn::Lt(x, splat(-87.3F)),
+                            hn::IfThenElse(huge, hn::Add(value, value), value));
 }
 
 HWY_INLINE Floats small_expm1(Floats x) {
@@ -109,19 +125,24 @@ HWY_INLINE Floats hyperbolic_tangent(Floats x) {
 /// `value` where `x` is positive and finite, and what a logarithm gives elsewhere.
 HWY_INLINE Floats with_log_limits(Floats x, Floats value) {
   const Floats outside = hn::IfThenElse(hn::Eq(x, splat(0)), splat(-INFINITY), splat(NAN));
-  return hn::IfThenElse(hn::Gt(x, splat(0)), hn::IfThenElse(hn::Eq(x, splat(INFINITY)), x, value), outside);
+  return hn::IfThenElse(hn::Gt(x, splat(0)), hn::IfThenElse(hn::Eq(x, splat(INFINITY)), x, value),
+                        outside);
 }
 
 HWY_INLINE Floats error_function(Floats x) {
   const Floats size = hn::Abs(x);
   const Floats squared = hn::Mul(x, x);
-  const Floats series = polynomial(squared, 1, -1.0F / 3, 1.0F / 10, -1.0F / 42, 1.0F / 216, -1.0F / 1320);
-  const Floats near_zero = hn::Mul(hn::Mul(size, splat(2 * std::numbers::inv_sqrtpi_v<float>)), series);
+  const Floats series =
+      polynomial(squared, 1, -1.0F / 3, 1.0F / 10, -1.0F / 42, 1.0F / 216, -1.0F / 1320);
+  const Floats near_zero =
+      hn::Mul(hn::Mul(size, splat(2 * std::numbers::inv_sqrtpi_v<float>)), series);
   // Abramowitz and Stegun, 7.1.26.
   const Floats t = hn::Div(splat(1), hn::MulAdd(size, splat(0.3275911F), splat(1)));
-  const Floats tail = hn::Mul(t, polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F));
+  const Floats tail = hn::Mul(
+      t, polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F));
   const ExpParts parts = exp_parts(limit(hn::Neg(squared), -80, 0));
-  const Floats far = hn::NegMulAdd(tail, hn::MulAdd(parts.scale, parts.fraction, parts.scale), splat(1));
+  const Floats far =
+      hn::NegMulAdd(tail, hn::MulAdd(parts.scale, parts.fraction, parts.scale), splat(1));
   return hn::CopySignToAbs(hn::IfThenElse(hn::Lt(size, splat(0.5F)), near_zero, far), x);
 }
 

@@ -29,7 +29,8 @@ template <int kRows, int kVectors>
 using Sums = std::array<std::array<Floats, kVectors>, kRows>;
 
 template <int kRows, int kVectors>
-HWY_INLINE void store_tile(const Panel& panel, int64_t first_row, const Sums<kRows, kVectors>& sums) {
+HWY_INLINE void store_tile(const Panel& panel, int64_t first_row,
+                           const Sums<kRows, kVectors>& sums) {
   const int64_t in_last = panel.columns - (kVectors - 1) * kLanes;
   float* const c = panel.c;
   const float* const addend = panel.addend;
@@ -56,7 +57,8 @@ HWY_NOINLINE void multiply_tile(const Panel& panel, int64_t first_row) {
   for (int m = 0; m < kRows; ++m) {
     rows[m] = panel.a + panel.a_rows[first_row + m];
     LOCKSTEP_UNROLL
-    for (int v = 0; v < kVectors; ++v) sums[m][v] = panel.bias != nullptr ? load(panel.bias + v * kLanes) : splat(0);
+    for (int v = 0; v < kVectors; ++v)
+      sums[m][v] = panel.bias != nullptr ? load(panel.bias + v * kLanes) : splat(0);
   }
   const int64_t a_step = panel.a_step;
   const int64_t b_step = panel.b_step;
@@ -113,9 +115,11 @@ HWY_INLINE void transpose_4x4(const float* from, int64_t from_step, float* to, i
 #endif
 }
 
-void pack_transposed(const float* from, int64_t step, int64_t depth, int64_t columns, float* packed, int64_t packed_step) {
+void pack_transposed(const float* from, int64_t step, int64_t depth, int64_t columns, float* packed,
+                     int64_t packed_step) {
   const int64_t last_vector = (columns - 1) / kLanes * kLanes;
-  for (int64_t k = 0; k < depth && columns % kLanes != 0; ++k) store(splat(0), packed + k * packed_step + last_vector);
+  for (int64_t k = 0; k < depth && columns % kLanes != 0; ++k)
+    store(splat(0), packed + k * packed_step + last_vector);
   const int64_t whole_depth = depth / 4 * 4;
   const int64_t whole_columns = columns / 4 * 4;
   // Blocks of one cache line along k, so that each line on either side is touched once.
@@ -127,11 +131,13 @@ void pack_transposed(const float* from, int64_t step, int64_t depth, int64_t col
     }
   }
   for (int64_t n = 0; n < columns; ++n) {
-    for (int64_t k = n < whole_columns ? whole_depth : 0; k < depth; ++k) packed[k * packed_step + n] = from[n * step + k];
+    for (int64_t k = n < whole_columns ? whole_depth : 0; k < depth; ++k)
+      packed[k * packed_step + n] = from[n * step + k];
   }
 }
 
-void pack_panel(const float* from, int64_t step, bool transposed, int64_t depth, int64_t columns, float* packed, int64_t packed_step) {
+void pack_panel(const float* from, int64_t step, bool transposed, int64_t depth, int64_t columns,
+                float* packed, int64_t packed_step) {
   if (transposed) return pack_transposed(from, step, depth, columns, packed, packed_step);
   const int64_t whole = columns / kLanes * kLanes;
   const auto in_tail = hn::FirstN(kFloats, columns - whole);
@@ -142,7 +148,8 @@ void pack_panel(const float* from, int64_t step, bool transposed, int64_t depth,
 }
 
 const PanelOps* make_panel_ops() {
-  static const PanelOps ops = {kLanes, kMostVectors * kLanes, multiply_panel<kMostVectors>, pack_panel};
+  static const PanelOps ops = {kLanes, kMostVectors * kLanes, multiply_panel<kMostVectors>,
+                               pack_panel};
   return &ops;
 }
 

@@ -47,7 +47,8 @@ struct PanelOps {
   void (*multiply)(const Panel& panel);
   /// Copies `depth` rows of `columns` to rows that lie `packed_step` apart, padded with zeros.
   /// Element (k, n) is at from[k * step + n], or at from[n * step + k] if `transposed`.
-  void (*pack)(const float* from, int64_t step, bool transposed, int64_t depth, int64_t columns, float* packed, int64_t packed_step);
+  void (*pack)(const float* from, int64_t step, bool transposed, int64_t depth, int64_t columns,
+               float* packed, int64_t packed_step);
 
   /// The row length of the packed panels of a matrix with `columns`.
   int64_t packed_step(int64_t columns) const { return std::min(width, round_up(columns, lanes)); }

@@ -42,7 +42,8 @@ HWY_INLINE Floats fold_vectors(const float* values, int64_t count, int64_t step)
 template <class Fold>
 HWY_INLINE Floats fold_range(const float* values, int64_t count) {
   const int64_t whole = count / kLanes;
-  const Floats tail = hn::IfThenElse(hn::FirstN(kFloats, count % kLanes), load(values + whole * kLanes), splat(Fold::kIdentity));
+  const Floats tail = hn::IfThenElse(hn::FirstN(kFloats, count % kLanes),
+                                     load(values + whole * kLanes), splat(Fold::kIdentity));
   return Fold::across(Fold::combine(fold_vectors<Fold>(values, whole, kLanes), tail));
 }
 
@@ -60,7 +61,8 @@ void fold_each_column(const Instruction& instruction, float* const* operands, co
   const float* values = operands[instruction.inputs[0]];
   float* total = operands[instruction.output];
   for (int64_t i = 0; i < tile.columns; i += kLanes) {
-    store(Fold::combine(load(total + i), fold_vectors<Fold>(values + i, tile.rows, tile.columns)), total + i);
+    store(Fold::combine(load(total + i), fold_vectors<Fold>(values + i, tile.rows, tile.columns)),
+          total + i);
   }
 }
 
@@ -94,7 +96,9 @@ const VectorOps* make_vector_ops() {
       find_elementwise,
       {fold_each_row<Summing>, fold_each_column<Summing>, fold_all<Summing>},
       {fold_each_row<Maximizing>, fold_each_column<Maximizing>, fold_all<Maximizing>},
-      spread<true>, spread<false>, add_into};
+      spread<true>,
+      spread<false>,
+      add_into};
   return &ops;
 }
 

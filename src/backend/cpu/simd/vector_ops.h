@@ -19,7 +19,8 @@ struct Tile {
 };
 
 struct Instruction {
-  using Function = void (*)(const Instruction& instruction, float* const* operands, const Tile& tile);
+  using Function = void (*)(const Instruction& instruction, float* const* operands,
+                            const Tile& tile);
 
   Function run = nullptr;
   int output = 0;

@@ -1,0 +1,4 @@
+add_executable(bench_kernels kernels.cpp)
+lockstep_defaults(bench_kernels LIGHT)
+target_include_directories(bench_kernels PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(bench_kernels PRIVATE lockstep fmt::fmt lockstep_onednn)

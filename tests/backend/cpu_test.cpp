@@ -1,0 +1,149 @@
+#include <hwy/targets.h>
+
+#include <cmath>
+
+#include "backend/cpu/simd/panel.h"
+#include "backend/cpu/thread_pool.h"
+#include "ops/lstm.h"
+#include "support/op_cases.h"
+
+namespace lockstep {
+namespace {
+
+/// Holds the CPU, on each instruction set that this machine has, to the reference. Thread counts
+/// must not change a bit.
+void expect_cpu_matches_reference(const std::string& name, const TracedFunction& function,
+                                  const std::vector<Array>& arguments) {
+  static const Strategy one = Strategy::on("cpu", {.threads = 1});
+  static const Strategy three = Strategy::on("cpu", {.threads = 3});
+  const std::vector<Array> expected = run_function(Strategy::on("reference"), function, arguments);
+  EXPECT_TRUE(are_identical(run_function(three, function, arguments),
+                            run_function(one, function, arguments)))
+      << name;
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    EXPECT_TRUE(are_close(run_function(three, function, arguments), expected, 2e-5, 1))
+        << name << " on " << hwy::TargetName(target);
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
+void expect_with_gradients(int seed, const std::vector<Shape>& shapes,
+                           const TracedFunction& function) {
+  const OpCase op{text("seed {}, shapes {}", seed, join(shapes)), shapes, function};
+  expect_cpu_matches_reference(
+      op.name, [&](const TensorList& x) { return op.with_gradients(x); },
+      op.arguments(DType::Float32));
+}
+
+TEST(Cpu, SwitchesInstructionSets) {
+  std::vector<int64_t> lanes;
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    lanes.push_back(cpu::panel_ops().lanes);
+  }
+  hwy::SetSupportedTargetsForTest(0);
+  EXPECT_EQ(lanes.front(), cpu::panel_ops().lanes);
+  EXPECT_GT(lanes.front(), lanes.back());
+}
+
+TEST(Cpu, MatchesTheReferenceOnEveryOp) {
+  for (const OpCase& op : op_cases()) {
+    expect_cpu_matches_reference(
+        op.name, [&](const TensorList& x) { return op.with_gradients(x); },
+        op.arguments(DType::Float32));
+  }
+}
+
+TEST(Cpu, MatchesTheReferenceOnRandomGraphs) {
+  for (int seed = 0; seed < 120; ++seed) {
+    const RandomGraph random(seed);
+    expect_cpu_matches_reference(text("seed {}", seed), random.function, random.arguments);
+  }
+}
+
+TEST(Cpu, MatchesTheReferenceOnRandomProducts) {
+  for (int seed = 0; seed < 24; ++seed) {
+    Chooser choose(seed);
+    Shape sizes = {choose.between(1, 30), choose.between(1, 30), choose.between(1, 80)};
+    if (seed % 2 == 0) sizes[seed % 3] = choose.between(250, seed % 3 == 1 ? 1100 : 400);
+    expect_with_gradients(
+        seed, {{sizes[0], sizes[1]}, {sizes[1], sizes[2]}, {sizes[2]}},
+        [](const TensorList& x) -> TensorList { return {relu(matmul(x[0], x[1]) + x[2])}; });
+  }
+}
+
+TEST(Cpu, MatchesTheReferenceOnRandomConvolutions) {
+  for (int seed = 0; seed < 40; ++seed) {
+    Chooser choose(seed);
+    const int groups = seed % 5 == 0 ? choose.between(2, 3) : 1;
+    const Size2 size{choose.between(1, 4), choose.between(1, 4)};
+    WindowOptions window{.padding = choose.flip() ? "same" : "valid"};
+    (choose.flip() ? window.strides : window.dilation_rate) = {choose.between(1, 3),
+                                                               choose.between(1, 3)};
+    const auto side = [&](int axis) {
+      return (window.padding == "same" ? 0 : (size[axis] - 1) * window.dilation_rate[axis]) +
+             choose.between(1, seed % 4 == 1 ? 24 : 7);
+    };
+    const int64_t channels = seed % 8 == 2 ? 70 : choose.between(1, 6);
+    const int64_t filters = groups * (seed % 8 == 3 ? 67 : choose.between(1, 20));
+    expect_with_gradients(seed,
+                          {{choose.between(1, 9), side(0), side(1), channels * groups},
+                           {size[0], size[1], channels, filters},
+                           {filters}},
+                          [&](const TensorList& x) -> TensorList {
+                            return {conv2d(x[0], x[1], window) + x[2],
+                                    max_pool2d(x[0], size, {window.strides, "same"})};
+                          });
+  }
+}
+
+TEST(Cpu, MatchesTheReferenceOnRandomLstms) {
+  for (int seed = 0; seed < 10; ++seed) {
+    Chooser choose(seed);
+    const int64_t batch = choose.between(1, seed == 0 ? 70 : 12);
+    const int64_t time = choose.between(1, 5);
+    const int64_t units = seed == 1 ? 70 : choose.between(1, 35);
+    expect_with_gradients(
+        seed, {{batch, time, 4 * units}, {units, 4 * units}, {batch, units}, {batch, units}},
+        [&](const TensorList& x) {
+          return lstm(x[0], x[1] / units, x[2], x[3],
+                      seed % 2 == 0 ? constant(random_ids({batch, time}, 3, seed)) > 0 : Tensor());
+        });
+  }
+}
+
+TEST(Cpu, FunctionsKeepTheirDigitsAndTheirLimits) {
+  const Array x = floats({0, 1e-20, -1e-6, 1e-3, 0.49, 0.51, -1, 2.5, 9, -30, 86, -86, 88.5, 100,
+                          -200, 1e30, INFINITY, -INFINITY, NAN});
+  const auto functions = [](const TensorList& in) -> TensorList {
+    const Tensor& v = in[0];
+    return {exp(v),  expm1(v), log(v),        log1p(v),      tanh(v), sigmoid(v), erf(v),
+            relu(v), sign(v),  maximum(v, 1), minimum(1, v), max(v),  rsqrt(v)};
+  };
+  const std::vector<Array> expected = run_function(Strategy::on("reference"), functions, {x});
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    const std::vector<Array> actual = run_function({}, functions, {x});
+    for (size_t f = 0; f < actual.size(); ++f) {
+      for (int64_t i = 0; i < actual[f].size(); ++i) {
+        EXPECT_TRUE(are_close(actual[f].reshape({-1}).row(i), expected[f].reshape({-1}).row(i),
+                              2e-6, 1e-30))
+            << text("function {} of {} on {}", f, x.row(i).item(), hwy::TargetName(target));
+      }
+    }
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
+TEST(ThreadPool, RunsEachTaskOnce) {
+  cpu::ThreadPool pool(4);
+  for (int round = 0; round < 2000; ++round) {
+    std::vector<int> runs(round % 37);
+    pool.run(std::ssize(runs), [&](int64_t task, float* /*scratch*/) { ++runs[task]; });
+    ASSERT_THAT(runs, ::testing::Each(1));
+  }
+}
+
+}  // namespace
+}  // namespace lockstep

@@ -1,0 +1,15 @@
+import os
+
+os.environ["KERAS_BACKEND"] = "jax"
+# JAX would look for accelerators, and spend longer on optimizing each small model than on running it.
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+
+import keras
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def fresh_keras():
+    keras.backend.clear_session(free_memory=False)
+    keras.utils.set_random_seed(0)

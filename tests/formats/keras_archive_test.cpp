@@ -1,0 +1,69 @@
+#include "formats/hdf5.h"
+#include "io/zip.h"
+#include "support/models.h"
+
+namespace lockstep {
+namespace {
+
+/// Writes a copy of an archive with one entry changed.
+void rewrite_entry(const std::string& from, const std::string& to, const std::string& name,
+                   const std::function<std::string(std::string)>& change) {
+  const ZipReader archive(from);
+  std::vector<std::pair<std::string, std::string>> entries;
+  for (const std::string& entry : archive.names())
+    entries.emplace_back(entry, entry == name ? change(archive.read(entry)) : archive.read(entry));
+  write_file(to, make_zip(entries));
+}
+
+TEST(KerasArchive, TrainingCarriesOnBitForBit) {
+  const TemporaryFolder folder;
+  const Symbol input = Input({3});
+  const Dense shared({.units = 3, .activation = "tanh"});
+  Model model(input, Sequential({Dense({.units = 1})})(shared(shared(input))));
+  model.compile(
+      {.optimizer = Adam({.amsgrad = true}), .loss = MeanSquaredError(), .metrics = {"mae"}});
+  model.fit(small_batches(7), {.verbose = 0});
+  model.save(folder / "run/model.keras");
+
+  Model loaded = load_model(folder / "run/model.keras");
+  loaded.save(folder / "again.keras");
+  EXPECT_TRUE(contents_of(folder / "again.keras") == contents_of(folder / "run/model.keras"));
+  EXPECT_EQ(loaded.fit(small_batches(7), {.verbose = 0}).history,
+            model.fit(small_batches(7), {.verbose = 0}).history);
+  EXPECT_TRUE(are_identical(loaded.get_weights(), model.get_weights()));
+}
+
+TEST(KerasArchive, ACutOrWrongFileIsAClearError) {
+  const TemporaryFolder folder;
+  const std::string good = folder / "good.keras";
+  const std::string bad = folder / "bad.keras";
+  small_model().save(good);
+  const auto failure = [&] { return error_of([&] { load_model(bad); }); };
+  EXPECT_THAT(failure(), AllOf(HasSubstr(bad), HasSubstr("No such file")));
+  write_file(bad, contents_of(good).substr(0, 5000));
+  EXPECT_THAT(failure(), HasSubstr("cut short"));
+  write_file(bad, "x,y\n1,2\n");
+  EXPECT_THAT(failure(), HasSubstr("not a Keras model file"));
+  rewrite_entry(good, bad, "model.weights.h5",
+                [](const std::string& bytes) { return bytes.substr(0, 2000); });
+  EXPECT_THAT(failure(), HasSubstr("HDF5 data is cut short"));
+  rewrite_entry(good, bad, "model.weights.h5",
+                [](const std::string& /*bytes*/) { return Hdf5File().image(); });
+  EXPECT_THAT(failure(), HasSubstr("has 2 weights, but the file holds 0"));
+  rewrite_entry(good, bad, "config.json", [](std::string json) {
+    return json.replace(json.find("\"units\": 4"), 10, "\"units\": 4000000000");
+  });
+  EXPECT_THAT(failure(), HasSubstr("has shape (3, 4000000000), but the file's has shape (3, 4)"));
+}
+
+TEST(KerasArchive, ALossOfYourOwnIsLeftOutWithAWarning) {
+  const TemporaryFolder folder;
+  const Warnings warnings;
+  identity_model({.loss = Loss([](const Tensor& y, const Tensor& p) { return abs(y - p); })})
+      .save(folder / "a.keras");
+  EXPECT_THAT(warnings.messages, ElementsAre(HasSubstr("no training settings")));
+  EXPECT_TRUE(load_model(folder / "a.keras").compile_options().loss.empty());
+}
+
+}  // namespace
+}  // namespace lockstep

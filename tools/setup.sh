@@ -1,0 +1,52 @@
+# shellcheck shell=bash disable=SC2034
+# What ./dev installs, and how.
+
+build_packages=(
+  ccache cmake g++ ninja-build pkg-config
+  libcli11-dev libdnnl-dev libfmt-dev libhdf5-dev libhwy-dev libzip-dev nlohmann-json3-dev zlib1g-dev
+)
+test_packages=(libgmock-dev libgtest-dev)
+lint_packages=(clang-format clang-tidy git shellcheck)
+
+need_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "This system has no apt. Make sure that it has the like of these Debian packages: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  echo "Installing ${missing[*]}" >&2
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+need_venv() {
+  [[ -x .venv/bin/pip ]] && return
+  python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+  python3 -m venv .venv
+}
+
+need_python_tools() {
+  cmp -s tests/requirements.txt .venv/requirements.txt && return
+  need_venv
+  echo "Installing the test tools into .venv" >&2
+  .venv/bin/pip install --quiet --requirement tests/requirements.txt
+  cp tests/requirements.txt .venv/requirements.txt
+}
+
+# The benchmark's peers come from conda-forge, whose PyTorch has no gigabytes of CUDA.
+need_peers() {
+  export PEERS=${PEERS:-$HOME/.cache/lockstep-peers}
+  [[ -d $PEERS/jax && -d $PEERS/tf ]] && return
+  if ! command -v micromamba >/dev/null; then
+    echo "The benchmark installs its peers with micromamba; put that on the PATH first." >&2
+    exit 1
+  fi
+  micromamba create -y -q -p "$PEERS/jax" -c conda-forge python=3.12 keras 'jaxlib=*=cpu*' jax pytorch-cpu h5py
+  micromamba create -y -q -p "$PEERS/tf" -c conda-forge python=3.12 tensorflow-cpu
+}
