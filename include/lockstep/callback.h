@@ -29,6 +29,8 @@ struct RunInfo {
   std::int64_t steps = kUnknown;
   /// Every name that an epoch's logs can hold, those of validation included.
   std::vector<std::string> log_names{};
+  /// Of several hosts, all run the callbacks, and only the one for which this is true writes files.
+  bool is_chief = true;
 };
 
 /// Hooks into `fit`, `evaluate` and `predict`. They run on the host, between calls to the device,

@@ -102,6 +102,9 @@ struct FitOptions {
   /// Only so many batches, the same ones each time.
   std::optional<std::int64_t> validation_steps{};
   Epochs validation_freq = 1;
+  /// Multiplies the loss of each training example by the weight of its class; 1 for those not
+  /// listed.
+  std::map<int, double> class_weight{};
   std::vector<CallbackRef> callbacks{};
   int verbose = kAutoVerbose;
 };
@@ -171,6 +174,10 @@ class Model : public Layer {
 
   /// Writes a file that Keras loads, with the training settings and the optimizer's state.
   void save(const std::string& path) const;
+  /// The weights alone, in Keras's `.weights.h5` format.
+  void save_weights(const std::string& path) const;
+  /// From a weights file or a whole model's file. Changes no weight unless all of them fit.
+  void load_weights(const std::string& path) const;
 
   /// These are empty unless it is a built sequential or functional model.
   Symbols inputs() const;

@@ -29,6 +29,7 @@ const ActivationTable& activation_table() {
       {"gelu", [](T x) { return x * 0.5 * (1 + erf(x * (1 / std::numbers::sqrt2))); }},
       {"sigmoid", sigmoid},
       {"hard_sigmoid", [](T x) { return relu6(x + 3) / 6; }},
+      {"keras2_hard_sigmoid", [](T x) { return clip(x * 0.2 + 0.5, 0, 1); }},
       {"log_sigmoid", [](T x) { return -softplus(-x); }},
       {"tanh", [](T x) { return tanh(x); }},
       {"hard_tanh", [](T x) { return clip(x, -1, 1); }},

@@ -154,6 +154,13 @@ void Model::save(const std::string& path) const {
   write_model_file(path, file);
 }
 
+void Model::save_weights(const std::string& path) const {
+  if (compile_options().stop_on_nan) expect_finite_weights(*this, path);
+  write_weights_file(path, *this);
+}
+
+void Model::load_weights(const std::string& path) const { read_weights_file(path, *this); }
+
 Model load_model(const std::string& path, const Strategy& strategy) {
   const ModelFile file = read_model_file(path);
   Model model(file.network);

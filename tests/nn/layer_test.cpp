@@ -56,8 +56,10 @@ TEST(Layers, ErrorsNameTheLayerAndTheShapes) {
               lstm(Input({5, 4}));
             }).find("layer \"lstm\": expected input of shape (..., 3)"),
             0);
-  EXPECT_EQ(error_of([] { LSTM({.units = 2, .name = "a"})
-                          (Input({5})); }),
+  EXPECT_EQ(error_of([] {
+              LSTM({.units = 2, .name = "a"})
+              (Input({5}));
+            }),
             "layer \"a\": expected input of shape (batch, time, features), got (None, 5)");
   EXPECT_THAT(error_of([] {
                 Conv2D({.filters = 1, .kernel_size = 5})(Input({4, 9, 1}));
