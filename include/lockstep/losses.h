@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "lockstep/functions.h"
 
@@ -49,6 +50,60 @@ struct MeanAbsoluteError : Loss {
   using Options = LossOptions;
   explicit MeanAbsoluteError(const Options& options = {});
 };
+struct MeanAbsolutePercentageError : Loss {
+  using Options = LossOptions;
+  explicit MeanAbsolutePercentageError(const Options& options = {});
+};
+struct MeanSquaredLogarithmicError : Loss {
+  using Options = LossOptions;
+  explicit MeanSquaredLogarithmicError(const Options& options = {});
+};
+struct LogCosh : Loss {
+  using Options = LossOptions;
+  explicit LogCosh(const Options& options = {});
+};
+struct Poisson : Loss {
+  using Options = LossOptions;
+  explicit Poisson(const Options& options = {});
+};
+struct KLDivergence : Loss {
+  using Options = LossOptions;
+  explicit KLDivergence(const Options& options = {});
+};
+/// For targets of -1 and 1, or of 0 and 1.
+struct Hinge : Loss {
+  using Options = LossOptions;
+  explicit Hinge(const Options& options = {});
+};
+struct SquaredHinge : Loss {
+  using Options = LossOptions;
+  explicit SquaredHinge(const Options& options = {});
+};
+struct CategoricalHinge : Loss {
+  using Options = LossOptions;
+  explicit CategoricalHinge(const Options& options = {});
+};
+
+struct HuberOptions {
+  double delta = 1;
+  std::string reduction = "sum_over_batch_size";
+  void fields(Fields& field);
+};
+struct Huber : Loss {
+  using Options = HuberOptions;
+  explicit Huber(const Options& options = {});
+};
+
+struct CosineSimilarityOptions {
+  int axis = -1;
+  std::string reduction = "sum_over_batch_size";
+  void fields(Fields& field);
+};
+/// The negative of the cosine. The metric "cosine_similarity" is the cosine itself.
+struct CosineSimilarity : Loss {
+  using Options = CosineSimilarityOptions;
+  explicit CosineSimilarity(const Options& options = {});
+};
 
 struct CrossentropyOptions {
   bool from_logits = false;
@@ -76,6 +131,36 @@ struct SparseCategoricalCrossentropyOptions {
 struct SparseCategoricalCrossentropy : Loss {
   using Options = SparseCategoricalCrossentropyOptions;
   explicit SparseCategoricalCrossentropy(const Options& options = {});
+};
+
+struct BinaryFocalCrossentropyOptions {
+  bool apply_class_balancing = false;
+  double alpha = 0.25;
+  double gamma = 2;
+  bool from_logits = false;
+  double label_smoothing = 0;
+  int axis = -1;
+  std::string reduction = "sum_over_batch_size";
+  void fields(Fields& field);
+};
+struct BinaryFocalCrossentropy : Loss {
+  using Options = BinaryFocalCrossentropyOptions;
+  explicit BinaryFocalCrossentropy(const Options& options = {});
+};
+
+struct CategoricalFocalCrossentropyOptions {
+  /// One weight for all classes, or one for each.
+  std::vector<double> alpha = {0.25};
+  double gamma = 2;
+  bool from_logits = false;
+  double label_smoothing = 0;
+  int axis = -1;
+  std::string reduction = "sum_over_batch_size";
+  void fields(Fields& field);
+};
+struct CategoricalFocalCrossentropy : Loss {
+  using Options = CategoricalFocalCrossentropyOptions;
+  explicit CategoricalFocalCrossentropy(const Options& options = {});
 };
 
 }  // namespace lockstep

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,8 @@ class Metric {
   /// By a Keras name, such as "accuracy" or "mae". The name of a loss gives its mean.
   Metric(const std::string& name) : Metric(from_config(name)) {}
   Metric(const char* name) : Metric(from_config(name)) {}
+  /// The weighted mean of a loss.
+  Metric(const Loss& loss);
   /// The weighted mean of a function of your own. Without a description, a saved model leaves it
   /// out.
   Metric(std::string name, const PerExample& function, Config description = {});
@@ -41,11 +44,16 @@ class Metric {
 
   const std::string& name() const;
   const Config& to_config() const;
+  /// Unknown for a metric of your own.
+  std::optional<bool> higher_is_better() const;
   /// The same metric, with totals of its own.
   Metric fresh() const;
 
  private:
   struct State;
+
+  Metric renamed(std::string name, Config description) const;
+
   std::shared_ptr<State> state_;
 };
 
@@ -84,6 +92,125 @@ struct SparseCategoricalAccuracy : Metric {
 struct Accuracy : Metric {
   using Options = MetricOptions;
   explicit Accuracy(const Options& options = {});
+};
+
+struct TopKOptions {
+  int k = 5;
+  std::string name{};
+  void fields(Fields& field);
+};
+struct TopKCategoricalAccuracy : Metric {
+  using Options = TopKOptions;
+  explicit TopKCategoricalAccuracy(const Options& options = {});
+};
+struct SparseTopKCategoricalAccuracy : Metric {
+  using Options = TopKOptions;
+  explicit SparseTopKCategoricalAccuracy(const Options& options = {});
+};
+
+// As in Keras, the metrics below take sample weights, but no masks.
+
+struct ThresholdOptions {
+  /// A prediction above a threshold is positive. By default, 0.5. Several give a result each.
+  std::vector<double> thresholds{};
+  std::string name{};
+  void fields(Fields& field);
+};
+struct TruePositives : Metric {
+  using Options = ThresholdOptions;
+  explicit TruePositives(const Options& options = {});
+};
+struct TrueNegatives : Metric {
+  using Options = ThresholdOptions;
+  explicit TrueNegatives(const Options& options = {});
+};
+struct FalsePositives : Metric {
+  using Options = ThresholdOptions;
+  explicit FalsePositives(const Options& options = {});
+};
+struct FalseNegatives : Metric {
+  using Options = ThresholdOptions;
+  explicit FalseNegatives(const Options& options = {});
+};
+
+struct PrecisionOptions {
+  /// By default, 0.5; with `top_k`, none.
+  std::vector<double> thresholds{};
+  /// Only so many of an example's highest predictions can be positive.
+  std::optional<int> top_k{};
+  /// Counts this class alone.
+  std::optional<int> class_id{};
+  std::string name{};
+  void fields(Fields& field);
+};
+struct Precision : Metric {
+  using Options = PrecisionOptions;
+  explicit Precision(const Options& options = {});
+};
+struct Recall : Metric {
+  using Options = PrecisionOptions;
+  explicit Recall(const Options& options = {});
+};
+
+struct AUCOptions {
+  int num_thresholds = 200;
+  std::string curve = "ROC";                       ///< Or "PR".
+  std::string summation_method = "interpolation";  ///< Or "minoring", or "majoring".
+  /// In place of evenly spaced ones.
+  std::vector<double> thresholds{};
+  /// The mean of an area for each label, rather than one area for all.
+  bool multi_label = false;
+  std::vector<double> label_weights{};
+  bool from_logits = false;
+  std::string name{};
+  void fields(Fields& field);
+};
+struct AUC : Metric {
+  using Options = AUCOptions;
+  explicit AUC(const Options& options = {});
+};
+
+struct F1ScoreOptions {
+  /// "micro", "macro" or "weighted". Without it, a score for each class.
+  std::optional<std::string> average{};
+  /// Without it, the highest prediction of each example is positive.
+  std::optional<double> threshold{};
+  std::string name{};
+  void fields(Fields& field);
+};
+struct F1Score : Metric {
+  using Options = F1ScoreOptions;
+  explicit F1Score(const Options& options = {});
+};
+
+struct FBetaScoreOptions {
+  std::optional<std::string> average{};
+  double beta = 1;
+  std::optional<double> threshold{};
+  std::string name = "fbeta_score";
+  void fields(Fields& field);
+};
+struct FBetaScore : Metric {
+  using Options = FBetaScoreOptions;
+  explicit FBetaScore(const Options& options = {});
+};
+
+struct RootMeanSquaredError : Metric {
+  using Options = MetricOptions;
+  explicit RootMeanSquaredError(const Options& options = {});
+};
+
+struct R2ScoreOptions {
+  /// Or "variance_weighted_average". Without it, a score for each output.
+  std::optional<std::string> class_aggregation = "uniform_average";
+  /// If positive, the score is adjusted for so many predictors.
+  int num_regressors = 0;
+  std::string name{};
+  void fields(Fields& field);
+};
+struct R2Score : Metric {
+  using Options = R2ScoreOptions;
+  explicit R2Score(const Options& options = {});
 };
 
 }  // namespace lockstep

@@ -5,29 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "lockstep/functions.h"
+#include "lockstep/optimizers/schedules.h"
 #include "lockstep/variable.h"
 
 namespace lockstep {
-
-/// A number, or a schedule: a traced function of the number of updates so far.
-class LearningRate {
- public:
-  using Schedule = Described<Tensor, const Tensor&>;
-
-  LearningRate(double value) : value_(value) {}
-  /// The schedule's argument is a float32 scalar.
-  explicit LearningRate(Schedule schedule) : schedule_(std::move(schedule)) {}
-  static LearningRate from_config(const Config& config);
-
-  Config to_config() const { return schedule_ ? schedule_.to_config() : Config(value_); }
-  double value() const { return value_; }
-  const Schedule& schedule() const { return schedule_; }
-
- private:
-  double value_ = 0;
-  Schedule schedule_;
-};
 
 /// A handle to an optimizer: copies share its state.
 class Optimizer {
@@ -111,6 +92,77 @@ struct AdamOptions {
 struct Adam : Optimizer {
   using Options = AdamOptions;
   explicit Adam(const Options& options = {});
+};
+
+struct AdamWOptions {
+  LearningRate learning_rate = 0.001;
+  double weight_decay = 0.004;
+  double beta_1 = 0.9;
+  double beta_2 = 0.999;
+  double epsilon = 1e-7;
+  bool amsgrad = false;
+  LOCKSTEP_COMMON_OPTIMIZER_OPTIONS;
+};
+struct AdamW : Optimizer {
+  using Options = AdamWOptions;
+  explicit AdamW(const Options& options = {});
+};
+
+struct MomentOptions {
+  LearningRate learning_rate = 0.001;
+  double beta_1 = 0.9;
+  double beta_2 = 0.999;
+  double epsilon = 1e-7;
+  std::optional<double> weight_decay{};
+  LOCKSTEP_COMMON_OPTIMIZER_OPTIONS;
+};
+struct Adamax : Optimizer {
+  using Options = MomentOptions;
+  explicit Adamax(const Options& options = {});
+};
+struct Nadam : Optimizer {
+  using Options = MomentOptions;
+  explicit Nadam(const Options& options = {});
+};
+struct Lamb : Optimizer {
+  using Options = MomentOptions;
+  explicit Lamb(const Options& options = {});
+};
+
+struct AdagradOptions {
+  LearningRate learning_rate = 0.001;
+  double initial_accumulator_value = 0.1;
+  double epsilon = 1e-7;
+  std::optional<double> weight_decay{};
+  LOCKSTEP_COMMON_OPTIMIZER_OPTIONS;
+};
+struct Adagrad : Optimizer {
+  using Options = AdagradOptions;
+  explicit Adagrad(const Options& options = {});
+};
+
+struct AdadeltaOptions {
+  LearningRate learning_rate = 0.001;
+  double rho = 0.95;
+  double epsilon = 1e-7;
+  std::optional<double> weight_decay{};
+  LOCKSTEP_COMMON_OPTIMIZER_OPTIONS;
+};
+struct Adadelta : Optimizer {
+  using Options = AdadeltaOptions;
+  explicit Adadelta(const Options& options = {});
+};
+
+struct LionOptions {
+  LearningRate learning_rate = 0.001;
+  double beta_1 = 0.9;
+  double beta_2 = 0.99;
+  std::optional<double> weight_decay{};
+  LOCKSTEP_COMMON_OPTIMIZER_OPTIONS;
+};
+struct Lion : Optimizer {
+  using Options = LionOptions;
+  explicit Lion(const Options& options = {});
 };
 
 }  // namespace lockstep

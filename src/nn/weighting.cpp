@@ -42,6 +42,10 @@ Tensor weights_for(const Tensor& values, const Tensor& weights) {
   return reshape(weights, shape);
 }
 
+Tensor weight_of_each(const Tensor& values, const Tensor& weights) {
+  return weights.defined() ? ones_like(values) * weights_for(values, weights) : ones_like(values);
+}
+
 Tensor combine_masks(const Tensor& a, const Tensor& b) {
   if (!a.defined() || !b.defined()) return a.defined() ? a : b;
   return logical_and(a, b);

@@ -11,6 +11,8 @@ Tensor aligned_targets(const Tensor& y_true, const Tensor& y_pred);
 Tensor aligned_labels(const Tensor& y_true, const Tensor& y_pred, int axis);
 /// `weights` with the rank of `values`: weights for each example cover all of its values.
 Tensor weights_for(const Tensor& values, const Tensor& weights);
+/// A weight for each of `values`; 1 if `weights` is undefined.
+Tensor weight_of_each(const Tensor& values, const Tensor& weights);
 /// Both masks at once. Either may be undefined.
 Tensor combine_masks(const Tensor& a, const Tensor& b);
 

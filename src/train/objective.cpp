@@ -128,15 +128,17 @@ Logs Objective::metrics(const Batch& batch, const Tensors& predictions,
     const std::string prefix = outputs_.size() > 1 ? output.name + "_" : "";
     if (outputs_.size() > 1 && output.loss)
       track(prefix + "loss", output.mean_loss, loss_of(batch, predictions, i));
-    const auto report = [&](const Metric& metric, const Tensors& weight) {
-      metric.update_state(target_of(batch, i), predictions[i], weight);
-      std::string name = prefix + metric.name();
-      for (int repeat = 1; logs.has(name); ++repeat)
-        name = text("{}{}_{}", prefix, metric.name(), repeat);
+    const auto report = [&](const Metric& metric, bool is_weighted) {
+      metric.update_state(target_of(batch, i), predictions[i],
+                          is_weighted ? weight_of(batch, i) : Tensors());
+      std::string stem = prefix + metric.name();
+      if (is_weighted && logs.has(stem)) stem = prefix + "weighted_" + metric.name();
+      std::string name = stem;
+      for (int repeat = 1; logs.has(name); ++repeat) name = text("{}_{}", stem, repeat);
       logs.set(name, metric.result());
     };
-    for (const Metric& metric : output.metrics) report(metric, {});
-    for (const Metric& metric : output.weighted_metrics) report(metric, weight_of(batch, i));
+    for (const Metric& metric : output.metrics) report(metric, false);
+    for (const Metric& metric : output.weighted_metrics) report(metric, true);
   }
   return logs;
 }

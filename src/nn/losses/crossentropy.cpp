@@ -12,27 +12,68 @@ Tensor log_probabilities(const Tensor& y_pred, bool from_logits, int axis) {
                      : log(clip_probabilities(y_pred / sum(y_pred, {axis}, true)));
 }
 
+Tensor smoothed_targets(const Tensor& y_true, const Tensor& y_pred, double smoothing,
+                        int64_t classes) {
+  return aligned_targets(y_true, y_pred) * (1 - smoothing) +
+         smoothing / static_cast<double>(classes);
+}
+
+Tensor binary_surprise(const Tensor& targets, const Tensor& probabilities) {
+  const Tensor p = clip_probabilities(probabilities);
+  return -(targets * log(p) + (1 - targets) * log(1 - p));
+}
+
 Tensor binary_crossentropy(const Tensor& y_true, const Tensor& y_pred,
                            const CrossentropyOptions& options) {
-  const Tensor targets = aligned_targets(y_true, y_pred) * (1 - options.label_smoothing) +
-                         0.5 * options.label_smoothing;
-  Tensor values;
-  if (options.from_logits) {
-    values = targets * softplus(-y_pred) + (1 - targets) * softplus(y_pred);
-  } else {
-    const Tensor p = clip_probabilities(y_pred);
-    values = -(targets * log(p) + (1 - targets) * log(1 - p));
-  }
-  return values.rank() > 1 ? mean(values, {options.axis}) : values;
+  const Tensor targets = smoothed_targets(y_true, y_pred, options.label_smoothing, 2);
+  return mean_within_examples(options.from_logits
+                                  ? targets * softplus(-y_pred) + (1 - targets) * softplus(y_pred)
+                                  : binary_surprise(targets, y_pred),
+                              options.axis);
 }
 
 Tensor categorical_crossentropy(const Tensor& y_true, const Tensor& y_pred,
                                 const CrossentropyOptions& options) {
-  const auto classes = static_cast<double>(y_pred.dim(options.axis));
-  const Tensor targets = aligned_targets(y_true, y_pred) * (1 - options.label_smoothing) +
-                         options.label_smoothing / classes;
+  const Tensor targets =
+      smoothed_targets(y_true, y_pred, options.label_smoothing, y_pred.dim(options.axis));
   return -sum(targets * log_probabilities(y_pred, options.from_logits, options.axis),
               {options.axis});
+}
+
+/// The floor keeps the gradient finite for a certain prediction and a gamma below 1.
+Tensor focal_factor(const Tensor& doubt, double gamma) {
+  return gamma == 2 ? square(doubt) : pow(maximum(doubt, 1e-30), gamma);
+}
+
+Tensor binary_focal(const Tensor& y_true, const Tensor& y_pred,
+                    const BinaryFocalCrossentropyOptions& options) {
+  const Tensor targets = smoothed_targets(y_true, y_pred, options.label_smoothing, 2);
+  const Tensor p = options.from_logits ? sigmoid(y_pred) : y_pred;
+  const Tensor doubt = targets * (1 - p) + (1 - targets) * p;
+  Tensor values = focal_factor(doubt, options.gamma) * binary_surprise(targets, p);
+  if (options.apply_class_balancing)
+    values = values * (targets * options.alpha + (1 - targets) * (1 - options.alpha));
+  return mean_within_examples(values, options.axis);
+}
+
+Tensor categorical_focal(const Tensor& y_true, const Tensor& y_pred,
+                         const CategoricalFocalCrossentropyOptions& options) {
+  const int64_t classes = y_pred.dim(options.axis);
+  require(options.alpha.size() == 1 || std::ssize(options.alpha) == classes,
+          "alpha has {} values, but there are {} classes", options.alpha.size(), classes);
+  const Tensor targets = smoothed_targets(y_true, y_pred, options.label_smoothing, classes);
+  const Tensor p =
+      clip_probabilities(options.from_logits ? softmax(y_pred, options.axis)
+                                             : y_pred / sum(y_pred, {options.axis}, true));
+  const Tensor values = focal_factor(1 - p, options.gamma) * targets * log(p);
+  return -sum(moveaxis(values, options.axis, -1) * cast(float_list(options.alpha), p.dtype()),
+              {-1});
+}
+
+Tensor kl_divergence(const Tensor& y_true, const Tensor& y_pred, const LossOptions& /*options*/) {
+  const Tensor targets = clip(aligned_targets(y_true, y_pred), kKerasEpsilon, 1);
+  const Tensor values = targets * log(targets / clip(y_pred, kKerasEpsilon, 1));
+  return values.rank() > 1 ? sum(values, {-1}) : values;
 }
 
 Tensor sparse_crossentropy(const Tensor& y_true, const Tensor& y_pred,
@@ -54,13 +95,29 @@ Tensor sparse_crossentropy(const Tensor& y_true, const Tensor& y_pred,
   return (-sum(where(one_hot(labels, classes, DType::Bool), logs, 0), {-1})).with_mask(counted);
 }
 
+template <class Options>
+void crossentropy_fields(Fields& field, Options& options) {
+  field("from_logits", options.from_logits);
+  field("label_smoothing", options.label_smoothing, Rule::unit_interval());
+  field("axis", options.axis);
+  reduction_field(field, options.reduction);
+}
+
 }  // namespace
 
-void CrossentropyOptions::fields(Fields& field) {
-  field("from_logits", from_logits);
-  field("label_smoothing", label_smoothing, Rule::unit_interval());
-  field("axis", axis);
-  reduction_field(field, reduction);
+void CrossentropyOptions::fields(Fields& field) { crossentropy_fields(field, *this); }
+
+void BinaryFocalCrossentropyOptions::fields(Fields& field) {
+  crossentropy_fields(field, *this);
+  field("apply_class_balancing", apply_class_balancing);
+  field("alpha", alpha, Rule::not_negative());
+  field("gamma", gamma, Rule::not_negative());
+}
+
+void CategoricalFocalCrossentropyOptions::fields(Fields& field) {
+  crossentropy_fields(field, *this);
+  number_list_field(field, "alpha", alpha, Rule::not_negative());
+  field("gamma", gamma, Rule::not_negative());
 }
 
 void SparseCategoricalCrossentropyOptions::fields(Fields& field) {
@@ -79,5 +136,14 @@ CategoricalCrossentropy::CategoricalCrossentropy(const Options& options)
 
 SparseCategoricalCrossentropy::SparseCategoricalCrossentropy(const Options& options)
     : Loss(built_in_loss("SparseCategoricalCrossentropy", options, sparse_crossentropy)) {}
+
+BinaryFocalCrossentropy::BinaryFocalCrossentropy(const Options& options)
+    : Loss(built_in_loss("BinaryFocalCrossentropy", options, binary_focal)) {}
+
+CategoricalFocalCrossentropy::CategoricalFocalCrossentropy(const Options& options)
+    : Loss(built_in_loss("CategoricalFocalCrossentropy", options, categorical_focal)) {}
+
+KLDivergence::KLDivergence(const Options& options)
+    : Loss(built_in_loss("KLDivergence", options, kl_divergence)) {}
 
 }  // namespace lockstep

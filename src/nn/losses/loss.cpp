@@ -9,6 +9,18 @@ const std::vector<std::string>& loss_reductions() {
   return names;
 }
 
+struct NumberList {
+  std::vector<double> values;
+
+  Config to_config() const { return values.empty() ? Config() : detail::encode(values); }
+  static NumberList from_config(const Config& config) {
+    if (config.is_null()) return {};
+    // Keras wraps a tuple once, and an array or a tensor twice.
+    if (config.is_object()) return from_config(config[config.has("value") ? "value" : "config"]);
+    return {detail::decode<std::vector<double>>(config)};
+  }
+};
+
 }  // namespace
 
 const Catalog<Loss>& built_in_losses() {
@@ -18,6 +30,18 @@ const Catalog<Loss>& built_in_losses() {
       {{"BinaryCrossentropy", "bce"}, from_options<BinaryCrossentropy>},
       {{"CategoricalCrossentropy"}, from_options<CategoricalCrossentropy>},
       {{"SparseCategoricalCrossentropy"}, from_options<SparseCategoricalCrossentropy>},
+      {{"BinaryFocalCrossentropy"}, from_options<BinaryFocalCrossentropy>},
+      {{"CategoricalFocalCrossentropy"}, from_options<CategoricalFocalCrossentropy>},
+      {{"KLDivergence", "kld", "kullback_leibler_divergence"}, from_options<KLDivergence>},
+      {{"MeanAbsolutePercentageError", "mape"}, from_options<MeanAbsolutePercentageError>},
+      {{"MeanSquaredLogarithmicError", "msle"}, from_options<MeanSquaredLogarithmicError>},
+      {{"Huber", "huber_loss"}, from_options<Huber>},
+      {{"LogCosh"}, from_options<LogCosh>},
+      {{"Poisson"}, from_options<Poisson>},
+      {{"CosineSimilarity"}, from_options<CosineSimilarity>},
+      {{"Hinge"}, from_options<Hinge>},
+      {{"SquaredHinge"}, from_options<SquaredHinge>},
+      {{"CategoricalHinge"}, from_options<CategoricalHinge>},
   };
   return catalog;
 }
@@ -27,6 +51,29 @@ void reduction_field(Fields& field, std::string& reduction) {
   field("reduction", given, Rule::one_of(loss_reductions()));
   reduction = given.value_or("none");
   field.ignore({"name", "dtype"});
+}
+
+void number_list_field(Fields& field, const char* key, std::vector<double>& values,
+                       const Rule& rule) {
+  NumberList list{values};
+  field(key, list, rule);
+  values = list.values;
+}
+
+Tensor float_list(const std::vector<double>& values) {
+  return constant(Array(values).astype(DType::Float32));
+}
+
+Tensor mean_within_examples(const Tensor& values, int axis) {
+  return values.rank() > 1 ? mean(values, {axis}) : values;
+}
+
+Loss elementwise_loss(const std::string& class_name, const LossOptions& options,
+                      Tensor (*function)(const Tensor& y, const Tensor& p)) {
+  return built_in_loss(
+      class_name, options, [=](const Tensor& y_true, const Tensor& y_pred, const LossOptions&) {
+        return mean_within_examples(function(aligned_targets(y_true, y_pred), y_pred));
+      });
 }
 
 void LossOptions::fields(Fields& field) { reduction_field(field, reduction); }
@@ -57,8 +104,8 @@ Tensor Loss::operator()(const Tensor& y_true, const Tensor& y_pred,
                         const Tensors& sample_weight) const {
   Tensor values = per_example(y_true, y_pred);
   const Tensor mask = values.mask();
-  Tensor weights = ones_like(values);
-  if (!sample_weight.empty()) weights = weights * weights_for(values, sample_weight);
+  Tensor weights =
+      weight_of_each(values, sample_weight.empty() ? Tensor() : sample_weight.single());
   Tensor count = full({}, static_cast<double>(values.shape().elements()), values.dtype());
   if (mask.defined()) {
     const Tensor valid = broadcast_to(weights_for(values, mask), values.shape());

@@ -19,6 +19,14 @@ Tensor sparse_matches(const Tensor& y_true, const Tensor& y_pred) {
   return equal(aligned_labels(y_true, y_pred, -1), argmax(y_pred));
 }
 
+/// Ties count in the label's favour.
+Tensor in_top_k(const Tensor& labels, const Tensor& y_pred, int k) {
+  const Tensor is_label = one_hot(labels, y_pred.dim(-1), DType::Bool);
+  const Tensor own = sum(where(is_label, y_pred, 0), {-1}, true);
+  const Tensor ahead = sum(cast(logical_not(y_pred <= own), DType::Int32), {-1});
+  return logical_and(any(is_label, {-1}), ahead < k);
+}
+
 }  // namespace
 
 Tensor accuracy_by_shape(const Tensor& y_true, const Tensor& y_pred) {
@@ -47,5 +55,22 @@ SparseCategoricalAccuracy::SparseCategoricalAccuracy(const Options& options)
 
 Accuracy::Accuracy(const Options& options)
     : Metric(built_in_metric("Accuracy", options, exact_matches)) {}
+
+void TopKOptions::fields(Fields& field) {
+  field("k", k, Rule::positive());
+  metric_name_field(field, name);
+}
+
+TopKCategoricalAccuracy::TopKCategoricalAccuracy(const Options& options)
+    : Metric(built_in_metric("TopKCategoricalAccuracy", options,
+                             [k = options.k](const Tensor& y_true, const Tensor& y_pred) {
+                               return in_top_k(argmax(aligned_targets(y_true, y_pred)), y_pred, k);
+                             })) {}
+
+SparseTopKCategoricalAccuracy::SparseTopKCategoricalAccuracy(const Options& options)
+    : Metric(built_in_metric("SparseTopKCategoricalAccuracy", options,
+                             [k = options.k](const Tensor& y_true, const Tensor& y_pred) {
+                               return in_top_k(aligned_labels(y_true, y_pred, -1), y_pred, k);
+                             })) {}
 
 }  // namespace lockstep

@@ -1,6 +1,5 @@
 #include "nn/metrics/metric.h"
 
-#include "nn/losses/loss.h"
 #include "runtime/state.h"
 
 namespace lockstep {
@@ -10,8 +9,7 @@ namespace {
 std::vector<Tensor> mean_totals(const Tensor& values, const Tensor& mask,
                                 const Tensor& sample_weight) {
   Tensor weighted = cast(values, DType::Float32);
-  Tensor weights = ones_like(weighted);
-  if (sample_weight.defined()) weights = weights * weights_for(values, sample_weight);
+  Tensor weights = weight_of_each(weighted, sample_weight);
   if (mask.defined()) {
     weights = where(weights_for(values, mask), weights, 0);
     weighted = where(weights_for(values, mask), weighted, 0);
@@ -23,6 +21,8 @@ std::vector<Tensor> mean_totals(const Tensor& values, const Tensor& mask,
           is_weighted ? sum(weights) / per_example : full({}, static_cast<double>(rows))};
 }
 
+}  // namespace
+
 MetricFormula mean_of(const PerExample& function) {
   require(function != nullptr, "a metric needs a function");
   return {[=](const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) {
@@ -32,35 +32,12 @@ MetricFormula mean_of(const PerExample& function) {
           [](const std::vector<Tensor>& totals) { return divide_no_nan(totals[0], totals[1]); }};
 }
 
-Metric mean_of_loss(const CatalogEntry<Loss>& entry, const Config& description) {
-  const Config options = described_options(description);
-  const Loss loss = entry.make(options);
-  const std::string name =
-      options["name"].is_text() ? options["name"].text() : snake_case(described_name(description));
-  return {
-      name,
-      [=](const Tensor& y_true, const Tensor& y_pred) { return loss.per_example(y_true, y_pred); },
-      description};
-}
-
-}  // namespace
-
 struct Metric::State {
   std::string name;
   MetricFormula formula;
   Config description;
   std::vector<Variable> totals{};
 };
-
-const Catalog<Metric>& built_in_metrics() {
-  static const Catalog<Metric> catalog = {
-      {{"Accuracy"}, from_options<Accuracy>},
-      {{"BinaryAccuracy"}, from_options<BinaryAccuracy>},
-      {{"CategoricalAccuracy"}, from_options<CategoricalAccuracy>},
-      {{"SparseCategoricalAccuracy"}, from_options<SparseCategoricalAccuracy>},
-  };
-  return catalog;
-}
 
 void metric_name_field(Fields& field, std::string& name) {
   field("name", name);
@@ -78,22 +55,6 @@ Metric::Metric(std::string name, MetricFormula formula, Config description)
                 description.is_null() ? unsaveable("metric") : std::move(description)})) {
   require(state_->formula.totals && state_->formula.result,
           "the metric \"{}\" needs both functions of its formula", state_->name);
-}
-
-Metric Metric::from_config(const Config& config) {
-  const std::string name = described_name(config);
-  if (config.is_text() && (same_name(name, "accuracy") || same_name(name, "acc")))
-    return {name, accuracy_by_shape, config};
-  const auto* const loss = find_entry(built_in_metrics(), name) == nullptr
-                               ? find_entry(built_in_losses(), name)
-                               : nullptr;
-  Metric metric = loss != nullptr ? mean_of_loss(*loss, config)
-                                  : make_from_catalog(built_in_metrics(), "metric", config);
-  if (config.is_text()) {
-    metric.state_->name = name;
-    metric.state_->description = config;
-  }
-  return metric;
 }
 
 void Metric::update_state(const Tensor& y_true, const Tensor& y_pred,
@@ -127,7 +88,11 @@ const std::string& Metric::name() const { return state_->name; }
 
 const Config& Metric::to_config() const { return state_->description; }
 
-Metric Metric::fresh() const { return {name(), state_->formula, state_->description}; }
+Metric Metric::fresh() const { return renamed(name(), to_config()); }
+
+Metric Metric::renamed(std::string name, Config description) const {
+  return {std::move(name), state_->formula, std::move(description)};
+}
 
 Mean::Mean(const Options& options)
     : Metric(built_in_metric(

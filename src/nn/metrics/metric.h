@@ -1,13 +1,12 @@
 #pragma once
 
 #include "lockstep/metrics.h"
-#include "nn/catalog.h"
-#include "nn/weighting.h"
+#include "nn/losses/loss.h"
 
 namespace lockstep {
 
-/// Every metric that a file can name, but for the means of losses.
-const Catalog<Metric>& built_in_metrics();
+/// The weighted mean of a function, without the masked positions.
+MetricFormula mean_of(const PerExample& function);
 
 /// Binary, sparse or categorical accuracy, as the shapes suggest.
 Tensor accuracy_by_shape(const Tensor& y_true, const Tensor& y_pred);

@@ -37,6 +37,7 @@ struct Optimizer::State {
   /// Calls to `apply`. With gradient accumulation, only some of them update.
   Variable calls = zero_variable({DType::Int32, {}}, "iteration");
   Variable learning_rate{};
+  Variable product{Array::full({}, 1), {.name = "product", .trainable = false}};
   /// Each entry holds its weight too, so that the key stays valid.
   std::map<std::pair<const Variable::State*, std::string>, std::pair<Variable, Variable>> slots{};
 
@@ -47,6 +48,8 @@ struct Optimizer::State {
     if (!owner.defined()) {
       owner = weight;
       variable = zero_variable(weight.state().type, weight.name() + "_" + name);
+      if (rule.initial_slot_value != 0 && name != kAverageSlot && name != kAccumulatorSlot)
+        variable.set_value(Array::full(weight.shape(), rule.initial_slot_value));
     }
     return variable;
   }
@@ -56,9 +59,10 @@ struct Optimizer::State {
                 DType::Float32);
   }
 
+  /// As in Keras, a schedule also counts the calls that only accumulate.
   Tensor current_rate() const {
     const LearningRate::Schedule& schedule = options.learning_rate.schedule();
-    return schedule ? schedule(updates_so_far()) : learning_rate.read();
+    return schedule ? schedule(cast(calls, DType::Float32)) : learning_rate.read();
   }
 
   void accumulate(std::vector<Gradient>& gradients, const Tensor& is_update) {
@@ -72,7 +76,8 @@ struct Optimizer::State {
 
   void update(const Gradient& gradient, const Tensor& is_update) {
     const Variable& weight = gradient.variable;
-    WeightUpdate step{weight, gradient.value, current_rate(), updates_so_far() + 1, {}};
+    WeightUpdate step{weight, gradient.value, current_rate(), updates_so_far() + 1, {}, {}};
+    if (rule.factor) step.product = product;
     for (const auto& group : rule.slot_groups) {
       for (const std::string& name : group) step.slots[name] = slot(weight, name);
     }
@@ -98,9 +103,11 @@ struct Optimizer::State {
 
 const Catalog<Optimizer>& built_in_optimizers() {
   static const Catalog<Optimizer> catalog = {
-      {{"SGD"}, from_options<SGD>},
-      {{"RMSprop"}, from_options<RMSprop>},
-      {{"Adam"}, from_options<Adam>},
+      {{"SGD"}, from_options<SGD>},           {{"RMSprop"}, from_options<RMSprop>},
+      {{"Adam"}, from_options<Adam>},         {{"AdamW"}, from_options<AdamW>},
+      {{"Adamax"}, from_options<Adamax>},     {{"Nadam"}, from_options<Nadam>},
+      {{"Lamb"}, from_options<Lamb>},         {{"Adagrad"}, from_options<Adagrad>},
+      {{"Adadelta"}, from_options<Adadelta>}, {{"Lion"}, from_options<Lion>},
   };
   return catalog;
 }
@@ -118,11 +125,6 @@ std::shared_ptr<Optimizer::State> make_optimizer_state(Config description,
                                     {.name = "learning_rate", .trainable = false});
   }
   return state;
-}
-
-LearningRate LearningRate::from_config(const Config& config) {
-  require(config.is_number(), "the schedule {} is not supported", config);
-  return config.number();
 }
 
 Optimizer Optimizer::from_config(const Config& config) {
@@ -145,6 +147,10 @@ void Optimizer::apply(const std::vector<Gradient>& gradients) const {
     state_->accumulate(present, is_update);
   }
   clip_gradients(present, state_->options);
+  if (const auto& factor = state_->rule.factor) {
+    state_->product.assign(state_->product *
+                           where(is_update, factor(state_->updates_so_far() + 1), 1));
+  }
   for (const Gradient& gradient : present) state_->update(gradient, is_update);
   state_->calls.assign(state_->calls + 1);
 }
@@ -154,7 +160,7 @@ double Optimizer::learning_rate() const {
   const Step evaluate = Strategy::on("reference").compile([&](const Batch& batch) {
     return Logs{{"rate", state_->options.learning_rate.schedule()(batch.x)}};
   });
-  return evaluate(Element{Array::full({}, static_cast<double>(iterations()))})["rate"];
+  return evaluate(Element{state_->calls.value().astype(DType::Float32)})["rate"];
 }
 
 void Optimizer::set_learning_rate(double rate) const {
@@ -181,6 +187,7 @@ std::vector<Variable> Optimizer::variables(const std::vector<Variable>& weights)
       for (const std::string& name : group) all.push_back(state_->slot(weight, name));
     }
   }
+  if (state_->rule.factor && !weights.empty()) all.push_back(state_->product);
   return all;
 }
 

@@ -17,6 +17,8 @@ struct WeightUpdate {
   Tensor learning_rate;
   /// Counted from 1, as a float.
   Tensor step;
+  /// The product of the rule's `factor` over all steps, this one included.
+  Tensor product;
   /// The rule replaces these with their new values.
   std::map<std::string, Tensor> slots;
 };
@@ -26,6 +28,9 @@ struct UpdateRule {
   std::vector<std::vector<std::string>> slot_groups;
   /// Returns the new weight.
   std::function<Tensor(WeightUpdate& update)> apply;
+  double initial_slot_value = 0;
+  /// If set, its running product is one more variable, which ends the state in a file.
+  std::function<Tensor(const Tensor& step)> factor{};
 };
 
 struct CommonOptimizerOptions {
