@@ -1,6 +1,7 @@
 #pragma once
 
 // The whole public API.
+#include "lockstep/callbacks.h"
 #include "lockstep/error.h"
 #include "lockstep/files.h"
 #include "lockstep/layers.h"

@@ -1,0 +1,187 @@
+#include "formats/line_charts.h"
+
+#include <array>
+#include <bit>
+#include <cmath>
+
+#include "core/fail.h"
+#include "core/numbers.h"
+
+namespace lockstep {
+namespace {
+
+// A chart's size, and the edges of its plot, in pixels.
+constexpr int kChartWidth = 460;
+constexpr int kChartHeight = 310;
+constexpr int kPlotLeft = 68;
+constexpr int kPlotRight = 436;
+constexpr int kPlotTop = 62;
+constexpr int kPlotBottom = 262;
+
+/// Blue and orange stay apart for colour-blind readers.
+constexpr std::array kCurveColors = {"#1f6fb4", "#e07000"};
+
+/// The length of the character that starts `rest`, or 0 if XML cannot hold it.
+size_t xml_character_size(std::string_view rest) {
+  const auto first = static_cast<unsigned char>(rest[0]);
+  const auto size = static_cast<size_t>(std::countl_one(first));
+  if (size == 0) return first >= ' ' ? 1 : 0;
+  if (size == 1 || size > 4 || size > rest.size()) return 0;
+  uint32_t code = first & (0x7FU >> size);
+  for (const char letter : rest.substr(1, size - 1)) {
+    const auto byte = static_cast<unsigned char>(letter);
+    if (std::countl_one(byte) != 1) return 0;
+    code = code << 6U | (byte & 0x3FU);
+  }
+  constexpr std::array<uint32_t, 3> kLeast = {0x80, 0x800, 0x10000};
+  const bool is_reserved = (code >= 0xD800 && code < 0xE000) || code == 0xFFFE || code == 0xFFFF;
+  return code >= kLeast[size - 2] && code <= 0x10FFFF && !is_reserved ? size : 0;
+}
+
+std::string xml_escaped(std::string_view rest) {
+  std::string escaped;
+  while (!rest.empty()) {
+    const size_t size = xml_character_size(rest);
+    if (size == 0 || rest.find_first_of("<>&") == 0) {
+      escaped += text("&#{};", size == 0 ? 0xFFFD : static_cast<int>(rest[0]));
+    } else {
+      escaped += rest.substr(0, size);
+    }
+    rest.remove_prefix(std::max<size_t>(size, 1));
+  }
+  return escaped;
+}
+
+std::string svg_text(double x, double y, std::string_view attributes, std::string_view contents) {
+  return text("<text x='{:.1f}' y='{:.1f}' {}>{}</text>\n", x, y, attributes,
+              xml_escaped(contents));
+}
+
+/// Maps values to pixels, with ticks at multiples of 1, 2 or 5 times a power of ten.
+class ChartAxis {
+ public:
+  ChartAxis(const std::vector<double>& values, bool is_count, int from, int to)
+      : from_(from), to_(to) {
+    if (!values.empty()) {
+      low_ = *std::min_element(values.begin(), values.end());
+      high_ = *std::max_element(values.begin(), values.end());
+    }
+    const double size = std::max(std::abs(low_), std::abs(high_));
+    if (high_ - low_ <= size * 1e-4) {
+      const double margin = is_count || size == 0 ? 1 : size / 10;
+      low_ -= margin;
+      high_ += margin;
+    }
+    const double least = std::max((high_ - low_) / 6, is_count ? 1.0 : 0.0);
+    const double power = std::pow(10, std::floor(std::log10(least)));
+    for (const int factor : {10, 5, 2, 1}) {
+      if (factor * power >= least) spacing_ = factor * power;
+    }
+    if (is_count) return;
+    low_ = std::floor(low_ / spacing_) * spacing_;
+    high_ = std::ceil(high_ / spacing_) * spacing_;
+  }
+
+  double pixel(double value) const {
+    return from_ + (value - low_) / (high_ - low_) * (to_ - from_);
+  }
+
+  std::vector<double> ticks() const {
+    std::vector<double> values;
+    const int64_t last = std::llround(std::floor(high_ / spacing_ + 1e-6));
+    for (int64_t i = std::llround(std::ceil(low_ / spacing_ - 1e-6)); i <= last; ++i)
+      values.push_back(static_cast<double>(i) * spacing_);
+    return values;
+  }
+
+ private:
+  double low_ = 0;
+  double high_ = 1;
+  double spacing_ = 1;
+  int from_;
+  int to_;
+};
+
+/// Also leaves out values so large that the range of an axis could overflow.
+bool is_drawable(const Curve::Point& point) { return std::abs(point.y) < 1e300; }
+
+std::string draw_grid(const ChartAxis& x, const ChartAxis& y) {
+  std::string svg;
+  for (const double tick : y.ticks()) {
+    svg +=
+        text("<path d='M{} {:.1f}H{}' stroke='#e2e2e2'/>\n", kPlotLeft, y.pixel(tick), kPlotRight);
+    svg += svg_text(kPlotLeft - 8, y.pixel(tick) + 4, "text-anchor='end'", text("{:.6g}", tick));
+  }
+  for (const double tick : x.ticks()) {
+    svg += text("<path d='M{:.1f} {}v5' stroke='#888'/>\n", x.pixel(tick), kPlotBottom);
+    svg += svg_text(x.pixel(tick), kPlotBottom + 19, "text-anchor='middle'", text("{:.0f}", tick));
+  }
+  return svg + text("<path d='M{} {}H{}' stroke='#888'/>\n", kPlotLeft, kPlotBottom, kPlotRight);
+}
+
+std::string draw_curve(const Curve& curve, const ChartAxis& x, const ChartAxis& y,
+                       const char* color) {
+  constexpr size_t kMostDots = 40;
+  std::string path;
+  std::string dots;
+  bool is_joined = false;
+  for (const Curve::Point& point : curve.points) {
+    const bool continues = std::exchange(is_joined, is_drawable(point));
+    if (!is_joined) continue;
+    path += text("{}{:.1f} {:.1f}", continues ? "L" : "M", x.pixel(point.x), y.pixel(point.y));
+    if (curve.points.size() <= kMostDots || !continues) {
+      dots += text("<circle cx='{:.1f}' cy='{:.1f}' r='2.5' fill='{}'/>\n", x.pixel(point.x),
+                   y.pixel(point.y), color);
+    }
+  }
+  return text(
+      "<path d='{}' fill='none' stroke='{}' stroke-width='1.8' stroke-linejoin='round'/>\n{}", path,
+      color, dots);
+}
+
+std::string draw_chart(const LineChart& chart) {
+  std::vector<double> xs;
+  std::vector<double> ys;
+  for (const Curve& curve : chart.curves) {
+    for (const Curve::Point& point : curve.points) {
+      xs.push_back(point.x);
+      if (is_drawable(point)) ys.push_back(point.y);
+    }
+  }
+  const ChartAxis x(xs, true, kPlotLeft, kPlotRight);
+  const ChartAxis y(ys, false, kPlotBottom, kPlotTop);
+  std::string svg = svg_text(kPlotLeft, 26, "font-size='15' font-weight='bold'", chart.title);
+  svg += svg_text((kPlotLeft + kPlotRight) / 2.0, kPlotBottom + 37, "text-anchor='middle'",
+                  chart.x_label);
+  svg += draw_grid(x, y);
+  int legend = kPlotLeft;
+  for (size_t i = 0; i < chart.curves.size(); ++i) {
+    const Curve& curve = chart.curves[i];
+    if (curve.points.empty()) continue;
+    const char* const color = kCurveColors[i % kCurveColors.size()];
+    svg += draw_curve(curve, x, y, color);
+    svg += text("<path d='M{} 42h16' stroke='{}' stroke-width='3'/>\n", legend, color);
+    svg += svg_text(legend + 22, 46, "", text("{}: {:.4g}", curve.label, curve.points.back().y));
+    legend += (kPlotRight - kPlotLeft) / count_of(chart.curves);
+  }
+  return svg;
+}
+
+}  // namespace
+
+std::string draw_svg(const std::vector<LineChart>& charts) {
+  const int count = std::max(count_of(charts), 1);
+  const int columns = count > 4 ? 3 : std::min(count, 2);
+  std::string svg = text(
+      "<svg xmlns='http://www.w3.org/2000/svg' width='{0}' height='{1}' viewBox='0 0 {0} {1}' "
+      "font-family='sans-serif' font-size='12' fill='#333'>\n"
+      "<rect width='100%' height='100%' fill='white'/>\n",
+      columns * kChartWidth, ceil_div(count, columns) * kChartHeight);
+  for (int i = 0; i < count_of(charts); ++i) {
+    svg += text("<svg x='{}' y='{}' width='{}' height='{}'>\n{}</svg>\n", i % columns * kChartWidth,
+                i / columns * kChartHeight, kChartWidth, kChartHeight, draw_chart(charts[i]));
+  }
+  return svg + "</svg>\n";
+}
+
+}  // namespace lockstep

@@ -1,0 +1,92 @@
+#include <filesystem>
+#include <map>
+#include <set>
+
+#include "core/fail.h"
+#include "io/file.h"
+#include "lockstep/callbacks.h"
+
+namespace lockstep {
+namespace {
+
+std::string csv_quoted(const std::string& cell, char separator) {
+  if (cell.find_first_of(std::string("\"\r\n") + separator) == std::string::npos) return cell;
+  std::string quoted = "\"";
+  for (const char letter : cell) quoted.append(letter == '"' ? 2 : 1, letter);
+  return quoted + '"';
+}
+
+/// An apostrophe keeps a spreadsheet from running a name as a formula.
+std::string csv_heading(const std::string& name, char separator) {
+  return csv_quoted(name.find_first_of("=+-@\t\r") == 0 ? "'" + name : name, separator);
+}
+
+std::string csv_value(const Array& value, char separator) {
+  const std::string numbers = join(value.to_vector<double>());
+  return csv_quoted(value.size() == 1 ? numbers : "[" + numbers + "]", separator);
+}
+
+/// The cells of the first row, still quoted.
+std::vector<std::string> csv_headings(const std::string& contents, char separator) {
+  std::vector<std::string> cells(1);
+  bool in_quotes = false;
+  for (const char letter : contents) {
+    if (letter == '"') in_quotes = !in_quotes;
+    if (!in_quotes && (letter == '\r' || letter == '\n')) break;
+    if (!in_quotes && letter == separator) {
+      cells.emplace_back();
+    } else {
+      cells.back() += letter;
+    }
+  }
+  return cells;
+}
+
+}  // namespace
+
+CSVLogger::CSVLogger(std::string filename, const CSVLoggerOptions& options)
+    : filename_(std::move(filename)), options_(options) {
+  require(!contains(std::string_view("\"\r\n"), options.separator),
+          "CSVLogger: the separator cannot be a quote or a line break");
+}
+
+void CSVLogger::on_train_begin() {
+  contents_.clear();
+  if (!run().is_chief) return;
+  check_writable(filename_);
+  std::error_code ignored;
+  if (!options_.append || !std::filesystem::exists(filename_, ignored)) return;
+  contents_ = with_context("cannot append to " + filename_,
+                           [&] { return read_prefix(filename_, SIZE_MAX); });
+  if (contents_.empty()) return;
+  if (contents_.back() != '\n') contents_ += '\n';
+  const std::vector<std::string> headings = csv_headings(contents_, options_.separator);
+  for (const std::string& name : run().log_names) {
+    require(contains(headings, csv_heading(name, options_.separator)),
+            "cannot append to {}: it has no column for \"{}\", only {}", filename_, name,
+            join(headings));
+  }
+}
+
+void CSVLogger::on_epoch_end(int epoch, Logs& logs) {
+  if (!run().is_chief) return;
+  const char separator = options_.separator;
+  if (contents_.empty()) {
+    std::set<std::string> names(run().log_names.begin(), run().log_names.end());
+    names.insert(logs.names().begin(), logs.names().end());
+    names.erase("epoch");
+    contents_ = "epoch";
+    for (const std::string& name : names) contents_ += separator + csv_heading(name, separator);
+    contents_ += '\n';
+  }
+  std::map<std::string, std::string> cells = {{"epoch", std::to_string(epoch)}};
+  for (const std::string& name : logs.names())
+    cells.emplace(csv_heading(name, separator), csv_value(logs.array(name), separator));
+  std::vector<std::string> row;
+  for (const std::string& heading : csv_headings(contents_, separator))
+    row.push_back(cells.contains(heading) ? cells[heading] : "NA");
+  contents_ += join(row, {&separator, 1}) + '\n';
+  write_file(filename_, contents_);
+}
+
+}  // namespace lockstep

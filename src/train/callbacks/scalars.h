@@ -1,0 +1,28 @@
+#pragma once
+
+#include "lockstep/logs.h"
+
+namespace lockstep {
+
+struct LoggedScalar {
+  /// Without "val_".
+  std::string name;
+  bool is_validation = false;
+  double value = 0;
+};
+
+/// The logs of one number each.
+inline std::vector<LoggedScalar> scalars_of(const Logs& logs) {
+  constexpr std::string_view kPrefix = "val_";
+  std::vector<LoggedScalar> scalars;
+  for (const std::string& name : logs.names()) {
+    const Array value = logs.array(name);
+    const bool is_validation = name.starts_with(kPrefix);
+    if (value.size() == 1)
+      scalars.push_back(
+          {name.substr(is_validation ? kPrefix.size() : 0), is_validation, value.item()});
+  }
+  return scalars;
+}
+
+}  // namespace lockstep
