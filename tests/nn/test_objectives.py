@@ -203,7 +203,7 @@ def test_every_entry_of_a_catalog_has_a_row(tmp_path):
         assert set(catalog) - {type(item).__name__ for item in tested} == set(), kind
 
 
-def test_metrics_that_keras_can_only_evaluate(tmp_path):
+def test_metrics_outside_fit(tmp_path):
     """These have several values, which no history holds, or cannot be traced by JAX."""
     model = small_model(3, "sigmoid")
     listed = [
@@ -214,10 +214,10 @@ def test_metrics_that_keras_can_only_evaluate(tmp_path):
         metrics.AUC(name="auc", multi_label=True, num_labels=3),
         metrics.AUC(9, "PR", name="pr", multi_label=True, label_weights=[1.0, 2.0, 0.5]),
     ]
-    model.compile("sgd", "mse", metrics=listed, run_eagerly=True)
+    model.compile("sgd", "mse", metrics=listed)
     model.save(tmp_path / "model.keras")
     data = save_data(tmp_path / "data.npz", x=X, y=TARGETS["tags"])
-    expected = model.evaluate(X, TARGETS["tags"], return_dict=True, verbose=0)
+    expected = {metric.name: metric(TARGETS["tags"], model(X)) for metric in listed}
     for placement in PLACEMENTS:
         options = ["--data", data, "--json", "--batch-size", 4, *placement]
         result = json.loads(lockstep("evaluate", tmp_path / "model.keras", *options).stdout)

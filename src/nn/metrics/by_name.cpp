@@ -86,7 +86,7 @@ Metric load_mean_of_loss(const CatalogEntry<Loss>& entry, const Config& descript
   // Keras knows no metric by these names, but takes the loss itself.
   const bool needs_object =
       description.is_text() &&
-      is_one_of(name, {"Huber", "huber_loss", "LogCosh", "kld", "kullback_leibler_divergence",
+      is_one_of(name, {"Huber", "huber_loss", "kld", "kullback_leibler_divergence",
                        "BinaryFocalCrossentropy", "CategoricalFocalCrossentropy"});
   return mean_of_loss(name, loss, needs_object ? with_name(loss.to_config(), name) : description);
 }
@@ -107,7 +107,8 @@ Metric Metric::from_config(const Config& config) {
   if (picks_accuracy_by_shape(config)) return {config.text(), accuracy_by_shape, config};
   if (const auto* const loss = described_loss(config)) return load_mean_of_loss(*loss, config);
   const Metric metric = make_from_catalog(built_in_metrics(), "metric", config);
-  return config.is_text() ? metric.renamed(config.text(), config) : metric;
+  if (!config.is_text()) return metric;
+  return metric.renamed(config.text(), with_name(metric.to_config(), config.text()));
 }
 
 std::optional<bool> Metric::higher_is_better() const {
