@@ -57,6 +57,40 @@ hid_t native_type(DType dtype) {
   return dtype == DType::Int32 ? H5T_NATIVE_INT32 : H5T_NATIVE_FLOAT;
 }
 
+void write_strings(hid_t file, const std::string& group, const std::string& name, hid_t space,
+                   const char* const* strings) {
+  // Of variable length, since other attributes are limited to 64 KiB.
+  const Handle type(H5Tcopy(H5T_C_S1), kHdf5Failed);
+  H5Tset_size(type, H5T_VARIABLE);
+  H5Tset_cset(type, H5T_CSET_UTF8);
+  const Handle attribute(H5Acreate_by_name(file, group.c_str(), name.c_str(), type, space,
+                                           H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT),
+                         kHdf5Failed);
+  require(strings == nullptr || H5Awrite(attribute, type, static_cast<const void*>(strings)) >= 0,
+          kHdf5Failed);
+}
+
+std::vector<std::string> read_strings(hid_t attribute, hid_t type, size_t count) {
+  std::vector<std::string> texts;
+  if (H5Tis_variable_str(type) > 0) {
+    std::vector<char*> strings(count);
+    require(H5Aread(attribute, type, static_cast<void*>(strings.data())) >= 0, kHdf5Damaged);
+    for (char* string : strings) {
+      texts.emplace_back(string == nullptr ? "" : string);
+      H5free_memory(string);
+    }
+    return texts;
+  }
+  const size_t width = H5Tget_size(type);
+  std::string padded(count * width, '\0');
+  require(H5Aread(attribute, type, padded.data()) >= 0, kHdf5Damaged);
+  for (size_t i = 0; i < count; ++i) {
+    const std::string item = padded.substr(i * width, width);
+    texts.push_back(item.substr(0, item.find('\0')));
+  }
+  return texts;
+}
+
 }  // namespace
 
 bool looks_like_hdf5(std::string_view prefix) { return prefix.starts_with("\x89HDF\r\n\x1a\n"); }
@@ -114,6 +148,36 @@ Array Hdf5File::read(const std::string& path) const {
   return array;
 }
 
+std::string Hdf5File::spelling_of(const std::string& group) const {
+  return group.empty() ? "/" : stored_paths_.at(group);
+}
+
+bool Hdf5File::has_attribute(const std::string& group, const std::string& name) const {
+  return (group.empty() || has(group)) &&
+         H5Aexists_by_name(file_, spelling_of(group).c_str(), name.c_str(), H5P_DEFAULT) > 0;
+}
+
+std::vector<std::string> Hdf5File::read_texts(const std::string& group,
+                                              const std::string& name) const {
+  if (!has_attribute(group, name)) return {};
+  const Handle attribute(
+      H5Aopen_by_name(file_, spelling_of(group).c_str(), name.c_str(), H5P_DEFAULT, H5P_DEFAULT),
+      kHdf5Damaged);
+  const Handle space(H5Aget_space(attribute), kHdf5Damaged);
+  const Handle type(H5Aget_type(attribute), kHdf5Damaged);
+  const auto count = static_cast<size_t>(H5Sget_simple_extent_npoints(space));
+  // h5py stores an empty list as floats.
+  if (count == 0) return {};
+  require(H5Tget_class(type) == H5T_STRING, "its attribute {} does not hold text", name);
+  require(count <= image_size_ / std::max<size_t>(H5Tget_size(type), 1), kHdf5Damaged);
+  return read_strings(attribute, type, count);
+}
+
+std::string Hdf5File::read_text(const std::string& group, const std::string& name) const {
+  const std::vector<std::string> texts = read_texts(group, name);
+  return texts.empty() ? "" : texts[0];
+}
+
 void Hdf5File::add_group(const std::string& path) {
   if (path.empty() || has(path)) return;
   const size_t slash = path.rfind('/');
@@ -137,6 +201,25 @@ void Hdf5File::write(const std::string& path, const Array& array) {
       kHdf5Failed);
   require(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.bytes()) >= 0, kHdf5Failed);
   stored_paths_.emplace(path, path);
+}
+
+void Hdf5File::write_texts(const std::string& group, const std::string& name,
+                           const std::vector<std::string>& texts) {
+  add_group(group);
+  std::vector<const char*> strings;
+  for (const std::string& item : texts) strings.push_back(item.c_str());
+  const hsize_t count = strings.size();
+  write_strings(file_, spelling_of(group), name,
+                Handle(H5Screate_simple(1, &count, nullptr), kHdf5Failed),
+                strings.empty() ? nullptr : strings.data());
+}
+
+void Hdf5File::write_text(const std::string& group, const std::string& name,
+                          const std::string& value) {
+  add_group(group);
+  const char* const string = value.c_str();
+  write_strings(file_, spelling_of(group), name, Handle(H5Screate(H5S_SCALAR), kHdf5Failed),
+                &string);
 }
 
 std::string Hdf5File::image() const {

@@ -28,13 +28,23 @@ class Hdf5File {
   std::vector<std::string> children(const std::string& group) const;
   /// As float64 if it is that, as int32 if it holds integers, else as float32.
   Array read(const std::string& path) const;
+  bool has_attribute(const std::string& group, const std::string& name) const;
+  /// The strings of an attribute; none if it is empty or absent.
+  std::vector<std::string> read_texts(const std::string& group, const std::string& name) const;
+  /// The first of them, or "".
+  std::string read_text(const std::string& group, const std::string& name) const;
 
   /// These make the groups on their path.
   void add_group(const std::string& path);
   void write(const std::string& path, const Array& array);
+  void write_texts(const std::string& group, const std::string& name,
+                   const std::vector<std::string>& texts);
+  void write_text(const std::string& group, const std::string& name, const std::string& value);
   std::string image() const;
 
  private:
+  std::string spelling_of(const std::string& group) const;
+
   std::unique_lock<std::recursive_mutex> lock_;
   int64_t file_ = -1;
   size_t image_size_ = 0;

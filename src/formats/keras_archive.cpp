@@ -2,14 +2,22 @@
 
 #include "core/fail.h"
 #include "formats/keras_weights.h"
+#include "formats/legacy/upgrade.h"
+#include "formats/network_config.h"
 #include "io/zip.h"
-#include "nn/layer_state.h"
 
 namespace lockstep {
 namespace {
 
-/// The version whose files ours follow.
-constexpr const char* kKerasVersion = "3.15.0";
+Config parse_entry(const ZipReader& archive, const std::string& name) {
+  return with_context(name, [&] { return Config::parse(archive.read(name)); });
+}
+
+bool is_from_keras2(const ZipReader& archive) {
+  if (!contains(archive.names(), "metadata.json")) return false;
+  const Config version = parse_entry(archive, "metadata.json")["keras_version"];
+  return version.is_text() && is_keras2(version.text());
+}
 
 }  // namespace
 
@@ -17,24 +25,22 @@ ModelFile read_keras_archive(const std::string& path) {
   const ZipReader archive(path);
   require(contains(archive.names(), "config.json"),
           "it is not a Keras model file: it has no config.json, only {}", join(archive.names()));
-  const Config config =
-      with_context("config.json", [&] { return Config::parse(archive.read("config.json")); });
-  const SkipInitializers loading;
-  ModelFile model{Layer::from_config(config)};
-  if (!model.network.built() && config["build_config"]["input_shape"].is_list()) {
-    model.network.build({detail::decode<Shape>(config["build_config"]["input_shape"])});
-  }
-  if (config["compile_config"].is_object() && !config["compile_config"].keys().empty())
-    model.compile_config = config["compile_config"];
+  const Config config = parse_entry(archive, "config.json");
+  const bool keras2 = is_from_keras2(archive);
+  ModelFile model{load_network(keras2 ? upgrade_network(config) : config)};
 
   const Hdf5File weights(archive.read("model.weights.h5"));
   read_layer_weights(weights, model.network);
   model.optimizer_state = read_numbered_arrays(weights, kOptimizerFolder);
+  if (config["compile_config"].is_object() && !config["compile_config"].keys().empty()) {
+    model.compile_config = config["compile_config"];
+    if (keras2) upgrade_training(model, {});
+  }
   return model;
 }
 
 std::string encode_keras_archive(const ModelFile& model) {
-  Config config = model.network.to_config();
+  Config config = describe_network(model.network);
   if (!model.compile_config.is_null()) config.set("compile_config", model.compile_config);
   Hdf5File weights;
   write_layer_weights(weights, model.network);

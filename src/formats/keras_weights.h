@@ -13,6 +13,18 @@ std::vector<Array> read_numbered_arrays(const Hdf5File& file, const std::string&
 void write_numbered_arrays(Hdf5File& file, const std::string& folder,
                            const std::vector<Array>& arrays);
 
+/// Holds values back until all of them are known to fit.
+class PendingWeights {
+ public:
+  /// Throws unless the arrays match the variables in number and shape.
+  void add(const Layer& layer, const std::vector<Variable>& variables,
+           const std::vector<Array>& arrays);
+  void assign();
+
+ private:
+  std::vector<std::pair<Variable, Array>> values_;
+};
+
 /// Changes no weight unless all of them fit.
 void read_layer_weights(const Hdf5File& file, const Layer& layer);
 void write_layer_weights(Hdf5File& file, const Layer& layer);

@@ -1,11 +1,15 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "lockstep/layer.h"
 
 namespace lockstep {
+
+/// The version whose files ours follow.
+inline constexpr const char* kKerasVersion = "3.15.0";
 
 /// What a model file holds.
 struct ModelFile {
@@ -14,6 +18,8 @@ struct ModelFile {
   Config compile_config{};
   /// In the order of Optimizer::variables.
   std::vector<Array> optimizer_state{};
+  /// Set if Keras 2 wrote the file: puts `optimizer_state` into that order, or throws.
+  std::function<std::vector<Array>(const std::vector<Array>&)> upgrade_optimizer_state{};
 };
 
 /// Knows the format by its content.

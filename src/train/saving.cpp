@@ -178,8 +178,11 @@ Model load_model(const std::string& path, const Strategy& strategy) {
   options.metrics = read_metrics(path, config["metrics"], model.output_names());
   options.weighted_metrics = read_metrics(path, config["weighted_metrics"], model.output_names());
   if (!config.is_null() && options.optimizer && !file.optimizer_state.empty()) {
-    read_or_warn(path, "optimizer state",
-                 [&] { restore_optimizer(*options.optimizer, model, file.optimizer_state); });
+    read_or_warn(path, "optimizer state", [&] {
+      const auto& upgrade = file.upgrade_optimizer_state;
+      restore_optimizer(*options.optimizer, model,
+                        upgrade ? upgrade(file.optimizer_state) : file.optimizer_state);
+    });
   }
   model.compile(options);
   model.state().compiled = !config.is_null();

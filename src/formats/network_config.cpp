@@ -1,0 +1,110 @@
+#include "formats/network_config.h"
+
+#include "formats/config_edits.h"
+#include "nn/catalog.h"
+#include "nn/network.h"
+
+namespace lockstep {
+namespace {
+
+/// Keras 3 takes a layer as an activation. So the weights, their penalties and the optimizer's
+/// state need no rescaling, and Keras 3 trains the model as Keras 2 did.
+Config hard_sigmoid_as_layers() {
+  const auto layer = [](const char* class_name, const Config& options) {
+    return keras_object("keras.layers", class_name, options);
+  };
+  const Config steps = Config::list(
+      {layer("Rescaling", Config::object({{"scale", 0.2}, {"offset", 0.5}})),
+       layer("ReLU", Config::object({{"max_value", 1}, {"negative_slope", 0}, {"threshold", 0}}))});
+  return layer("Pipeline", Config::object({{"layers", steps}}));
+}
+
+/// Whether `config` says all that `wanted` does. Keras adds names and dtypes when it saves again.
+bool includes_config(const Config& config, const Config& wanted) {
+  if (!wanted.is_list() && !wanted.is_object()) return config == wanted;
+  if (config.kind() != wanted.kind()) return false;
+  if (wanted.is_list() && config.items().size() != wanted.items().size()) return false;
+  for (size_t i = 0; i < wanted.items().size(); ++i) {
+    const Config& item = wanted.is_list() ? config.at(i) : config[wanted.keys()[i]];
+    if (!includes_config(item, wanted.at(i))) return false;
+  }
+  return true;
+}
+
+void replace_activations(Config& options, const Config& from, const Config& to) {
+  for (const char* key : {"activation", "recurrent_activation"}) {
+    if (includes_config(options[key], from)) options.set(key, to);
+  }
+}
+
+/// The file's weights replace whatever an initializer would give, such as a matrix of word vectors.
+void drop_unknown_initializers(Config& options) {
+  for (const std::string& key : std::vector(options.keys())) {
+    if (!key.ends_with("_initializer") || !options[key].has("class_name")) continue;
+    try {
+      Initializer::from_config(options[key]);
+    } catch (const Error&) {
+      options.erase(key);
+    }
+  }
+}
+
+bool depends_on_training(const Layer& layer) {
+  const std::vector<Layer> layers = flatten_layers(layer);
+  return std::any_of(layers.begin(), layers.end(), [](const Layer& inner) {
+    if (inner.class_name() == "BatchNormalization") return inner.trainable();
+    const Config options = as_network(inner) == nullptr ? inner.definition().config() : Config();
+    const std::array keys = {"rate", "stddev", "dropout", "recurrent_dropout"};
+    return std::any_of(keys.begin(), keys.end(), [&](const char* key) {
+      return options[key].is_number() && options[key].number() > 0;
+    });
+  });
+}
+
+/// The loader has kept kBoundTraining among a call's keyword arguments.
+void bind_training(const Network& network) {
+  for (const LayerCall* call : network.calls()) {
+    const Config bound = call->options.arguments[kBoundTraining];
+    if (bound.is_null()) continue;
+    auto& options = const_cast<LayerCall*>(call)->options;
+    options.arguments.erase(kBoundTraining);
+    options.training = bound.boolean();
+    if (!options.training && depends_on_training(call->layer)) {
+      warn(
+          text("\"{}\" is called with training=False, but its dropout and batch statistics will be "
+               "on in training, as in Keras 3",
+               call->layer.name()));
+    }
+  }
+}
+
+}  // namespace
+
+Layer load_network(const Config& config) {
+  const Config hard_sigmoid = hard_sigmoid_as_layers();
+  const SkipInitializers loading;
+  Layer network = Layer::from_config(edit_objects(config, [&](Config& object) {
+    replace_activations(object, hard_sigmoid, kKeras2HardSigmoid);
+    drop_unknown_initializers(object);
+    if (!object.has(kBoundTraining)) return;
+    Config keywords = object["kwargs"];
+    keywords.set(kBoundTraining, object[kBoundTraining]);
+    object.set("kwargs", keywords);
+  }));
+  if (!network.built() && config["build_config"]["input_shape"].is_list())
+    network.build({detail::decode<Shape>(config["build_config"]["input_shape"])});
+  for (const Layer& layer : flatten_layers(network)) {
+    if (const Network* inner = as_network(layer)) bind_training(*inner);
+  }
+  return network;
+}
+
+Config describe_network(const Layer& network) {
+  const Config hard_sigmoid = hard_sigmoid_as_layers();
+  return edit_objects(network.to_config(), [&](Config& object) {
+    replace_activations(object, kKeras2HardSigmoid, hard_sigmoid);
+    if (object["kwargs"]["training"] == Config(true)) object.set(kBoundTraining, true);
+  });
+}
+
+}  // namespace lockstep
