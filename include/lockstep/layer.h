@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -35,6 +36,24 @@ class Symbol {
   int index_;
 };
 using Symbols = Group<Symbol>;
+
+/// A symbol or a number, beside an arithmetic operator.
+struct SymbolOperand {
+  SymbolOperand(const Symbol& value) : symbol(value) {}
+  SymbolOperand(const Symbols& value) : symbol(value.single()) {}
+  SymbolOperand(int value) : number(value) {}
+  SymbolOperand(double value) : number(value) {}
+
+  std::optional<Symbol> symbol;
+  Config number;
+};
+
+// Each adds a plain op to a functional model. Operands broadcast, and masks are dropped.
+Symbol operator+(const SymbolOperand& a, const SymbolOperand& b);
+Symbol operator-(const SymbolOperand& a, const SymbolOperand& b);
+Symbol operator*(const SymbolOperand& a, const SymbolOperand& b);
+Symbol operator/(const SymbolOperand& a, const SymbolOperand& b);
+Symbol operator-(const Symbol& x);
 
 struct InputOptions {
   DType dtype = DType::Float32;

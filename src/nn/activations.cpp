@@ -1,7 +1,8 @@
 #include <map>
 #include <numbers>
 
-#include "lockstep/functions.h"
+#include "lockstep/layer.h"
+#include "nn/activations.h"
 #include "nn/catalog.h"
 
 namespace lockstep {
@@ -9,9 +10,17 @@ namespace {
 
 Tensor relu6(const Tensor& x) { return where(x >= 6, 6, relu(x)); }
 
-// The minimum keeps the branch that is not taken, and its gradient, finite.
-Tensor exponential_linear(const Tensor& x, double alpha) {
-  return where(x > 0, x, alpha * expm1(where(x > 0, 0, x)));
+Tensor gated_linear(const Tensor& x) {
+  const std::vector<Tensor> halves = split(x, 2, -1);
+  return halves[0] * sigmoid(halves[1]);
+}
+
+// A value is in the support if those above it exceed it by less than 1 in all, so no sort is
+// needed.
+Tensor sparsemax(const Tensor& x) {
+  const Tensor support = sum(relu(expand_dims(x, -2) - expand_dims(x, -1)), {-1}) < 1;
+  return relu(x - (sum(where(support, x, 0), {-1}, true) - 1) /
+                      sum(cast(support, x.dtype()), {-1}, true));
 }
 
 using ActivationTable = std::map<std::string, Tensor (*)(const Tensor&)>;
@@ -22,7 +31,7 @@ const ActivationTable& activation_table() {
       {"linear", [](T x) { return x; }},
       {"relu", relu},
       {"relu6", relu6},
-      {"leaky_relu", [](T x) { return where(x >= 0, x, x * 0.2); }},
+      {"leaky_relu", [](T x) { return leaky_relu(x, 0.2); }},
       {"elu", [](T x) { return exponential_linear(x, 1); }},
       {"celu", [](T x) { return exponential_linear(x, 1); }},
       {"selu", [](T x) { return 1.0507009873554805 * exponential_linear(x, 1.6732632423543772); }},
@@ -41,6 +50,14 @@ const ActivationTable& activation_table() {
       {"softplus", softplus},
       {"softsign", [](T x) { return x / (abs(x) + 1); }},
       {"exponential", [](T x) { return exp(x); }},
+      {"glu", gated_linear},
+      {"hard_shrink", [](T x) { return where(abs(x) > 0.5, x, 0); }},
+      {"soft_shrink", [](T x) { return where(abs(x) > 0.5, x - sign(x) * 0.5, 0); }},
+      {"tanh_shrink", [](T x) { return x - tanh(x); }},
+      {"squareplus", [](T x) { return (x + sqrt(square(x) + 4)) / 2; }},
+      {"sparse_plus", [](T x) { return where(x >= 1, x, square(relu(x + 1)) / 4); }},
+      {"sparse_sigmoid", [](T x) { return clip(x + 1, 0, 2) / 2; }},
+      {"sparsemax", sparsemax},
       {"softmax", [](T x) { return softmax(x); }},
       {"log_softmax", [](T x) { return log_softmax(x); }},
   };
@@ -57,6 +74,25 @@ ActivationFunction::Function find_activation(const std::string& name) {
 
 }  // namespace
 
+Tensor leaky_relu(const Tensor& x, double slope) { return where(x >= 0, x, x * slope); }
+
+// The inner `where` keeps the branch that is not taken, and its gradient, finite.
+Tensor exponential_linear(const Tensor& x, double alpha) {
+  return where(x > 0, x, alpha * expm1(where(x > 0, 0, x)));
+}
+
+Tensor softmax_over(const Tensor& x, const Axes& axes) {
+  if (axes.size() == 1) return softmax(x, axes[0]);
+  const Tensor weights = exp(x - stop_gradient(max(x, axes, true)));
+  return weights / sum(weights, axes, true);
+}
+
+Tensor masked_scores(const Tensor& scores, const Tensor& mask) { return where(mask, scores, -1e9); }
+
+Tensor unit_length(const Tensor& x, const Axes& axes, double epsilon) {
+  return x * rsqrt(maximum(sum(square(x), axes, true), epsilon * epsilon));
+}
+
 ActivationFunction::ActivationFunction(const std::string& name)
     : Described(find_activation(name), name) {}
 
@@ -64,7 +100,17 @@ ActivationFunction::ActivationFunction(Function function)
     : Described(std::move(function), unsaveable("activation")) {}
 
 ActivationFunction ActivationFunction::from_config(const Config& config) {
-  return config.is_null() ? "linear" : described_name(config);
+  if (config.is_null()) return "linear";
+  const std::string name = described_name(config);
+  // Keras also takes a layer. Only those without weights fit here.
+  constexpr std::array<std::string_view, 5> kLayers = {"Activation", "ELU", "LeakyReLU", "ReLU",
+                                                       "Softmax"};
+  if (!config["config"].is_object() || !contains(kLayers, name)) return name;
+  const Layer layer = Layer::from_config(config);
+  ActivationFunction activation;
+  static_cast<Described&>(activation) = {[layer](const Tensor& x) { return layer(x).single(); },
+                                         layer.to_config()};
+  return activation;
 }
 
 }  // namespace lockstep

@@ -69,13 +69,21 @@ class FunctionalNetwork : public Network {
     for (const std::string& name : call.options.tensors.names()) {
       keywords.set(name, as_structure(Symbols(call.options.all_named(name)).map(describe)));
     }
-    const Group<Config> inputs = call.inputs.map(describe);
-    Config positional = call.layer.definition().state().takes_separate_inputs
-                            ? Config::list(inputs.items())
-                            : Config::list({as_structure(inputs)});
-    if (call.options.arguments.has(kPositionalArguments))
-      positional = fill_gaps(call.options.arguments[kPositionalArguments], inputs);
-    return Config::object({{"args", positional}, {"kwargs", keywords}});
+    return Config::object(
+        {{"args", positional_arguments(call, call.inputs.map(describe))}, {"kwargs", keywords}});
+  }
+
+  static Config positional_arguments(const LayerCall& call, const Group<Config>& inputs) {
+    const size_t parameters = call.layer.definition().state().input_names.size();
+    if (parameters == 1 && call.options.arguments.has(kPositionalArguments))
+      return fill_gaps(call.options.arguments[kPositionalArguments], inputs);
+    if (!inputs.names().empty()) return Config::list({as_structure(inputs)});
+    Config positional = Config::list();
+    Group<Config> rest;
+    for (size_t i = 0; i < inputs.size(); ++i)
+      i + 1 < parameters ? positional.push_back(inputs[i]) : rest.add(inputs[i]);
+    if (!rest.empty()) positional.push_back(as_structure(rest));
+    return positional;
   }
 
   static Config fill_gaps(const Config& pattern, const Group<Config>& inputs) {

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "core/fail.h"
 #include "nn/layer_state.h"
 #include "runtime/step_context.h"
@@ -48,6 +50,21 @@ std::vector<Shape> shapes_of(const Group<T>& inputs) {
   return inputs.map([](const T& input) { return input.shape(); }).items();
 }
 
+/// The inputs of a call, with those that it passes by keyword.
+template <class T>
+Group<T> all_inputs(const Layer& layer, Group<T> inputs, const CallOptionsOf<T>& options) {
+  const std::vector<std::string>& names = layer.definition().state().input_names;
+  for (size_t i = 0; i < names.size(); ++i) {
+    const std::vector<T> named = options.all_named(names[i]);
+    if (named.empty()) continue;
+    require(inputs.size() == i, "\"{}\" is its input number {}, but {} came before it", names[i],
+            i + 1, inputs.size());
+    for (const T& input : named) inputs.add(input);
+  }
+  require(!inputs.empty(), "it was given no input");
+  return inputs;
+}
+
 Tensors run_layer(LayerDefinition& definition, const Tensors& given, const CallOptions& options) {
   const LayerDefinition::State& state = definition.state();
   const ComputeIn policy(definition.autocasts() ? state.compute_dtype : DType::Float32);
@@ -79,6 +96,7 @@ void Layer::build(const std::vector<Shape>& input_shapes) const {
   LayerDefinition::State& state = definition_->state();
   if (state.built) return;
   const auto weights_before = state.weights;
+  const auto parts_before = state.parts;
   try {
     naming_layer(name(), [&] {
       require(!input_shapes.empty(), "it was given no input");
@@ -86,6 +104,7 @@ void Layer::build(const std::vector<Shape>& input_shapes) const {
     });
   } catch (...) {
     state.weights = weights_before;
+    state.parts = parts_before;
     throw;
   }
   state.built = true;
@@ -97,49 +116,38 @@ Tensors Layer::operator()(const Tensors& inputs, const CallOptions& options) con
   const std::string path = outer.empty() ? name() : outer + "/" + name();
   const Trace::Scope scope(path);
   return naming_layer(path, [&] {
-    require(!inputs.empty(), "it was given no input");
-    build(shapes_of(inputs));
-    return run_layer(*definition_, inputs, options);
+    const Tensors all = all_inputs(*this, inputs, options);
+    build(shapes_of(all));
+    return run_layer(*definition_, all, options);
   });
 }
 
-// Traces twice, with other stand-ins for the unknown sizes. What differs between the two is
-// unknown.
-std::vector<Type> infer_outputs(const std::vector<Type>& inputs,
-                                const std::function<Tensors(const TensorList&)>& function) {
-  const auto trace_with = [&](int64_t batch, int64_t other) {
-    StepContext context;
-    TensorList tensors;
-    for (Type type : inputs) {
-      if (!type.shape.empty() && type.shape[0] == kUnknown) type.shape[0] = batch;
-      std::replace(type.shape.begin(), type.shape.end(), kUnknown, other);
-      tensors.push_back(context.add_feed(type));
-    }
-    return function(tensors).map(Trace::type_of).items();
-  };
-  std::vector<Type> types = trace_with(3, 512);
-  const std::vector<Type> others = trace_with(5, 768);
-  for (size_t i = 0; i < types.size(); ++i) {
-    Shape& shape = types[i].shape;
-    for (int axis = 0; axis < shape.rank(); ++axis) {
-      if (shape[axis] != others.at(i).shape.dim(axis)) shape[axis] = kUnknown;
-    }
-  }
-  return types;
+std::vector<Symbol> in_keras_order(const Symbols& symbols) {
+  std::vector<std::string> names = symbols.names();
+  names.resize(symbols.size());
+  std::vector<size_t> order(symbols.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](size_t a, size_t b) { return names[a] < names[b]; });
+  std::vector<Symbol> sorted;
+  sorted.reserve(order.size());
+  for (const size_t index : order) sorted.push_back(symbols[index]);
+  return sorted;
 }
 
 std::vector<Symbol> LayerCall::operands() const {
-  std::vector<Symbol> all = inputs.items();
-  append(all, options.tensors);
+  std::vector<Symbol> all = in_keras_order(inputs);
+  append(all, in_keras_order(options.tensors));
   return all;
 }
 
 Symbols Layer::operator()(const Symbols& inputs, const CallOptionsOf<Symbol>& options) const {
-  build(shapes_of(inputs));
+  build(shapes_of(naming_layer(name(), [&] { return all_inputs(*this, inputs, options); })));
   const auto call = std::make_shared<LayerCall>(LayerCall{*this, inputs, options, {}});
   std::vector<Type> types;
-  for (const Symbol& operand : call->operands())
-    types.push_back({operand.dtype(), operand.shape()});
+  for (const Symbols* group : {&inputs, &options.tensors}) {
+    for (const Symbol& operand : *group) types.push_back({operand.dtype(), operand.shape()});
+  }
   call->outputs = infer_outputs(types, [&](const TensorList& tensors) {
     auto next = tensors.begin();
     const auto take_next = [&](const Symbol&) { return *next++; };

@@ -2,6 +2,7 @@
 #include <mutex>
 
 #include "nn/layers/built_in.h"
+#include "nn/layers/operations.h"
 #include "nn/network.h"
 
 // Layers to and from Keras's descriptions. The options that all layers share are handled here.
@@ -66,8 +67,12 @@ Layer Layer::from_config(const Config& config) {
   const std::string class_name = described_name(config);
   const Config options = config["config"].is_object() ? config["config"] : Config::object();
   const std::string name = options["name"].is_text() ? options["name"].text() : "";
-  return with_context(text("layer \"{}\" ({})", name, class_name),
-                      [&] { return make_layer(class_name, options); });
+  return with_context(text("layer \"{}\" ({})", name, class_name), [&] {
+    // Ops such as Add share their class names with layers.
+    return is_operation_module(config["module"])
+               ? make_operation(config["module"].text(), class_name, options)
+               : make_layer(class_name, options);
+  });
 }
 
 Config Layer::to_config() const {

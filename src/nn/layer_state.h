@@ -31,8 +31,10 @@ struct LayerDefinition::State {
   /// Where a weights file has them, below this layer's folder.
   std::string weights_folder = "vars";
   std::vector<Part> parts;
-  /// Whether Keras passes several inputs as separate arguments, rather than as one list.
-  bool takes_separate_inputs = false;
+  /// The parameters of Keras's `call` that take the inputs. The last takes all that are left.
+  std::vector<std::string> input_names = {"inputs"};
+  /// A plain op of a functional model, which Keras does not count among the layers.
+  bool is_operation = false;
 };
 
 /// While it lives, new weights are zeros that take no memory: a file is about to fill them.
@@ -68,6 +70,9 @@ struct LayerCall {
   /// The inputs, then the keyword tensors.
   std::vector<Symbol> operands() const;
 };
+
+/// Keras goes through named members in the order of their names.
+std::vector<Symbol> in_keras_order(const Symbols& symbols);
 
 /// The outputs of a function of tensors, for inputs whose sizes may be kUnknown.
 std::vector<Type> infer_outputs(const std::vector<Type>& inputs,

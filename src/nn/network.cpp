@@ -90,7 +90,7 @@ std::vector<std::string> Network::output_names() const { return names_of(outputs
 std::vector<Layer> Network::connect(const Symbols& inputs, const Symbols& outputs) {
   require(!inputs.empty() && !outputs.empty(), "a model needs at least one input and one output");
   Walk walk;
-  for (const Symbol& output : outputs) walk.visit(output.call().get());
+  for (const Symbol& output : in_keras_order(outputs)) walk.visit(output.call().get());
   for (const Symbol& input : inputs) {
     require(is_input_layer(input.layer()),
             "a model's inputs must come from Input, but one comes from \"{}\"",
@@ -125,6 +125,7 @@ void Network::adopt(const std::vector<Layer>& layers) {
     LayerDefinition::State& inner = layer.definition().state();
     while (!inner.named_by_user && !names.insert(inner.name).second)
       inner.name = next_layer_name(layer.class_name());
+    if (inner.is_operation) continue;
     const std::string folder = "layers/" + snake_case(layer.class_name());
     const int count = counts[folder]++;
     state().parts.push_back({count == 0 ? folder : text("{}_{}", folder, count), layer});

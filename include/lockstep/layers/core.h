@@ -45,36 +45,43 @@ struct Embedding : Layer {
   explicit Embedding(const Options& options);
 };
 
-struct ActivationOptions {
+struct EinsumDenseOptions {
+  /// Such as "abc,cd->abd" or "...c,cd->...d": the input, the kernel, the output.
+  std::string equation{};
+  /// Without the batch axis and those of "...". kUnknown takes the input's size.
+  Shape output_shape{};
   ActivationFunction activation{};
+  /// The letters of the output that the bias varies along. By default there is no bias.
+  std::optional<std::string> bias_axes{};
+  Initializer kernel_initializer = "glorot_uniform";
+  Initializer bias_initializer = "zeros";
+  Regularizer kernel_regularizer{};
+  Regularizer bias_regularizer{};
+  Regularizer activity_regularizer{};
+  Constraint kernel_constraint{};
+  Constraint bias_constraint{};
   std::string name{};
   void fields(Fields& field);
 };
-struct Activation : Layer {
-  using Options = ActivationOptions;
-  explicit Activation(const Options& options);
+struct EinsumDense : Layer {
+  using Options = EinsumDenseOptions;
+  explicit EinsumDense(const Options& options);
 };
 
-struct DropoutOptions {
-  double rate = 0;
-  /// The shape of the mask, batch axis included. kUnknown takes the input's size.
-  std::optional<Shape> noise_shape{};
-  std::optional<std::int64_t> seed{};
+struct MaskingOptions {
+  double mask_value = 0;
   std::string name{};
   void fields(Fields& field);
 };
-struct Dropout : Layer {
-  using Options = DropoutOptions;
-  explicit Dropout(const Options& options);
+/// Masks the steps whose features all equal `mask_value`.
+struct Masking : Layer {
+  using Options = MaskingOptions;
+  explicit Masking(const Options& options = {});
 };
 
-struct FlattenOptions {
-  std::string name{};
-  void fields(Fields& field);
-};
-struct Flatten : Layer {
-  using Options = FlattenOptions;
-  explicit Flatten(const Options& options = {});
+struct Identity : Layer {
+  using Options = NameOptions;
+  explicit Identity(const Options& options = {});
 };
 
 }  // namespace lockstep

@@ -1,22 +1,15 @@
-#include "nn/layers/built_in.h"
+#include "nn/layers/affine.h"
 
 namespace lockstep {
 namespace {
 
-class BatchNormalizationLayer : public Configured<BatchNormalizationOptions> {
+class BatchNormalizationLayer : public Affine<BatchNormalizationOptions> {
  public:
-  using Configured::Configured;
+  using Affine::Affine;
 
   void build(const std::vector<Shape>& shapes) override {
     const Shape shape{shapes[0].dim(options_.axis)};
-    if (options_.scale)
-      gamma_ = add_weight(
-          "gamma", shape,
-          {options_.gamma_initializer, options_.gamma_regularizer, options_.gamma_constraint});
-    if (options_.center)
-      beta_ = add_weight(
-          "beta", shape,
-          {options_.beta_initializer, options_.beta_regularizer, options_.beta_constraint});
+    add_gamma_and_beta(shape);
     mean_ = add_weight("moving_mean", shape,
                        {.initializer = options_.moving_mean_initializer, .trainable = false});
     variance_ =
@@ -30,7 +23,7 @@ class BatchNormalizationLayer : public Configured<BatchNormalizationOptions> {
     require(x.rank() >= 2 && x.dim(options_.axis) == features,
             "expected {} features on axis {}, got shape {}", features, options_.axis, x.shape());
     const auto along_axis = [&](const Tensor& vector) {
-      return reshape(vector, Shape(x.rank(), 1).with(options_.axis, features));
+      return spread_along(vector, x, {options_.axis});
     };
     Tensor y;
     if (options.training && trainable()) {
@@ -41,13 +34,8 @@ class BatchNormalizationLayer : public Configured<BatchNormalizationOptions> {
     } else {
       y = (x - along_axis(mean_)) * along_axis(rsqrt(variance_ + options_.epsilon));
     }
-    if (options_.scale) y = y * along_axis(gamma_);
-    if (options_.center) y = y + along_axis(beta_);
-    return cast(y, compute_dtype());
+    return scale_and_shift(y, {options_.axis});
   }
-
-  bool passes_mask() const override { return true; }
-  bool autocasts() const override { return false; }
 
  private:
   Normalized normalize_batch(const Tensor& x, const Tensor& mask) const {
@@ -68,25 +56,16 @@ class BatchNormalizationLayer : public Configured<BatchNormalizationOptions> {
                   reshape(current, moving.shape()) * (1 - options_.momentum));
   }
 
-  Variable gamma_, beta_, mean_, variance_;
+  Variable mean_, variance_;
 };
 
 }  // namespace
 
 void BatchNormalizationOptions::fields(Fields& field) {
-  field("axis", axis);
+  affine_fields(field, *this);
   field("momentum", momentum, Rule::unit_interval());
-  field("epsilon", epsilon, Rule::not_negative());
-  field("center", center);
-  field("scale", scale);
-  field("beta_initializer", beta_initializer);
-  field("gamma_initializer", gamma_initializer);
   field("moving_mean_initializer", moving_mean_initializer);
   field("moving_variance_initializer", moving_variance_initializer);
-  field("beta_regularizer", beta_regularizer);
-  field("gamma_regularizer", gamma_regularizer);
-  field("beta_constraint", beta_constraint);
-  field("gamma_constraint", gamma_constraint);
   field.ignore({"synchronized", "renorm_momentum"});
 }
 

@@ -1,33 +1,100 @@
 #include "nn/layers/built_in.h"
 
-#include "nn/layers/operations.h"
 #include "nn/network.h"
 
 namespace lockstep {
+namespace {
+
+// One type of function for all entries keeps the catalog quick to compile.
+template <class Class>
+Layer load_built_in(const Config& options) {
+  return from_options<Class>(options);
+}
+
+}  // namespace
 
 const Catalog<Layer>& built_in_layers() {
-  static const Catalog<Layer> catalog = [] {
-    Catalog<Layer> layers = {
-        {{"InputLayer"}, load_input_layer},
-        {{"Sequential"}, load_sequential},
-        {{"Functional"}, load_functional},
-        {{"Activation"}, from_options<Activation>},
-        {{"BatchNormalization"}, from_options<BatchNormalization>},
-        {{"Conv2D"}, from_options<Conv2D>},
-        {{"Dense"}, from_options<Dense>},
-        {{"Dropout"}, from_options<Dropout>},
-        {{"Embedding"}, from_options<Embedding>},
-        {{"Flatten"}, from_options<Flatten>},
-        {{"LSTM"}, from_options<LSTM>},
-        {{"MaxPooling2D"}, from_options<MaxPooling2D>},
-    };
-    append(layers, operation_layers());
-    return layers;
-  }();
+  static const Catalog<Layer> catalog = {
+      {{"InputLayer"}, load_input_layer},
+      {{"Sequential"}, load_sequential},
+      {{"Functional"}, load_functional},
+      {{"Activation"}, load_built_in<Activation>},
+      {{"ActivityRegularization"}, load_built_in<ActivityRegularization>},
+      {{"Add"}, load_built_in<Add>},
+      {{"AlphaDropout"}, load_built_in<AlphaDropout>},
+      {{"Average"}, load_built_in<Average>},
+      {{"AveragePooling1D"}, load_built_in<AveragePooling1D>},
+      {{"AveragePooling2D"}, load_built_in<AveragePooling2D>},
+      {{"BatchNormalization"}, load_built_in<BatchNormalization>},
+      {{"Bidirectional"}, load_built_in<Bidirectional>},
+      {{"Concatenate"}, load_built_in<Concatenate>},
+      {{"Conv1D"}, load_built_in<Conv1D>},
+      {{"Conv1DTranspose"}, load_built_in<Conv1DTranspose>},
+      {{"Conv2D"}, load_built_in<Conv2D>},
+      {{"Conv2DTranspose"}, load_built_in<Conv2DTranspose>},
+      {{"Cropping1D"}, load_built_in<Cropping1D>},
+      {{"Cropping2D"}, load_built_in<Cropping2D>},
+      {{"Dense"}, load_built_in<Dense>},
+      {{"DepthwiseConv1D"}, load_built_in<DepthwiseConv1D>},
+      {{"DepthwiseConv2D"}, load_built_in<DepthwiseConv2D>},
+      {{"Dot"}, load_built_in<Dot>},
+      {{"Dropout"}, load_built_in<Dropout>},
+      {{"EinsumDense"}, load_einsum_dense},
+      {{"ELU"}, load_built_in<ELU>},
+      {{"Embedding"}, load_built_in<Embedding>},
+      {{"Flatten"}, load_built_in<Flatten>},
+      {{"GaussianDropout"}, load_built_in<GaussianDropout>},
+      {{"GaussianNoise"}, load_built_in<GaussianNoise>},
+      {{"GlobalAveragePooling1D"}, load_built_in<GlobalAveragePooling1D>},
+      {{"GlobalAveragePooling2D"}, load_built_in<GlobalAveragePooling2D>},
+      {{"GlobalMaxPooling1D"}, load_built_in<GlobalMaxPooling1D>},
+      {{"GlobalMaxPooling2D"}, load_built_in<GlobalMaxPooling2D>},
+      {{"GroupNormalization"}, load_built_in<GroupNormalization>},
+      {{"GRU"}, load_built_in<GRU>},
+      {{"Identity"}, load_built_in<Identity>},
+      {{"LayerNormalization"}, load_built_in<LayerNormalization>},
+      {{"LeakyReLU"}, load_built_in<LeakyReLU>},
+      {{"LSTM"}, load_built_in<LSTM>},
+      {{"Masking"}, load_built_in<Masking>},
+      {{"Maximum"}, load_built_in<Maximum>},
+      {{"MaxPooling1D"}, load_built_in<MaxPooling1D>},
+      {{"MaxPooling2D"}, load_built_in<MaxPooling2D>},
+      {{"Minimum"}, load_built_in<Minimum>},
+      {{"MultiHeadAttention"}, load_built_in<MultiHeadAttention>},
+      {{"Multiply"}, load_built_in<Multiply>},
+      {{"Normalization"}, load_built_in<Normalization>},
+      {{"Permute"}, load_built_in<Permute>},
+      {{"PReLU"}, load_built_in<PReLU>},
+      {{"ReLU"}, load_built_in<ReLU>},
+      {{"RepeatVector"}, load_built_in<RepeatVector>},
+      {{"Rescaling"}, load_built_in<Rescaling>},
+      {{"Reshape"}, load_built_in<Reshape>},
+      {{"RMSNormalization"}, load_built_in<RMSNormalization>},
+      {{"SeparableConv1D"}, load_built_in<SeparableConv1D>},
+      {{"SeparableConv2D"}, load_built_in<SeparableConv2D>},
+      {{"SimpleRNN"}, load_built_in<SimpleRNN>},
+      {{"Softmax"}, load_built_in<Softmax>},
+      {{"SpatialDropout1D"}, load_built_in<SpatialDropout1D>},
+      {{"SpatialDropout2D"}, load_built_in<SpatialDropout2D>},
+      {{"Subtract"}, load_built_in<Subtract>},
+      {{"TimeDistributed"}, load_built_in<TimeDistributed>},
+      {{"UnitNormalization"}, load_built_in<UnitNormalization>},
+      {{"UpSampling1D"}, load_built_in<UpSampling1D>},
+      {{"UpSampling2D"}, load_built_in<UpSampling2D>},
+      {{"ZeroPadding1D"}, load_built_in<ZeroPadding1D>},
+      {{"ZeroPadding2D"}, load_built_in<ZeroPadding2D>},
+  };
   return catalog;
 }
 
 void NameOptions::fields(Fields& /*field*/) {}
+
+void weight_fields(Fields& field, const std::string& weight, Initializer& initializer,
+                   Regularizer& regularizer, Constraint& constraint) {
+  field((weight + "_initializer").c_str(), initializer);
+  field((weight + "_regularizer").c_str(), regularizer);
+  field((weight + "_constraint").c_str(), constraint);
+}
 
 void expect_axes(const Shape& shape, const std::vector<std::string>& axes) {
   require(shape.size() == axes.size(), "expected input of shape ({}), got {}", join(axes), shape);
@@ -38,6 +105,35 @@ void expect_features(const Shape& shape, int64_t features) {
           "expected input of shape (..., {0}), got {1}. The layer was built for {0} features; "
           "check the last axis of x",
           features, shape);
+}
+
+Shape sizes_along(const Shape& shape, Axes axes) {
+  std::sort(axes.begin(), axes.end());
+  Shape sizes;
+  for (const int axis : axes) sizes.push_back(shape.dim(axis));
+  return sizes;
+}
+
+Tensor spread_along(const Tensor& weight, const Tensor& x, const Axes& axes) {
+  require(sizes_along(x.shape(), axes) == weight.shape(),
+          "expected sizes {} along the axes [{}], got shape {}", weight.shape(), join(axes),
+          x.shape());
+  Shape shape(x.rank(), 1);
+  for (const int axis : axes) shape = shape.with(axis, x.dim(axis));
+  return reshape(weight, shape);
+}
+
+Tensor repeat_each(const Tensor& x, int axis, int64_t times) {
+  const int inner = normalize_axis(axis, x.rank()) + 1;
+  const Tensor single = expand_dims(x, inner);
+  return reshape(broadcast_to(single, single.shape().with(inner, times)), x.shape().with(axis, -1));
+}
+
+std::string letters_from(char first, int count) {
+  require(count <= 12, "{} axes are too many", count);
+  std::string letters;
+  for (int i = 0; i < count; ++i) letters += static_cast<char>(first + i);
+  return letters;
 }
 
 Tensor add_bias(const Tensor& x, const Variable& bias) { return bias.defined() ? x + bias : x; }

@@ -9,6 +9,8 @@ namespace lockstep {
 /// Every layer that a file can name.
 const Catalog<Layer>& built_in_layers();
 
+Layer load_einsum_dense(const Config& config);
+
 /// A layer that Keras has too.
 class BuiltIn : public LayerDefinition {
  public:
@@ -36,6 +38,7 @@ class Configured : public BuiltIn {
   }
 
   Config config() const override { return Fields::write(options_); }
+  const Options& settings() const { return options_; }
 
  protected:
   const Options options_;
@@ -52,7 +55,8 @@ class Stateless final : public Configured<Options> {
       : Configured<Options>(class_name, options), function_(function), passes_mask_(passes_mask) {}
 
   Tensors call(const Tensors& inputs, const CallOptions& /*options*/) override {
-    return function_(inputs, this->options_);
+    const Tensor y = function_(inputs, this->options_);
+    return passes_mask_ ? y : y.with_mask({});
   }
   bool passes_mask() const override { return passes_mask_; }
 
@@ -61,17 +65,29 @@ class Stateless final : public Configured<Options> {
   bool passes_mask_;
 };
 
-/// The options of a kernel and a bias, which many layers have under the same names.
+/// The three options of a weight, such as "bias_initializer" and its kin.
+void weight_fields(Fields& field, const std::string& weight, Initializer& initializer,
+                   Regularizer& regularizer, Constraint& constraint);
+
+template <class Options>
+void kernel_fields(Fields& field, Options& options) {
+  weight_fields(field, "kernel", options.kernel_initializer, options.kernel_regularizer,
+                options.kernel_constraint);
+}
+
+/// With the activation, which follows the bias.
+template <class Options>
+void bias_fields(Fields& field, Options& options) {
+  if constexpr (requires { options.activation; }) field("activation", options.activation);
+  if constexpr (requires { options.use_bias; }) field("use_bias", options.use_bias);
+  weight_fields(field, "bias", options.bias_initializer, options.bias_regularizer,
+                options.bias_constraint);
+}
+
 template <class Options>
 void kernel_and_bias_fields(Fields& field, Options& options) {
-  field("activation", options.activation);
-  field("use_bias", options.use_bias);
-  field("kernel_initializer", options.kernel_initializer);
-  field("bias_initializer", options.bias_initializer);
-  field("kernel_regularizer", options.kernel_regularizer);
-  field("bias_regularizer", options.bias_regularizer);
-  field("kernel_constraint", options.kernel_constraint);
-  field("bias_constraint", options.bias_constraint);
+  kernel_fields(field, options);
+  bias_fields(field, options);
 }
 
 template <class Options>
@@ -88,6 +104,14 @@ WeightOptions bias_options(const Options& options) {
 void expect_axes(const Shape& shape, const std::vector<std::string>& axes);
 /// Throws unless the last axis has the size that the layer was built for.
 void expect_features(const Shape& shape, int64_t features);
+/// The sizes of `shape` along `axes`.
+Shape sizes_along(const Shape& shape, Axes axes);
+/// A weight with the sizes of x along `axes`, shaped to broadcast against x.
+Tensor spread_along(const Tensor& weight, const Tensor& x, const Axes& axes);
+/// Each position along `axis`, `times` in a row.
+Tensor repeat_each(const Tensor& x, int axis, int64_t times);
+/// `count` letters from `first` on, to name axes in an einsum.
+std::string letters_from(char first, int count);
 /// `x + bias`, if there is a bias.
 Tensor add_bias(const Tensor& x, const Variable& bias);
 /// Zeros with probability `rate`, and otherwise the factor that keeps the mean.

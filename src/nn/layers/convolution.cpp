@@ -1,51 +1,50 @@
-#include "nn/layers/built_in.h"
+#include "nn/layers/spatial.h"
 
 namespace lockstep {
 namespace {
 
-class Conv2DLayer : public Configured<Conv2DOptions> {
+template <class Size>
+class ConvLayer : public Convolving<ConvOptions<Size>> {
  public:
-  using Configured::Configured;
-
-  void build(const std::vector<Shape>& shapes) override {
-    expect_axes(shapes[0], {"batch", "height", "width", "channels"});
-    const int64_t channels = shapes[0].back();
-    require(channels != kUnknown, "the input's channels must be known, got shape {}", shapes[0]);
-    require(channels % options_.groups == 0 && options_.filters % options_.groups == 0,
-            "{} groups must divide both the {} channels and the {} filters", options_.groups,
-            channels, options_.filters);
-    kernel_ = add_weight("kernel",
-                         {options_.kernel_size[0], options_.kernel_size[1],
-                          channels / options_.groups, options_.filters},
-                         kernel_options(options_));
-    if (options_.use_bias) bias_ = add_weight("bias", {options_.filters}, bias_options(options_));
-  }
-
-  Tensors call(const Tensors& inputs, const CallOptions& /*options*/) override {
-    expect_features(inputs.shape(), kernel_.shape()[2] * options_.groups);
-    return options_.activation(add_bias(
-        conv2d(inputs, kernel_, {options_.strides, options_.padding, options_.dilation_rate}),
-        bias_));
-  }
+  using Convolving<ConvOptions<Size>>::Convolving;
 
  private:
+  int64_t add_kernels(int64_t channels) override {
+    const auto& o = this->options_;
+    require(channels % o.groups == 0 && o.filters % o.groups == 0,
+            "{} groups must divide both the {} channels and the {} filters", o.groups, channels,
+            o.filters);
+    kernel_ = this->add_weight(
+        "kernel", kernel_shape(o.kernel_size, channels / o.groups, o.filters), kernel_options(o));
+    return o.filters;
+  }
+
+  Tensor convolve(const Tensor& images) const override {
+    const Tensor kernel = planar_kernel(kernel_);
+    WindowOptions window = window_options(this->options_);
+    if (window.padding != "causal") return conv2d(images, kernel, window);
+    window.padding = "valid";
+    return conv2d(pad(images, 2, (kernel.dim(1) - 1) * window.dilation_rate[1], 0), kernel, window);
+  }
+
   Variable kernel_;
-  Variable bias_;
 };
 
 }  // namespace
 
-void Conv2DOptions::fields(Fields& field) {
+template <class Size>
+void ConvOptions<Size>::fields(Fields& field) {
   field("filters", filters, Rule::positive());
-  field("kernel_size", kernel_size, Rule::positive());
-  field("strides", strides, Rule::positive());
-  field("padding", padding, Rule::one_of({"valid", "same"}));
-  field.fixed("data_format", "channels_last");
-  field("dilation_rate", dilation_rate, Rule::positive());
+  std::vector<std::string> paddings = {"valid", "same"};
+  if (kSpatialRank<Size> == 1) paddings.emplace_back("causal");
+  window_fields(field, *this, paddings);
   field("groups", groups, Rule::positive());
   kernel_and_bias_fields(field, *this);
 }
+template struct ConvOptions<Size1>;
+template struct ConvOptions<Size2>;
 
-Conv2D::Conv2D(const Options& options) : Layer(Conv2DLayer("Conv2D", options)) {}
+Conv1D::Conv1D(const Options& options) : Layer(ConvLayer<Size1>("Conv1D", options)) {}
+Conv2D::Conv2D(const Options& options) : Layer(ConvLayer<Size2>("Conv2D", options)) {}
 
 }  // namespace lockstep

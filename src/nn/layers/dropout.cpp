@@ -1,33 +1,88 @@
+#include <cmath>
+
 #include "nn/layers/built_in.h"
 
 namespace lockstep {
 namespace {
 
-class DropoutLayer : public Configured<DropoutOptions> {
+/// A layer that disturbs its input in training only.
+template <class Options>
+class NoiseLayer : public Configured<Options> {
  public:
-  using Configured::Configured;
+  using Function = Tensor (*)(const Tensor& x, const Options& options, const RandomStream& random);
+
+  NoiseLayer(const std::string& class_name, const Options& options, double strength,
+             Function function)
+      : Configured<Options>(class_name, options), is_on_(strength > 0), function_(function) {}
 
   Tensors call(const Tensors& inputs, const CallOptions& options) override {
     const Tensor& x = inputs;
-    if (!options.training || options_.rate == 0) return x;
-    return x * dropout_factors(random_, noise_shape(x.shape()), options_.rate,
-                               is_float(x.dtype()) ? x.dtype() : compute_dtype());
+    if (!options.training || !is_on_) return x;
+    return function_(is_float(x.dtype()) ? x : cast(x, this->compute_dtype()), this->options_,
+                     random_);
   }
 
   bool passes_mask() const override { return true; }
 
  private:
-  Shape noise_shape(const Shape& input) const {
-    Shape shape = options_.noise_shape.value_or(input);
-    require(shape.rank() <= input.rank(), "noise_shape {} has more axes than the input {}", shape,
-            input);
-    for (int axis = -shape.rank(); axis < 0; ++axis) {
-      if (shape.dim(axis) == kUnknown) shape = shape.with(axis, input.dim(axis));
-    }
-    return shape;
+  bool is_on_;
+  Function function_;
+  RandomStream random_{this->options_.seed};
+};
+
+Shape noise_shape_of(const Shape& input, const DropoutOptions& options) {
+  Shape shape = options.noise_shape.value_or(input);
+  require(shape.rank() <= input.rank(), "noise_shape {} has more axes than the input {}", shape,
+          input);
+  for (int axis = -shape.rank(); axis < 0; ++axis) {
+    if (shape.dim(axis) == kUnknown) shape = shape.with(axis, input.dim(axis));
+  }
+  return shape;
+}
+
+Tensor drop_values(const Tensor& x, const DropoutOptions& options, const RandomStream& random) {
+  return x * dropout_factors(random, noise_shape_of(x.shape(), options), options.rate, x.dtype());
+}
+
+Tensor drop_to_selu_floor(const Tensor& x, const DropoutOptions& options,
+                          const RandomStream& random) {
+  constexpr double kFloor = -1.7580993408473766;
+  const double scale = 1 / std::sqrt((1 - options.rate) * (1 + options.rate * kFloor * kFloor));
+  const Tensor dropped = random.uniform(noise_shape_of(x.shape(), options)) < options.rate;
+  return (where(dropped, kFloor, x) - kFloor * options.rate) * scale;
+}
+
+Tensor drop_channels(const Tensor& x, const RateOptions& options, const RandomStream& random) {
+  const Shape shape = Shape(x.rank(), 1).with(0, x.dim(0)).with(-1, x.dim(-1));
+  return x * dropout_factors(random, shape, options.rate, x.dtype());
+}
+
+Tensor multiply_by_noise(const Tensor& x, const RateOptions& options, const RandomStream& random) {
+  return x * cast(1 + random.normal(x.shape()) * std::sqrt(options.rate / (1 - options.rate)),
+                  x.dtype());
+}
+
+Tensor add_noise(const Tensor& x, const GaussianNoiseOptions& options, const RandomStream& random) {
+  return x + cast(random.normal(x.shape()) * options.stddev, x.dtype());
+}
+
+class SpatialDropoutLayer : public NoiseLayer<RateOptions> {
+ public:
+  SpatialDropoutLayer(const std::string& class_name, const RateOptions& options,
+                      std::vector<std::string> axes)
+      : NoiseLayer(class_name, options, options.rate, drop_channels), axes_(std::move(axes)) {}
+
+  void build(const std::vector<Shape>& shapes) override { expect_axes(shapes[0], axes_); }
+
+  // Keras's class takes no such argument.
+  Config describe(const Config& options) const override {
+    Config accepted = options;
+    accepted.erase("trainable");
+    return NoiseLayer::describe(accepted);
   }
 
-  RandomStream random_{options_.seed};
+ private:
+  std::vector<std::string> axes_;
 };
 
 }  // namespace
@@ -38,6 +93,29 @@ void DropoutOptions::fields(Fields& field) {
   field("seed", seed);
 }
 
-Dropout::Dropout(const Options& options) : Layer(DropoutLayer("Dropout", options)) {}
+void RateOptions::fields(Fields& field) {
+  field("rate", rate, Rule::below_one());
+  field("seed", seed);
+  if (field.reading()) field.fixed("data_format", "channels_last");
+}
+
+void GaussianNoiseOptions::fields(Fields& field) {
+  field("stddev", stddev, Rule::not_negative());
+  field("seed", seed);
+}
+
+Dropout::Dropout(const Options& options)
+    : Layer(NoiseLayer<Options>("Dropout", options, options.rate, drop_values)) {}
+AlphaDropout::AlphaDropout(const Options& options)
+    : Layer(NoiseLayer<Options>("AlphaDropout", options, options.rate, drop_to_selu_floor)) {}
+SpatialDropout1D::SpatialDropout1D(const Options& options)
+    : Layer(SpatialDropoutLayer("SpatialDropout1D", options, {"batch", "steps", "channels"})) {}
+SpatialDropout2D::SpatialDropout2D(const Options& options)
+    : Layer(SpatialDropoutLayer("SpatialDropout2D", options,
+                                {"batch", "height", "width", "channels"})) {}
+GaussianDropout::GaussianDropout(const Options& options)
+    : Layer(NoiseLayer<Options>("GaussianDropout", options, options.rate, multiply_by_noise)) {}
+GaussianNoise::GaussianNoise(const Options& options)
+    : Layer(NoiseLayer<Options>("GaussianNoise", options, options.stddev, add_noise)) {}
 
 }  // namespace lockstep

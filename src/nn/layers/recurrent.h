@@ -13,6 +13,7 @@ class Recurrent : public Configured<Options> {
   Recurrent(const std::string& class_name, const Options& options, int gates, int states)
       : Configured<Options>(class_name, options), gates_(gates), state_count_(states) {
     this->state().weights_folder = "cell/vars";
+    this->state().input_names = {"sequences", "initial_state"};
   }
 
   void build(const std::vector<Shape>& shapes) override {
@@ -53,7 +54,7 @@ class Recurrent : public Configured<Options> {
       kept = dropout_factors(random_, {x.dim(0), options_.units}, options_.recurrent_dropout,
                              x.dtype());
 
-    const TensorList results = run(x, first_states(inputs, options), mask, kept);
+    const TensorList results = run(x, first_states(inputs), mask, kept);
     for (size_t i = 0; i < kept_states_.size(); ++i) kept_states_[i].assign(results[1 + i]);
     Tensor output = results[options_.return_sequences ? 0 : 1];
     if (options_.zero_output_for_mask && mask.defined()) {
@@ -99,10 +100,10 @@ class Recurrent : public Configured<Options> {
   Variable kernel_, recurrent_kernel_, bias_;
 
  private:
-  TensorList first_states(const Tensors& inputs, const CallOptions& options) const {
+  TensorList first_states(const Tensors& inputs) const {
     const Shape shape{inputs[0].dim(0), options_.units};
     const DType dtype = recurrent_kernel_.read().dtype();
-    TensorList states = joined({sublist(inputs.items(), 1), options.all_named("initial_state")});
+    TensorList states = sublist(inputs.items(), 1);
     for (const Variable& kept : kept_states_) {
       require(kept.shape() == shape,
               "a stateful layer needs batches of {} rows, got {}; drop the remainder of the data",
@@ -130,9 +131,8 @@ template <class Options>
 void recurrent_fields(Fields& field, Options& options) {
   field("units", options.units, Rule::positive());
   kernel_and_bias_fields(field, options);
-  field("recurrent_initializer", options.recurrent_initializer);
-  field("recurrent_regularizer", options.recurrent_regularizer);
-  field("recurrent_constraint", options.recurrent_constraint);
+  weight_fields(field, "recurrent", options.recurrent_initializer, options.recurrent_regularizer,
+                options.recurrent_constraint);
   field("dropout", options.dropout, Rule::below_one());
   field("recurrent_dropout", options.recurrent_dropout, Rule::below_one());
   field("seed", options.seed);

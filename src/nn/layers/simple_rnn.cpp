@@ -1,0 +1,29 @@
+#include "nn/layers/recurrent.h"
+
+namespace lockstep {
+namespace {
+
+class SimpleRnnLayer : public Recurrent<SimpleRNNOptions> {
+ public:
+  explicit SimpleRnnLayer(const SimpleRNNOptions& options)
+      : Recurrent("SimpleRNN", options, 1, 1) {}
+
+ private:
+  TensorList run(const Tensor& x, const TensorList& states, const Tensor& mask,
+                 const Tensor& kept) override {
+    const Tensor recurrent = recurrent_kernel_;
+    const auto cell = [&](const Tensor& input, const TensorList& before) -> TensorList {
+      return {options_.activation(
+          input + matmul(kept.defined() ? before[0] * kept : before[0], recurrent))};
+    };
+    return run_cell(cell, add_bias(matmul(x, kernel_), bias_), states, mask);
+  }
+};
+
+}  // namespace
+
+void SimpleRNNOptions::fields(Fields& field) { recurrent_fields(field, *this); }
+
+SimpleRNN::SimpleRNN(const Options& options) : Layer(SimpleRnnLayer(options)) {}
+
+}  // namespace lockstep
