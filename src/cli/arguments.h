@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/callbacks.h"
 #include "lockstep/lockstep.h"
 
 namespace lockstep::cli {
@@ -43,6 +44,7 @@ struct Arguments {
   bool no_nan_check = false;
   std::string model_dir;
   std::string history;
+  CallbackArguments callbacks;
 };
 
 void train(const Arguments& arguments);

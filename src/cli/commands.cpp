@@ -69,6 +69,7 @@ void train(const Arguments& arguments) {
   const Data data = read_data(arguments.data);
   if (!arguments.validation_data.empty())
     options.validation_data = read_data(arguments.validation_data);
+  options.callbacks = make_callbacks(arguments.callbacks, arguments.model_dir, options);
 
   std::string output = arguments.output;
   if (output.empty() && !arguments.model_dir.empty()) output = arguments.model_dir + "/model.keras";

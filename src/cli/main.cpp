@@ -77,10 +77,30 @@ void add_training_options(CLI::App& command, Arguments& arguments) {
   command.add_option("--learning-rate", arguments.learning_rate, "Replaces the optimizer's rate");
   command.add_flag("--no-nan-check", arguments.no_nan_check,
                    "Carries on when the loss is NaN or infinite");
-  command.add_option("--model-dir", arguments.model_dir, "The run's folder");
+  command.add_option("--model-dir", arguments.model_dir,
+                     "The run's folder: its model, TensorBoard summaries, log.csv and curves.svg");
   command.add_option("--output", arguments.output,
                      "The trained model; by default, DIR/model.keras");
   command.add_option("--history", arguments.history, "A JSON file of each epoch's logs");
+}
+
+void add_monitor_options(CLI::App& command, CallbackArguments& arguments) {
+  command
+      .add_option("--early-stopping", arguments.patience,
+                  "Stops after so many scores in a row that do not improve")
+      ->check(at_least(0));
+  command.add_flag("--restore-best", arguments.restore_best,
+                   "Ends with the weights that scored best");
+  command.add_option("--save-best", arguments.save_best, "Saves here whenever the score improves");
+  command.add_option("--monitor", arguments.monitor,
+                     "The score; by default, val_loss, or loss without validation");
+  command.add_option("--monitor-mode", arguments.mode, "Which way is better")
+      ->check(CLI::IsMember({"auto", "min", "max"}))
+      ->capture_default_str();
+  command
+      .add_option("--min-delta", arguments.min_delta,
+                  "The least improvement, for --early-stopping and --restore-best")
+      ->check(CLI::NonNegativeNumber);
 }
 
 int run(int count, char** words) {
@@ -102,6 +122,7 @@ int run(int count, char** words) {
   add_run_options(training, arguments);
   add_objective_options(training, arguments);
   add_training_options(training, arguments);
+  add_monitor_options(training, arguments.callbacks);
 
   CLI::App& evaluation = add_command("evaluate", "Prints a model's loss and metrics", evaluate);
   add_run_options(evaluation, arguments);
