@@ -135,6 +135,17 @@ struct L2 : L1L2 {
   explicit L2(double factor = 0.01) : L1L2({.l2 = factor}) {}
 };
 
+struct OrthogonalRegularizerOptions {
+  double factor = 0.01;
+  std::string mode = "rows";  ///< Or "columns".
+  void fields(Fields& field);
+};
+/// Pushes the rows or the columns of a matrix to right angles.
+struct OrthogonalRegularizer : Regularizer {
+  using Options = OrthogonalRegularizerOptions;
+  explicit OrthogonalRegularizer(const Options& options = {});
+};
+
 /// Applied to a weight after each update. By default, none.
 class Constraint : public Described<Tensor, const Tensor&> {
  public:

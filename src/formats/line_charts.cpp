@@ -67,8 +67,9 @@ class ChartAxis {
       high_ = *std::max_element(values.begin(), values.end());
     }
     const double size = std::max(std::abs(low_), std::abs(high_));
-    if (high_ - low_ <= size * 1e-4) {
-      const double margin = is_count || size == 0 ? 1 : size / 10;
+    const bool is_zero = size < 1e-300;
+    if (is_zero || high_ - low_ <= size * 1e-4) {
+      const double margin = is_count || is_zero ? 1 : size / 10;
       low_ -= margin;
       high_ += margin;
     }

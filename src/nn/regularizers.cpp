@@ -1,5 +1,6 @@
 #include "lockstep/functions.h"
 #include "nn/catalog.h"
+#include "nn/losses/loss.h"
 
 namespace lockstep {
 namespace {
@@ -10,6 +11,16 @@ Tensor penalty(const Tensor& x, const L1L2Options& options) {
   if (options.l1 != 0) total = total + options.l1 * sum(abs(values));
   if (options.l2 != 0) total = total + options.l2 * sum(square(values));
   return total;
+}
+
+Tensor overlap_penalty(const Tensor& x, const OrthogonalRegularizerOptions& options) {
+  require(x.rank() == 2, "OrthogonalRegularizer needs a matrix, got shape {}", x.shape());
+  const Tensor rows =
+      with_unit_length(cast(options.mode == "rows" ? x : transpose(x), DType::Float32), 1);
+  const int64_t count = rows.dim(0);
+  const Tensor cosines =
+      where(one_hot(arange(count), count, DType::Bool), 0, matmul(rows, transpose(rows)));
+  return options.factor * sum(abs(cosines)) / std::max<int64_t>(count * (count - 1), 1);
 }
 
 /// L1 or L2, whose one factor is 0.01 unless given.
@@ -27,7 +38,11 @@ Regularizer::Regularizer(Function function)
 
 Regularizer Regularizer::from_config(const Config& config) {
   static const Catalog<Regularizer> catalog = {
-      one_factor("L1", "l1"), one_factor("L2", "l2"), {{"L1L2"}, from_options<L1L2>}};
+      one_factor("L1", "l1"),
+      one_factor("L2", "l2"),
+      {{"L1L2"}, from_options<L1L2>},
+      {{"OrthogonalRegularizer"}, from_options<OrthogonalRegularizer>},
+  };
   return config.is_null() ? Regularizer() : make_from_catalog(catalog, "regularizer", config);
 }
 
@@ -39,5 +54,14 @@ void L1L2Options::fields(Fields& field) {
 L1L2::L1L2(const Options& options)
     : Regularizer([=](const Tensor& x) { return penalty(x, options); },
                   describe_object("keras.regularizers", "L1L2", options)) {}
+
+void OrthogonalRegularizerOptions::fields(Fields& field) {
+  field("factor", factor, Rule::not_negative());
+  field("mode", mode, Rule::one_of({"rows", "columns"}));
+}
+
+OrthogonalRegularizer::OrthogonalRegularizer(const Options& options)
+    : Regularizer([=](const Tensor& x) { return overlap_penalty(x, options); },
+                  describe_object("keras.regularizers", "OrthogonalRegularizer", options)) {}
 
 }  // namespace lockstep

@@ -235,6 +235,26 @@ def test_a_loss_as_a_metric_is_saved_so_that_keras_can_use_it(tmp_path):
         assert_close(result["history"][name], [value], name)
 
 
+def test_every_initializer_and_regularizer_of_keras(tmp_path):
+    kinds = {
+        kind
+        for kind in vars(keras.initializers).values()
+        if isinstance(kind, type) and kind.__name__ not in ("Initializer", "STFT")
+    }
+    penalties = [
+        keras.regularizers.L1L2(0.02, 0.03),
+        keras.regularizers.OrthogonalRegularizer(0.5),
+        keras.regularizers.OrthogonalRegularizer(0.3, "columns"),
+    ]
+    x = keras.Input((5,))
+    layers = [L.Dense(3, kernel_initializer=kind()) for kind in sorted(kinds, key=str)]
+    layers += [L.Dense(3, kernel_regularizer=penalty) for penalty in penalties]
+    model = keras.Model(x, {layer.name: layer(x) for layer in layers})
+    model.compile("sgd", {layer.name: "mse" for layer in layers})
+    y = {layer.name: TARGETS["real"] for layer in layers}
+    assert_trains_like_keras(tmp_path, model, X, y, batch_size=ROWS)
+
+
 def test_several_outputs(tmp_path):
     x = keras.Input((5,))
     hidden = L.Dense(4, "tanh")(x)

@@ -6,7 +6,9 @@
 namespace lockstep {
 namespace {
 
+using ::testing::ContainsRegex;
 using ::testing::DoubleNear;
+using ::testing::Not;
 using ::testing::Pointwise;
 
 /// Trains an epoch of 3 steps for each score, which later callbacks see as `log`.
@@ -165,6 +167,40 @@ TEST(CSVLogger, HasValidationColumnsFromTheStartAndAppends) {
 2;3;4;NA;NA
 3;3;4;3;4
 )");
+}
+
+TEST(TensorBoard, KeepsTheStepsBeforeAFailure) {
+  const TemporaryFolder folder;
+  Model model = identity_model({.loss = "mse"});
+  const Data data(floats({1, 1, 1, 1, 1, NAN}, {6, 1}), Array::zeros({6}));
+  EXPECT_THROW(model.fit(data, {.batch_size = 1,
+                                .shuffle = false,
+                                .callbacks = {TensorBoard(folder / "run", {.update_freq = 2})},
+                                .verbose = 0}),
+               Error);
+  const std::vector<std::string> files = files_in(folder / "run/train");
+  ASSERT_EQ(files.size(), 1);
+  const std::string events = contents_of(folder / ("run/train/" + files[0]));
+  // Each step is a field of its own, just before the summary.
+  for (const char step : {1, 2, 3, 4, 5})
+    EXPECT_EQ(events.find(std::string{'\x10', step, '\x2a'}) != std::string::npos, step % 2 == 0);
+  EXPECT_THAT(events, HasSubstr("batch_loss"));
+}
+
+TEST(PlotCurves, GivesOddValuesFiniteCoordinates) {
+  const TemporaryFolder folder;
+  Model model = small_model();
+  for (const std::vector<double>& scores : std::vector<std::vector<double>>{
+           {0}, {2, 2}, {0, 5e-324}, {-1e308, 1e308}, {1, NAN, INFINITY, 2}, {NAN}}) {
+    PlotCurves plot(folder / "curves.svg");
+    LambdaCallback script(
+        {.on_epoch_end = [&](int epoch, Logs& logs) { logs.set("loss", scores[epoch]); }});
+    model.fit(small_batches(2),
+              {.epochs = count_of(scores), .callbacks = {script, plot}, .verbose = 0});
+    EXPECT_THAT(contents_of(folder / "curves.svg"),
+                AllOf(HasSubstr("training"), Not(ContainsRegex("<[^>]*(nan|inf)"))))
+        << join(scores);
+  }
 }
 
 TEST(BuiltInCallbacks, MistakesAreErrorsBeforeAnyStep) {

@@ -64,6 +64,10 @@ Tensor float_list(const std::vector<double>& values) {
   return constant(Array(values).astype(DType::Float32));
 }
 
+Tensor with_unit_length(const Tensor& x, int axis) {
+  return x * rsqrt(maximum(sum(square(x), {axis}, true), kKerasEpsilon * kKerasEpsilon));
+}
+
 Tensor mean_within_examples(const Tensor& values, int axis) {
   return values.rank() > 1 ? mean(values, {axis}) : values;
 }

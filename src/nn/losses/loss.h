@@ -15,6 +15,8 @@ void number_list_field(Fields& field, const char* key, std::vector<double>& valu
                        const Rule& rule);
 Tensor float_list(const std::vector<double>& values);
 
+/// A vector of zeros stays as it is.
+Tensor with_unit_length(const Tensor& x, int axis);
 /// An output of one axis is already one value for each example.
 Tensor mean_within_examples(const Tensor& values, int axis = -1);
 

@@ -32,10 +32,8 @@ Tensor huber_loss(const Tensor& y_true, const Tensor& y_pred, const HuberOptions
 
 Tensor negative_cosine(const Tensor& y_true, const Tensor& y_pred,
                        const CosineSimilarityOptions& options) {
-  const auto unit = [&](const Tensor& x) {
-    return x * rsqrt(maximum(sum(square(x), {options.axis}, true), kKerasEpsilon * kKerasEpsilon));
-  };
-  return -sum(unit(aligned_targets(y_true, y_pred)) * unit(y_pred), {options.axis});
+  const Tensor targets = with_unit_length(aligned_targets(y_true, y_pred), options.axis);
+  return -sum(targets * with_unit_length(y_pred, options.axis), {options.axis});
 }
 
 }  // namespace

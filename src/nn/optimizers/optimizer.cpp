@@ -2,7 +2,8 @@
 
 #include <cmath>
 
-#include "lockstep/strategy.h"
+#include "backend/reference/interpreter.h"
+#include "graph/trace.h"
 #include "runtime/state.h"
 
 namespace lockstep {
@@ -157,10 +158,11 @@ void Optimizer::apply(const std::vector<Gradient>& gradients) const {
 
 double Optimizer::learning_rate() const {
   if (state_->learning_rate.defined()) return state_->learning_rate.value().item();
-  const Step evaluate = Strategy::on("reference").compile([&](const Batch& batch) {
-    return Logs{{"rate", state_->options.learning_rate.schedule()(batch.x)}};
+  // Not through a strategy, so that one host can ask without the others.
+  const Graph schedule = trace_function({{DType::Float32, {}}}, [&](const TensorList& step) {
+    return TensorList{state_->options.learning_rate.schedule()(step[0])};
   });
-  return evaluate(Element{state_->calls.value().astype(DType::Float32)})["rate"];
+  return reference::evaluate(schedule, {state_->calls.value().astype(DType::Float32)})[0].item();
 }
 
 void Optimizer::set_learning_rate(double rate) const {
