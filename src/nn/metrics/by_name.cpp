@@ -106,7 +106,7 @@ Metric::Metric(const Loss& loss)
 Metric Metric::from_config(const Config& config) {
   if (picks_accuracy_by_shape(config)) return {config.text(), accuracy_by_shape, config};
   if (const auto* const loss = described_loss(config)) return load_mean_of_loss(*loss, config);
-  const Metric metric = make_from_catalog(built_in_metrics(), "metric", config);
+  Metric metric = make_from_catalog(built_in_metrics(), "metric", config);
   if (!config.is_text()) return metric;
   return metric.renamed(config.text(), with_name(metric.to_config(), config.text()));
 }
