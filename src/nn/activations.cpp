@@ -15,14 +15,6 @@ Tensor gated_linear(const Tensor& x) {
   return halves[0] * sigmoid(halves[1]);
 }
 
-// A value is in the support if those above it exceed it by less than 1 in all, so no sort is
-// needed.
-Tensor sparsemax(const Tensor& x) {
-  const Tensor support = sum(relu(expand_dims(x, -2) - expand_dims(x, -1)), {-1}) < 1;
-  return relu(x - (sum(where(support, x, 0), {-1}, true) - 1) /
-                      sum(cast(support, x.dtype()), {-1}, true));
-}
-
 using ActivationTable = std::map<std::string, Tensor (*)(const Tensor&)>;
 
 const ActivationTable& activation_table() {
@@ -57,7 +49,6 @@ const ActivationTable& activation_table() {
       {"squareplus", [](T x) { return (x + sqrt(square(x) + 4)) / 2; }},
       {"sparse_plus", [](T x) { return where(x >= 1, x, square(relu(x + 1)) / 4); }},
       {"sparse_sigmoid", [](T x) { return clip(x + 1, 0, 2) / 2; }},
-      {"sparsemax", sparsemax},
       {"softmax", [](T x) { return softmax(x); }},
       {"log_softmax", [](T x) { return log_softmax(x); }},
   };

@@ -10,6 +10,10 @@ namespace {
 
 constexpr const char* kSymbolClass = "__keras_tensor__";
 
+/// In a model's lists of inputs and outputs, and only there, Keras counts the making of a nested
+/// functional model as its first call.
+int first_call_at_ends(const Layer& layer) { return layer.class_name() == "Functional" ? 1 : 0; }
+
 class FunctionalNetwork : public Network {
  public:
   FunctionalNetwork(const Symbols& inputs, const Symbols& outputs, const std::string& name)
@@ -32,7 +36,9 @@ class FunctionalNetwork : public Network {
       description.set("inbound_nodes", nodes);
       layers.push_back(description);
     }
-    const auto history = [&](const Symbol& symbol) { return history_of(symbol); };
+    const auto history = [&](const Symbol& symbol) {
+      return history_of(symbol, first_call_at_ends(symbol.layer()));
+    };
     return Config::object({{"layers", layers},
                            {"input_layers", as_structure(inputs().map(history))},
                            {"output_layers", as_structure(outputs().map(history))}});
@@ -47,12 +53,10 @@ class FunctionalNetwork : public Network {
     return named;
   }
 
-  Config history_of(const Symbol& symbol) const {
+  Config history_of(const Symbol& symbol, int first = 0) const {
     const auto own = std::find(calls().begin(), calls().end(), symbol.call().get());
     const int64_t number = std::count_if(
         calls().begin(), own, [&](const LayerCall* call) { return call->layer == symbol.layer(); });
-    // Keras counts the making of a functional model as its first call.
-    const int first = symbol.layer().class_name() == "Functional" ? 1 : 0;
     return Config::list({symbol.layer().name(), number + first, symbol.index()});
   }
 
@@ -105,7 +109,7 @@ class FunctionalLoader {
     for (size_t i = 0; i < layers.size(); ++i) {
       const Config& name = descriptions.at(i)["name"];
       Made& made = made_[name.is_text() ? name.text() : layers[i].name()];
-      made.first_call = layers[i].class_name() == "Functional" ? 1 : 0;
+      made.first_call = first_call_at_ends(layers[i]);
       if (is_input_layer(layers[i])) made.calls.emplace_back(symbol_of_input(layers[i]));
       entries_.push_back({layers[i], &made, &descriptions.at(i)["inbound_nodes"]});
     }
@@ -138,10 +142,11 @@ class FunctionalLoader {
     }
   };
 
-  std::optional<Symbol> find_symbol(const Config& history) const {
+  std::optional<Symbol> find_symbol(const Config& history, bool at_ends = false) const {
     const auto made = made_.find(history.at(0).text());
     if (made == made_.end()) return std::nullopt;
-    const int64_t call = std::max<int64_t>(history.at(1).integer() - made->second.first_call, 0);
+    const int64_t call =
+        std::max<int64_t>(history.at(1).integer() - (at_ends ? made->second.first_call : 0), 0);
     if (call >= std::ssize(made->second.calls)) return std::nullopt;
     return made->second.calls[call][history.at(2).integer()];
   }
@@ -189,7 +194,7 @@ class FunctionalLoader {
 
   Symbols read_ends(const Config& ends) const {
     if (ends.is_list() && ends.at(0).is_text()) {
-      const std::optional<Symbol> symbol = find_symbol(ends);
+      const std::optional<Symbol> symbol = find_symbol(ends, /*at_ends=*/true);
       if (!symbol) fail("the model names {} as an input or output, but no layer makes it", ends);
       return *symbol;
     }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "nn/catalog.h"
+#include "nn/network_run.h"
 
 namespace lockstep {
 namespace {
@@ -11,6 +12,8 @@ namespace {
 /// Walks back from the outputs. Keras numbers layers as it first meets them.
 struct Walk {
   std::vector<const LayerCall*> calls;
+  /// The calls in the order in which Keras runs them.
+  std::vector<const LayerCall*> schedule;
   std::vector<Layer> layers;
   std::set<const LayerCall*> seen;
 
@@ -33,14 +36,21 @@ struct Walk {
   void sort_by_depth() {
     std::map<const LayerCall*, int> call_depths;
     std::map<const LayerDefinition*, int> layer_depths;
+    const auto depth_of = [&](const LayerCall* call) -> int& {
+      if (!call_depths.contains(call)) schedule.push_back(call);
+      return call_depths[call];
+    };
     for (auto call = calls.rbegin(); call != calls.rend(); ++call) {
       int& depth = layer_depths[&(*call)->layer.definition()];
-      depth = std::max(depth, call_depths[*call]);
+      depth = depth_of(*call) = std::max(depth, depth_of(*call));
       for (const Symbol& operand : (*call)->operands()) {
-        int& earlier = call_depths[operand.call().get()];
+        int& earlier = depth_of(operand.call().get());
         earlier = std::max(earlier, depth + 1);
       }
     }
+    std::stable_sort(schedule.begin(), schedule.end(), [&](const LayerCall* a, const LayerCall* b) {
+      return call_depths[a] > call_depths[b];
+    });
     std::stable_sort(layers.begin(), layers.end(), [&](const Layer& a, const Layer& b) {
       return layer_depths[&a.definition()] > layer_depths[&b.definition()];
     });
@@ -109,6 +119,7 @@ std::vector<Layer> Network::connect(const Symbols& inputs, const Symbols& output
   inputs_ = inputs;
   outputs_ = outputs;
   calls_ = walk.calls;
+  schedule_ = walk.schedule;
   state().built = true;
   return walk.layers;
 }
@@ -133,20 +144,14 @@ void Network::adopt(const std::vector<Layer>& layers) {
 }
 
 Tensors Network::call(const Tensors& given, const CallOptions& options) {
-  std::map<const LayerCall*, Tensors> values;
+  NetworkRun run;
   const std::vector<Tensor> ordered = match_by_name(given, names_of(inputs_), "inputs");
   for (size_t i = 0; i < ordered.size(); ++i)
-    values[inputs_[i].call().get()] = conform_input(ordered[i], inputs_[i]);
-  const auto value_of = [&](const Symbol& symbol) {
-    return values[symbol.call().get()][symbol.index()];
-  };
-  for (const LayerCall* call : calls_) {
-    if (values.contains(call)) continue;
-    values[call] = call->layer(call->inputs.map(value_of),
-                               {options.training || call->options.training,
-                                call->options.tensors.map(value_of), call->options.arguments});
+    run.feed(inputs_[i], conform_input(ordered[i], inputs_[i]));
+  for (const LayerCall* call : schedule_) {
+    if (!is_input_layer(call->layer)) run.evaluate(*call, options.training);
   }
-  return outputs_.map(value_of);
+  return run.values_of(outputs_);
 }
 
 }  // namespace lockstep

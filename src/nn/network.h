@@ -29,6 +29,7 @@ class Network : public LayerDefinition {
   Symbols inputs_;
   Symbols outputs_;
   std::vector<const LayerCall*> calls_;
+  std::vector<const LayerCall*> schedule_;
 };
 
 /// Null for other layers.

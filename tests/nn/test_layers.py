@@ -1,114 +1,99 @@
-"""Every layer trains as it does in Keras. 7 rows in batches of 4 leave a short last batch."""
+"""Every layer has Keras's shapes, and trains, saves and predicts as it does in Keras."""
+
+import re
 
 import keras
+import numpy as np
 import pytest
-from harness import assert_trains_like_keras, integers, normal
+from harness import (
+    PLACEMENTS,
+    ROOT,
+    assert_close,
+    assert_trains_like_keras,
+    lockstep,
+    normal,
+    save_data,
+    train,
+)
 from keras import layers as L
-
-ACTIVATIONS = (
-    "relu relu6 leaky_relu elu celu selu gelu sigmoid hard_sigmoid log_sigmoid tanh hard_tanh silu "
-    "hard_silu mish softplus softsign exponential softmax log_softmax"
-).split()
+from layer_rows import ROWS, make_model, token_ids, words
 
 
-def masked(*layers):
-    return [L.Embedding(4, 3, mask_zero=True), *layers]
+def classes_of(row):
+    return set(row.split(":")[0].split())
 
 
-# Name: (the shape of one example, or the length of a row of token ids; the layers).
-ROWS = {
-    "Dense": ((3, 5), lambda: [L.Dense(7, "tanh"), L.Dense(1, use_bias=False)]),
-    "Dense-penalties": (
-        (5,),
-        lambda: [
-            L.Dense(3, kernel_regularizer="l2", bias_regularizer="l1", activity_regularizer="l2"),
-            L.Dense(3, kernel_constraint=keras.constraints.MaxNorm(0.5), bias_constraint="non_neg"),
-            L.Dense(3, kernel_constraint="unit_norm"),
-            L.Dense(3, kernel_constraint=keras.constraints.MinMaxNorm(0.6, 0.8, 0.5, axis=1)),
-        ],
-    ),
-    "Dense-frozen": ((5,), lambda: [L.Dense(3), L.Dense(3, trainable=False)]),
-    "Conv2D": ((7, 6, 3), lambda: [L.Conv2D(5, 3, activation="relu"), L.Conv2D(2, (1, 2))]),
-    "Conv2D-strides": ((7, 8, 1), lambda: [L.Conv2D(3, 2), L.Conv2D(17, (4, 3), (2, 3), "same")]),
-    "Conv2D-dilation": (
-        (7, 6, 2),
-        lambda: [L.Conv2D(3, 1), L.Conv2D(3, 2, padding="same", dilation_rate=(3, 2))],
-    ),
-    "Conv2D-groups": ((5, 6, 2), lambda: [L.Conv2D(4, 1), L.Conv2D(6, 3, groups=2)]),
-    "MaxPooling2D": (
-        (9, 7, 2),
-        lambda: [
-            L.Conv2D(3, 1, activation="relu"),
-            L.MaxPooling2D(),
-            L.MaxPooling2D((3, 2), (2, 1), "same"),
-        ],
-    ),
-    "Flatten": ((3, 2, 5), lambda: [L.Flatten(), L.Dense(2)]),
-    "Dropout": ((5,), lambda: [L.Dense(3), L.Dropout(0.0)]),
-    "BatchNormalization": (
-        (3, 4, 2),
-        lambda: [
-            L.Conv2D(3, 2, activation="tanh"),
-            L.BatchNormalization(momentum=0.8),
-            L.Activation("tanh"),
-            L.BatchNormalization(axis=1, scale=False),
-            L.BatchNormalization(trainable=False),
-        ],
-    ),
-    "BatchNormalization-mask": (5, lambda: masked(L.BatchNormalization(), L.LSTM(2))),
-    "Embedding": (5, lambda: [L.Embedding(4, 3, embeddings_regularizer="l2")]),
-    "LSTM": ((5, 3), lambda: [L.LSTM(7, return_sequences=True), L.LSTM(2, use_bias=False)]),
-    "LSTM-backwards": ((4, 3), lambda: [L.LSTM(3, go_backwards=True, return_sequences=True)]),
-    "LSTM-activations": (
-        (4, 3),
-        lambda: [L.Dense(2), L.LSTM(3, activation="softsign", recurrent_activation="hard_sigmoid")],
-    ),
-    "LSTM-mask": (
-        5,
-        lambda: masked(
-            L.LSTM(3, return_sequences=True, zero_output_for_mask=True),
-            L.LSTM(2, activation="elu", go_backwards=True),
-        ),
-    ),
-    "LSTM-masked-loss": (5, lambda: masked(L.LSTM(3, return_sequences=True), L.Dense(2))),
-    **{
-        f"Activation-{name}": ((5,), lambda name=name: [L.Dense(6), L.Activation(name)])
-        for name in ACTIVATIONS
-    },
-}
+def names_in_tables(pattern):
+    """The names that start the entries of a table in the sources."""
+    sources = "".join(file.read_text() for file in (ROOT / "src/nn/layers").glob(pattern))
+    return set(re.findall(r'^ +\{+"([A-Z]\w+)"\}?,', sources, re.MULTILINE))
 
 
-def check_model(folder, model, x, **options):
-    model.compile(keras.optimizers.SGD(0.05), "mse")
-    y = normal(len(x), *model.output_shape[1:], seed=1)
-    assert_trains_like_keras(folder, model, x, y, **options)
+def test_every_layer_has_a_row():
+    assert names_in_tables("built_in.cpp") == set().union(*map(classes_of, ROWS))
 
 
-@pytest.mark.parametrize("name", ROWS)
+def test_every_op_is_in_a_row():
+    models = [make_model(name)[0] for name in ROWS if name.endswith(" ops")]
+    used = {type(op).__name__ for m in models for op in m.operations if op not in m.layers}
+    assert names_in_tables("operations_*.cpp") == used
+
+
+@pytest.mark.parametrize("name", ROWS, ids=str)
 def test_layer(name, tmp_path):
-    shape, make_layers = ROWS[name]
-    x = integers(4, 7, shape) if isinstance(shape, int) else 2 * normal(7, *shape)
-    model = keras.Sequential([keras.Input(x.shape[1:], dtype=x.dtype), *make_layers()])
-    check_model(tmp_path, model, x)
+    model, x = make_model(name)
+    assert classes_of(name) <= {type(layer).__name__ for layer in model.layers}
+    model.compile(keras.optimizers.SGD(0.05), "mse")
+    expected = model.predict(x, 4, verbose=0)
+    assert_trains_like_keras(tmp_path, model, x, normal(*expected.shape, seed=1))
+
+    start, predictions = tmp_path / "start.keras", tmp_path / "predictions.npy"
+    data = ["--data", tmp_path / "data.npz", "--batch-size", 4]
+    lockstep("predict", start, *data, "--output", predictions)
+    assert_close(np.load(predictions), expected)
+    summary = lockstep("summary", start).stdout
+    for layer in model.layers:
+        shape = keras.tree.flatten(layer.output)[0].shape
+        line = rf"^{layer.name} \(\w+\) +{re.escape(str(shape))}"
+        assert re.search(line, summary, re.MULTILINE), (layer.name, shape, summary)
 
 
-def test_states_pass_between_lstms(tmp_path):
-    ids = keras.Input((5,), dtype="int32")
-    words = L.Embedding(4, 3, mask_zero=True)(ids)
-    _, *states = L.LSTM(3, return_state=True)(words)
-    model = keras.Model(ids, L.LSTM(3, return_sequences=True)(words, initial_state=states))
-    check_model(tmp_path, model, integers(4, 7, 5))
+def test_a_mask_reaches_the_loss(tmp_path):
+    """Keras on JAX may drop it, so the expected loss comes from NumPy."""
+    ids, x, y = keras.Input((5,), dtype="int32"), token_ids(), normal(7, 5, 2)
+    model = keras.Model(ids, L.Dense(2)(L.LSTM(3, return_sequences=True)(words(ids))))
+    model.compile(keras.optimizers.SGD(0.05), "mse")
+    model.save(tmp_path / "model.keras")
+    errors = np.square(model.predict(x, verbose=0) - y).mean(-1)
+    data = save_data(tmp_path / "data.npz", x=x, y=y)
+    result, _ = train(tmp_path, tmp_path / "model.keras", data, "--batch-size", 7)
+    assert_close(result["history"]["loss"], [errors[x != 0].mean()])
 
 
-def test_stateful_lstm(tmp_path):
+def test_a_stateful_layer_carries_its_states_between_batches(tmp_path):
+    """Keras's fit on JAX forgets them, so a twin without state is handed them as inputs."""
+    x, y = normal(12, 3, 2), normal(12, 3, seed=1)
     model = keras.Sequential([keras.Input((3, 2), batch_size=4), L.LSTM(3, stateful=True)])
-    check_model(tmp_path, model, normal(12, 3, 2))
+    model.compile(keras.optimizers.SGD(0.05), "mse")
+    model.save(tmp_path / "model.keras")
+    data = save_data(tmp_path / "data.npz", x=x, y=y)
 
+    inputs, lstm = (
+        [keras.Input(shape) for shape in [(3, 2), (3,), (3,)]],
+        L.LSTM(3, return_state=True),
+    )
+    output, *last_states = lstm(inputs[0], initial_state=inputs[1:])
+    twin, carry = keras.Model(inputs, output), keras.Model(inputs, last_states)
+    twin.set_weights(model.get_weights())
+    twin.compile(keras.optimizers.SGD(0.05), "mse")
+    states = [np.zeros((4, 3), "float32")] * 2
+    for rows, targets in zip(np.split(x, 3), np.split(y, 3), strict=True):
+        batch = [rows, *states]
+        states = carry.predict_on_batch(batch)
+        twin.train_on_batch(batch, targets)
 
-def test_shared_and_nested_models(tmp_path):
-    inner_input = keras.Input((3,))
-    inner = keras.Model(inner_input, L.Dense(3, "tanh")(inner_input))
-    shared, outer_input = L.Dense(3), keras.Input((3,))
-    row = keras.Sequential([L.Dense(3), L.Dense(2)])
-    model = keras.Model(outer_input, row(inner(shared(inner(shared(outer_input))))))
-    check_model(tmp_path, model, normal(7, 3))
+    for placement in PLACEMENTS:
+        _, trained = train(tmp_path, tmp_path / "model.keras", data, "--batch-size", 4, *placement)
+        ours = keras.saving.load_model(trained).get_weights()
+        for actual, expected in zip(ours, twin.get_weights(), strict=True):
+            assert_close(actual, expected, placement)

@@ -3,7 +3,8 @@
 #include "lockstep/layer.h"
 
 // A recurrent layer takes its first state from the inputs after the first, or from the call's
-// tensors named "initial_state".
+// tensors named "initial_state". As in Keras 3, it then skips masked steps only if the call also
+// has a tensor named "mask".
 namespace lockstep {
 
 struct LSTMOptions {

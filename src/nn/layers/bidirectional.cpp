@@ -72,10 +72,12 @@ class BidirectionalLayer : public BuiltIn {
     const int states = count_of(inputs) - 1;
     require(states % 2 == 0, "expected as many initial states for each direction, got {} in all",
             states);
+    CallOptions shared{.training = options.training};
+    for (const Tensor& mask : options.all_named("mask")) shared.tensors.add("mask", mask);
     const auto run = [&](const Direction& direction, int first_state) {
       const TensorList own =
           joined({{inputs[0]}, sublist(inputs.items(), first_state, states / 2)});
-      return direction.layer(Tensors(own), {.training = options.training}).items();
+      return direction.layer(Tensors(own), shared).items();
     };
     const TensorList ahead = run(forward_, 1);
     const TensorList back = run(backward_, 1 + states / 2);

@@ -39,7 +39,9 @@ class Recurrent : public Configured<Options> {
     expect_axes(x.shape(), {"batch", "time", "features"});
     expect_features(x.shape(), kernel_.shape()[0]);
     const Tensor given_mask = inputs[0].mask();
-    Tensor mask = given_mask.defined()
+    // Given first states, Keras 3 honours only a mask that the call names.
+    const bool honours_mask = inputs.size() == 1 || !options.all_named("mask").empty();
+    Tensor mask = given_mask.defined() && honours_mask
                       ? cast(reshape(given_mask, x.shape().axes(0, 2)), DType::Bool)
                       : Tensor();
     if (options_.go_backwards) {

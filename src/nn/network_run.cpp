@@ -1,0 +1,71 @@
+#include "nn/network_run.h"
+
+#include "core/numbers.h"
+
+namespace lockstep {
+namespace {
+
+bool is_among(const Layer& layer, std::initializer_list<std::string_view> class_names) {
+  return contains(class_names, layer.class_name());
+}
+
+bool has_mask_argument(const Layer& layer) {
+  return is_among(
+      layer, {"BatchNormalization", "Bidirectional", "Functional", "GlobalAveragePooling1D", "GRU",
+              "LSTM", "Sequential", "SimpleRNN", "Softmax", "TimeDistributed"});
+}
+
+bool is_attention(const Layer& layer) { return is_among(layer, {"MultiHeadAttention"}); }
+
+}  // namespace
+
+void NetworkRun::feed(const Symbol& input, const Tensor& value) {
+  values_[{input.call().get(), input.index()}] = {value};
+}
+
+void NetworkRun::evaluate(const LayerCall& call, bool training) {
+  const bool restores = has_mask_argument(call.layer);
+  const auto argument = [&](const Symbol& symbol) {
+    const auto& [tensor, removed_mask] = value_of(symbol);
+    return restores && removed_mask.defined() ? tensor.with_mask(removed_mask) : tensor;
+  };
+  const Tensors outputs = call.layer(call.inputs.map(argument),
+                                     {training || call.options.training,
+                                      call.options.tensors.map(argument), call.options.arguments});
+  for (int i = 0; i < count_of(outputs); ++i) values_[{&call, i}] = {outputs[i]};
+
+  std::vector<Symbol> inputs = call.inputs.items();
+  for (const std::string& name : call.layer.definition().state().input_names)
+    append(inputs, call.options.all_named(name));
+  if (!outputs[0].mask().defined())
+    values_[{&call, 0}].removed_mask = inherited_mask(call.layer, inputs);
+  if (!is_attention(call.layer)) return;
+  for (const Symbol& input : inputs) {
+    Value& value = values_.at({input.call().get(), input.index()});
+    if (value.tensor.mask().defined()) value = {value.tensor.with_mask({}), value.tensor.mask()};
+  }
+}
+
+Tensors NetworkRun::values_of(const Symbols& symbols) const {
+  return symbols.map([&](const Symbol& symbol) { return value_of(symbol).tensor; });
+}
+
+const NetworkRun::Value& NetworkRun::value_of(const Symbol& symbol) const {
+  return values_.at({symbol.call().get(), symbol.index()});
+}
+
+Tensor NetworkRun::inherited_mask(const Layer& layer, const std::vector<Symbol>& inputs) const {
+  if (layer.definition().passes_mask() || is_attention(layer))
+    return value_of(inputs[0]).removed_mask;
+  if (!is_among(layer, {"Add", "Average", "Maximum", "Minimum", "Multiply", "Subtract"})) return {};
+  Tensor merged;
+  for (const Symbol& input : inputs) {
+    const auto& [tensor, removed_mask] = value_of(input);
+    const Tensor mask = removed_mask.defined() ? removed_mask : tensor.mask();
+    if (!mask.defined() || (merged.defined() && merged.shape() != mask.shape())) return {};
+    merged = merged.defined() ? logical_or(merged, mask) : mask;
+  }
+  return merged;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+
+#include "nn/layer_state.h"
+
+namespace lockstep {
+
+/// The values of a network's symbols during one call.
+///
+/// In Keras 3, attention takes the masks off its inputs, so the layers, losses and metrics that
+/// come later see none. Only layers with a `mask` argument still get them, since theirs were wired
+/// up when the model was built. Its numbers depend on this, so it holds here too.
+class NetworkRun {
+ public:
+  void feed(const Symbol& input, const Tensor& value);
+  void evaluate(const LayerCall& call, bool training);
+  Tensors values_of(const Symbols& symbols) const;
+
+ private:
+  struct Value {
+    Tensor tensor;
+    /// The mask that it would have but for attention.
+    Tensor removed_mask{};
+  };
+
+  const Value& value_of(const Symbol& symbol) const;
+  /// The removed mask that the first output of a call would have, if any.
+  Tensor inherited_mask(const Layer& layer, const std::vector<Symbol>& inputs) const;
+
+  std::map<std::pair<const LayerCall*, int>, Value> values_;
+};
+
+}  // namespace lockstep
