@@ -27,14 +27,17 @@ ModelFile read_keras_archive(const std::string& path) {
           "it is not a Keras model file: it has no config.json, only {}", join(archive.names()));
   const Config config = parse_entry(archive, "config.json");
   const bool keras2 = is_from_keras2(archive);
-  ModelFile model{load_network(keras2 ? upgrade_network(config) : config)};
+  const Config network = keras2 ? upgrade_network(config) : config;
+  ModelFile model{load_network(network)};
 
   const Hdf5File weights(archive.read("model.weights.h5"));
-  read_layer_weights(weights, model.network);
+  std::vector<NamedWeight> stored;
+  for (const Variable& weight : read_layer_weights(weights, model.network, network))
+    stored.push_back({weight, ""});
   model.optimizer_state = read_numbered_arrays(weights, kOptimizerFolder);
   if (config["compile_config"].is_object() && !config["compile_config"].keys().empty()) {
     model.compile_config = config["compile_config"];
-    if (keras2) upgrade_training(model, {});
+    if (keras2) upgrade_training(model, stored);
   }
   return model;
 }

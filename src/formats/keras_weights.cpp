@@ -1,8 +1,9 @@
 #include "formats/keras_weights.h"
 
 #include "core/fail.h"
+#include "formats/config_edits.h"
 #include "nn/catalog.h"
-#include "nn/layer_state.h"
+#include "nn/network.h"
 
 namespace lockstep {
 namespace {
@@ -13,44 +14,76 @@ struct PlacedLayer {
   std::string folder;
 };
 
-/// The folders of a layer's parts, as `file` spells them.
-std::vector<std::string> part_folders(const Hdf5File& file, const Layer& layer,
-                                      const std::string& folder) {
-  std::vector<std::string> folders;
-  std::map<std::string, int> counts;
-  for (const auto& [attribute, part] : layer.definition().state().parts) {
-    // Keras 2.13 names a model's list otherwise, and counts a layer that has weights twice.
-    const std::string kind = snake_case(part.class_name());
-    const int count = std::exchange(counts[kind], counts[kind] + (part.weights().empty() ? 1 : 2));
-    const std::string listed =
-        text("_layer_checkpoint_dependencies/{}{}", kind, count == 0 ? "" : text("_{}", count));
-    std::string spelling = attribute;
-    // In Keras 2, the parts of an attention layer are private attributes.
-    for (const std::string& older : {listed, "_" + attribute}) {
-      if (file.has(folder + older + "/vars")) spelling = older;
-    }
-    folders.push_back(folder + spelling + "/");
+class Placement {
+ public:
+  Placement(const Hdf5File& file, const Layer& root, const Config& config) : file_(file) {
+    edit_objects(config, [&](const Config& object) {
+      if (!object["layers"].is_list()) return;
+      std::vector<Config> names;
+      for (const Config& layer : object["layers"].items()) names.push_back(layer["config"]["name"]);
+      listings_.emplace_back(object["name"], names);
+    });
+    place(root, "");
   }
-  return folders;
-}
 
-/// A shared layer is stored where it first appears.
-void place_layers(const Hdf5File& file, const Layer& layer, const std::string& folder,
-                  std::vector<PlacedLayer>& placed) {
-  if (std::any_of(placed.begin(), placed.end(),
-                  [&](const PlacedLayer& other) { return other.layer == layer; }))
-    return;
-  placed.push_back({layer, folder});
-  const std::vector<Layer> parts = layer.layers();
-  const std::vector<std::string> folders = part_folders(file, layer, folder);
-  for (size_t i = 0; i < parts.size(); ++i) place_layers(file, parts[i], folders[i], placed);
-}
-
-std::vector<PlacedLayer> placed_layers(const Hdf5File& file, const Layer& root) {
   std::vector<PlacedLayer> placed;
-  place_layers(file, root, "", placed);
-  return placed;
-}
+
+ private:
+  /// A shared layer is stored where it first appears.
+  void place(const Layer& layer, const std::string& folder) {
+    if (std::any_of(placed.begin(), placed.end(),
+                    [&](const PlacedLayer& other) { return other.layer == layer; }))
+      return;
+    placed.push_back({layer, folder});
+    if (as_network(layer) != nullptr) return place_list(in_listed_order(layer), folder);
+    // In Keras 2, the parts of an attention layer are private attributes.
+    for (const auto& [attribute, part] : layer.definition().state().parts)
+      place(part, older_if_present(folder + "_" + attribute, folder + attribute));
+  }
+
+  void place_list(const std::vector<Layer>& layers, const std::string& folder) {
+    // Keras 2.13 names the list otherwise, and counts a layer that has weights twice.
+    std::map<std::string, std::pair<int, int>> counts;
+    for (const Layer& layer : layers) {
+      const std::string kind = snake_case(layer.class_name());
+      const auto numbered = [&](const char* list, int count) {
+        return text("{}{}/{}{}", folder, list, kind, count == 0 ? "" : text("_{}", count));
+      };
+      auto& [count, older_count] = counts[kind];
+      place(layer, older_if_present(numbered("_layer_checkpoint_dependencies", older_count),
+                                    numbered("layers", count++)));
+      older_count += layer.weights().empty() ? 1 : 2;
+    }
+  }
+
+  std::string older_if_present(const std::string& older, const std::string& folder) const {
+    return (file_.has(older + "/vars") ? older : folder) + "/";
+  }
+
+  /// Layers at one depth are in the order in which they were passed to a later layer, and a config
+  /// does not always say what that was.
+  std::vector<Layer> in_listed_order(const Layer& network) const {
+    std::vector<Layer> layers = network.layers();
+    for (const auto& listing : listings_) {
+      if (listing.first != Config(network.name())) continue;
+      const std::vector<Config>& names = listing.second;
+      const auto position = [&](const Layer& layer) {
+        return std::find(names.begin(), names.end(), Config(layer.name()));
+      };
+      if (std::any_of(layers.begin(), layers.end(),
+                      [&](const Layer& layer) { return position(layer) == names.end(); }))
+        continue;
+      std::sort(layers.begin(), layers.end(),
+                [&](const Layer& a, const Layer& b) { return position(a) < position(b); });
+      break;
+    }
+    return layers;
+  }
+
+  const Hdf5File& file_;
+  /// The name of each model in the config, and those of its layers.
+  std::vector<std::pair<Config, std::vector<Config>>> listings_;
+};
 
 }  // namespace
 
@@ -84,19 +117,23 @@ void PendingWeights::assign() {
   for (auto& [variable, value] : values_) variable.set_value(std::exchange(value, {}));
 }
 
-void read_layer_weights(const Hdf5File& file, const Layer& layer) {
+std::vector<Variable> read_layer_weights(const Hdf5File& file, const Layer& layer,
+                                         const Config& config) {
   PendingWeights pending;
-  for (const auto& [inner, folder] : placed_layers(file, layer)) {
+  std::vector<Variable> stored;
+  for (const auto& [inner, folder] : Placement(file, layer, config).placed) {
     const LayerDefinition::State& state = inner.definition().state();
     std::vector<Variable> variables;
     for (const auto& weight : state.weights) variables.push_back(weight.variable);
     pending.add(inner, variables, read_numbered_arrays(file, folder + state.weights_folder));
+    append(stored, variables);
   }
   pending.assign();
+  return stored;
 }
 
 void write_layer_weights(Hdf5File& file, const Layer& layer) {
-  for (const auto& [inner, folder] : placed_layers(file, layer)) {
+  for (const auto& [inner, folder] : Placement(file, layer, {}).placed) {
     const LayerDefinition::State& state = inner.definition().state();
     std::vector<Array> arrays;
     for (const auto& weight : state.weights) arrays.push_back(weight.variable.value());

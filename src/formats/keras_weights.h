@@ -25,8 +25,10 @@ class PendingWeights {
   std::vector<std::pair<Variable, Array>> values_;
 };
 
-/// Changes no weight unless all of them fit.
-void read_layer_weights(const Hdf5File& file, const Layer& layer);
+/// Changes no weight unless all of them fit, and returns them in the file's order. `config` is the
+/// one that was saved with them, if any.
+std::vector<Variable> read_layer_weights(const Hdf5File& file, const Layer& layer,
+                                         const Config& config = {});
 void write_layer_weights(Hdf5File& file, const Layer& layer);
 
 }  // namespace lockstep

@@ -63,10 +63,15 @@ def sequences():
 
 def attention():
     inputs = keras.Input((5, 4))
-    attended = layers.MultiHeadAttention(2, 3)(inputs, layers.Dense(6)(inputs))
-    hidden = layers.LayerNormalization()(inputs + attended * 0.5)
+    value, key = (layers.Dense(6, layers.LeakyReLU(0.4))(inputs) for _ in range(2))
+    attended = layers.MultiHeadAttention(2, 3)(inputs, value, key)
+    hidden = layers.LayerNormalization()(inputs + tf.nn.softmax(attended) * 0.5)
     hidden = tf.concat([1 - hidden[:, 0], tf.reduce_mean(tf.square(hidden), axis=1) / 2], axis=-1)
-    write("attention", keras.Model(inputs, tf.nn.relu(hidden[:, 1:])), normal(3, 5, 4))
+    write(
+        "attention",
+        keras.Model(inputs, tf.clip_by_value(tf.cast(hidden[:, 1:], "float32"), -1, 2)),
+        normal(3, 5, 4),
+    )
 
 
 def bound_training():

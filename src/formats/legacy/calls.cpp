@@ -33,11 +33,9 @@ class CallUpgrader {
     }
   }
 
-  Config history(const Config& reference) const {
-    const std::string name = upgrade_name(reference.at(0).text());
-    const int64_t first = first_calls_.contains(name) ? first_calls_.at(name) : 0;
-    const int64_t call = reference.at(1).integer() - first + (contains(models_, name) ? 1 : 0);
-    return Config::list({name, call, reference.at(2)});
+  /// Here alone, Keras 3 counts the calls of a nested functional model from 1.
+  Config end_of_model(const Config& reference) const {
+    return history(reference, contains(models_, upgrade_name(reference.at(0).text())) ? 1 : 0);
   }
 
   Config upgrade(const Config& layer, const Config& node) const {
@@ -76,6 +74,12 @@ class CallUpgrader {
     for (const Config& item : config.items()) note_references(item);
   }
 
+  Config history(const Config& reference, int count_from = 0) const {
+    const std::string name = upgrade_name(reference.at(0).text());
+    const int64_t first = first_calls_.contains(name) ? first_calls_.at(name) : 0;
+    return Config::list({name, reference.at(1).integer() - first + count_from, reference.at(2)});
+  }
+
   Config argument(const Config& reference) const {
     if (reference.at(0) == Config(kConstantMarker)) return reference.at(2);
     return Config::object({{"class_name", "__keras_tensor__"},
@@ -100,7 +104,7 @@ void upgrade_calls(Config& options) {
               }));
   for (const char* key : {"input_layers", "output_layers"}) {
     options.set(key, map_references(options[key],
-                                    [&](const Config& end) { return upgrader.history(end); }));
+                                    [&](const Config& end) { return upgrader.end_of_model(end); }));
   }
 }
 

@@ -20,7 +20,7 @@ Config parse_attribute(const Hdf5File& file, const std::string& name) {
 void restore_op_module(Config& object) {
   if (object.has("inbound_nodes") && !object.has("module") && !has_class(object, {"InputLayer"}) &&
       !object["config"].has("trainable"))
-    object.set("module", "keras.src.ops.numpy");
+    object.set("module", module_of_op(described_name(object)));
 }
 
 /// Keras's reader of this format takes the items of a tuple from another key.

@@ -45,6 +45,8 @@ void upgrade_common_options(Config& options) {
   for (const std::string& key : std::vector(options.keys())) {
     if (key.ends_with("activation") && options[key] == Config("hard_sigmoid"))
       options.set(key, kKeras2HardSigmoid);
+    if (key.ends_with("activation") && options[key] == Config("softmax_v2"))
+      options.set(key, "softmax");
     if (key.ends_with("_initializer"))
       options.set(key, edit_objects(options[key], [](Config& object) { object.erase("dtype"); }));
   }
@@ -72,6 +74,24 @@ void upgrade_own_options(const std::string& class_name, Config& options) {
     rename_key(options, "theta", "threshold");
   }
   if (options["groups"] == Config(1) && current != "GroupNormalization") options.erase("groups");
+}
+
+/// Keras 2.0 and 2.1 still had one Merge layer with a mode.
+void split_merge_layer(Config& object) {
+  static const std::map<std::string, std::string> classes = {{"sum", "Add"},
+                                                             {"mul", "Multiply"},
+                                                             {"ave", "Average"},
+                                                             {"max", "Maximum"},
+                                                             {"concat", "Concatenate"}};
+  const Config& old = object["config"];
+  if (!has_class(object, {"Merge"}) || !old["mode"].is_text() ||
+      !classes.contains(old["mode"].text()))
+    return;
+  const std::string& class_name = classes.at(old["mode"].text());
+  Config options = Config::object({{"name", old["name"]}});
+  if (class_name == "Concatenate") options.set("axis", old["concat_axis"]);
+  object.set("class_name", class_name);
+  object.set("config", options);
 }
 
 const Config& layers_of(const Config& options) {
@@ -122,7 +142,7 @@ Config upgrade_layer(const Config& description) {
   if (current == "Sequential" || current == "Functional")
     options.set("layers", map_items(options["layers"], upgrade_layer));
   if (current == "Functional") upgrade_calls(options);
-  for (const char* key : {"layer", "backward_layer"}) {
+  for (const char* key : {"layer", "backward_layer", "activation", "recurrent_activation"}) {
     if (options[key].has("class_name")) options.set(key, upgrade_layer(options[key]));
   }
 
@@ -141,7 +161,8 @@ std::string upgrade_name(std::string name) {
 }
 
 Config upgrade_network(const Config& description) {
-  return upgrade_layer(edit_objects(description, unwrap_python_value));
+  return upgrade_layer(
+      edit_objects(edit_objects(description, unwrap_python_value), split_merge_layer));
 }
 
 }  // namespace lockstep

@@ -16,7 +16,6 @@ struct TensorFlowOp {
   std::string second{};
   /// From keywords to the options of the class.
   std::vector<std::pair<std::string, std::string>> options{};
-  std::string module = "numpy";
 };
 
 const TensorFlowOp* find_tensorflow_op(const std::string& function) {
@@ -39,8 +38,19 @@ const TensorFlowOp* find_tensorflow_op(const std::string& function) {
       {"Exp", {"exp", "Exp"}},
       {"Log", {"log", "Log"}},
       {"Tanh", {"tanh", "Tanh"}},
-      {"Relu", {"relu", "Relu"}, "", {}, "nn"},
-      {"Sigmoid", {"sigmoid", "Sigmoid"}, "", {}, "nn"},
+      {"Relu", {"relu", "Relu"}},
+      {"Sigmoid", {"sigmoid", "Sigmoid"}},
+      {"Sin", {"sin", "Sin"}},
+      {"Cos", {"cos", "Cos"}},
+      {"Erf", {"erf", "Erf"}},
+      {"Rsqrt", {"rsqrt", "Rsqrt"}},
+      {"Relu6", {"relu6", "Relu6"}},
+      {"Silu", {"silu"}},
+      {"Softplus", {"softplus", "Softplus"}},
+      {"StopGradient", {"stop_gradient", "StopGradient"}},
+      {"Softmax", {"softmax"}, "", {{"axis", "axis"}}},
+      {"Cast", {"cast"}, "", {{"dtype", "dtype"}}},
+      {"Clip", {"clip_by_value"}, "", {{"clip_value_min", "x_min"}, {"clip_value_max", "x_max"}}},
       {"Sum", {"reduce_sum"}, "", reduction},
       {"Mean", {"reduce_mean"}, "", reduction},
       {"Max", {"reduce_max"}, "", reduction},
@@ -84,6 +94,19 @@ bool has_keyword_set(const Config& keywords) {
 
 }  // namespace
 
+std::string module_of_op(const std::string& class_name) {
+  const auto is_among = [&](std::initializer_list<const char*> names) {
+    return contains(names, class_name);
+  };
+  if (is_among({"Erf", "Rsqrt"})) return "keras.src.ops.math";
+  if (is_among({"Cast", "ConvertToTensor", "StopGradient"})) return "keras.src.ops.core";
+  if (is_among({"Elu", "Gelu", "HardSigmoid", "HardSilu", "LeakyRelu", "LogSigmoid", "LogSoftmax",
+                "Normalize", "OneHot", "Relu", "Relu6", "Selu", "Sigmoid", "Silu", "Softmax",
+                "Softplus", "Softsign"}))
+    return "keras.src.ops.nn";
+  return "keras.src.ops.numpy";
+}
+
 Config upgrade_tensorflow_op(const Config& description) {
   const bool is_node = has_class(description, {"TensorFlowOpLayer"});
   if (!is_node && !has_class(description, {"TFOpLambda", "SlicingOpLambda"})) return description;
@@ -102,10 +125,11 @@ Config upgrade_tensorflow_op(const Config& description) {
     if (keywords.has(keyword)) options.set(option, keywords[keyword]);
     keywords.erase(keyword);
   }
+  if (op->class_name == "Softmax" && options["axis"].is_null()) options.set("axis", -1);
   erase_keys(keywords, {"name", op->second.c_str()});
   if (has_keyword_set(keywords)) return description;
 
-  Config upgraded = keras_object("keras.src.ops." + op->module, op->class_name, options);
+  Config upgraded = keras_object(module_of_op(op->class_name), op->class_name, options);
   upgraded.set("name", description["name"]);
   upgraded.set("inbound_nodes",
                Config::list({Config::object({{"args", operands}, {"kwargs", Config::object()}})}));

@@ -15,15 +15,17 @@ Config upgrade_network(const Config& description);
 void upgrade_calls(Config& options);
 /// A layer that stands for a TensorFlow op, once its calls are upgraded.
 Config upgrade_tensorflow_op(const Config& description);
+/// Where Keras 3 keeps the class of a plain op.
+std::string module_of_op(const std::string& class_name);
 
-/// A weight, and the name that its file gave it.
+/// A weight, and the name that its file gave it, if any.
 struct NamedWeight {
   Variable variable;
   std::string name;
 };
 
 /// Upgrades `compile_config`, and sets `upgrade_optimizer_state`. `stored` lists the weights in the
-/// file's order, if it names them.
+/// file's order.
 void upgrade_training(ModelFile& model, const std::vector<NamedWeight>& stored);
 
 Config upgrade_optimizer(const Config& description);
