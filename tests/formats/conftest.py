@@ -1,4 +1,4 @@
-from keras.src.utils.module_utils import tensorflow
+from keras.src.utils import module_utils
 
 # TensorFlow is installed for tf-keras alone. Keras would import it in every worker, which is slow.
-tensorflow._available = False
+module_utils.tensorflow._available = False
