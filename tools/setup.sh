@@ -3,7 +3,8 @@
 
 build_packages=(
   ccache cmake g++ ninja-build pkg-config
-  libcli11-dev libdnnl-dev libfmt-dev libhdf5-dev libhwy-dev libzip-dev nlohmann-json3-dev zlib1g-dev
+  libcli11-dev libdnnl-dev libfmt-dev libhdf5-dev libhwy-dev libopenmpi-dev libprotozero-dev
+  libzip-dev nlohmann-json3-dev openmpi-bin zlib1g-dev
 )
 test_packages=(libgmock-dev libgtest-dev)
 lint_packages=(clang-format clang-tidy git shellcheck)
@@ -29,6 +30,15 @@ need_venv() {
   [[ -x .venv/bin/pip ]] && return
   python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
   python3 -m venv .venv
+}
+
+# fetch_plugin PACKAGE FOLDER: puts a PJRT plugin where our builds look for it. Fails if PyPI has none.
+fetch_plugin() {
+  [[ -d build/pjrt/$2 ]] && return
+  command -v python3 >/dev/null || need_packages python3
+  need_venv || return
+  echo "Fetching $1" >&2
+  .venv/bin/pip install --quiet --no-deps --target build/pjrt "$1"
 }
 
 need_python_tools() {

@@ -94,7 +94,8 @@ class CallbackRef {
  public:
   CallbackRef(Callback& callback) : callback_(std::shared_ptr<Callback>(), &callback) {}
   template <std::derived_from<Callback> Temporary>
-  requires(!std::is_lvalue_reference_v<Temporary>) CallbackRef(Temporary&& callback)
+  // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): the concept admits only temporaries.
+  CallbackRef(Temporary&& callback)
       : callback_(std::make_shared<Temporary>(std::forward<Temporary>(callback))) {}
 
   Callback* operator->() const { return callback_.get(); }

@@ -87,6 +87,10 @@ class Dataset {
   Dataset prefetch(int depth = 0) const;
   Dataset take(std::int64_t count) const;
   Dataset skip(std::int64_t count) const;
+  /// For a job on several hosts, which otherwise must all have the same data, and each read only
+  /// their rows of it. Marks this as the host's own share: in `fit`, `evaluate` and `predict`, the
+  /// hosts' batches together make one global batch. Shares may differ in length.
+  Dataset per_host() const;
 
   /// The elements in a pass, kUnknownSize or kInfinite.
   std::int64_t size() const;

@@ -118,6 +118,14 @@ struct RunOptions {
   int verbose = 0;
 };
 
+struct ExplainOptions {
+  std::int64_t batch_size = 32;
+  /// Stands in for other sizes that the model leaves open.
+  std::int64_t unknown_size = 64;
+  /// "graph" or "stablehlo" gives a replica's program instead of the report.
+  std::string emit{};
+};
+
 /// The logs of each epoch of a `fit`.
 struct History {
   std::vector<int> epochs;
@@ -125,6 +133,8 @@ struct History {
   std::map<std::string, std::vector<std::optional<double>>> history;
   std::vector<double> epoch_seconds;
   std::int64_t steps = 0;
+  /// The time for which training stood still, waiting for batches.
+  double input_wait_seconds = 0;
 
   /// The values of one name, without the gaps. Throws if there is no such name.
   std::vector<double> operator[](const std::string& name) const;
@@ -172,7 +182,8 @@ class Model : public Layer {
   /// Updates the running loss and the compiled metrics, and returns their results.
   Logs compute_metrics(const Batch& batch, const Tensors& predictions, const Tensor& loss) const;
 
-  /// Writes a file that Keras loads, with the training settings and the optimizer's state.
+  /// Writes a file that Keras loads, with the training settings and the optimizer's state. Of
+  /// several hosts, only the chief writes.
   void save(const std::string& path) const;
   /// The weights alone, in Keras's `.weights.h5` format.
   void save_weights(const std::string& path) const;
@@ -186,6 +197,8 @@ class Model : public Layer {
   /// Prints a table of the layers, by default to standard output.
   void summary() const;
   void summary(std::ostream& out) const;
+  /// Compiles the training step, and reports what runs where, its collectives and its memory.
+  std::string explain(const ExplainOptions& options = {});
 
   /// For the library's own use.
   State& state() const { return *state_; }

@@ -16,8 +16,8 @@ using StepFunction = std::function<Logs(const Batch&)>;
 class Step {
  public:
   Logs operator()(const Element& batch) const;
-  /// Runs a step for each batch, in as few calls to the device as their shapes allow. Returns the
-  /// logs of the last.
+  /// Runs a step for each batch, in as few calls to the device as their shapes allow: this is
+  /// `steps_per_execution` for a loop of your own. Returns the logs of the last.
   Logs operator()(const std::vector<Element>& batches) const;
 
  private:
@@ -28,8 +28,17 @@ class Step {
 };
 
 struct StrategyOptions {
+  /// In this process. 0 means every core of a TPU, every GPU, and on a CPU one replica with all
+  /// threads.
+  int replicas = 0;
   /// CPU threads in this process. 0 means every core that it may use.
   int threads = 0;
+  /// The longest that a host waits for the others.
+  double timeout_seconds = 300;
+  /// The TPU's name. A program runs on the TPU VM itself, so only "local" is accepted.
+  std::string tpu = "local";
+  /// Such as "v5e:2x2": compile for that TPU without having one. Nothing can then run.
+  std::string topology{};
 };
 
 /// What a strategy has done so far.
@@ -48,12 +57,21 @@ class Strategy {
 
   /// The CPU, with its default settings.
   Strategy() = default;
-  /// `device` is "cpu", or "reference" for the slow, plain interpreter.
+  /// `device` is "cpu", "tpu", "cuda", "xla-cpu", "pjrt:PATH" for any PJRT plugin, or "reference"
+  /// for the slow, plain interpreter. Throws if it is not there. Under `mpirun` or `srun`, the
+  /// processes form one job, and each must run the same steps.
   static Strategy on(const std::string& device, const StrategyOptions& options = {});
+  static bool is_device_name(const std::string& name);
 
   Step compile(StepFunction function) const;
 
   std::string device() const;
+  /// Over all hosts.
+  int replicas() const;
+  int hosts() const;
+  int host_index() const;
+  /// Whether this is the one host that writes files and prints progress.
+  bool is_chief() const { return host_index() == 0; }
   StrategyStatistics statistics() const;
   /// For the library's own use.
   const std::shared_ptr<State>& state() const;
@@ -61,5 +79,15 @@ class Strategy {
  private:
   mutable std::shared_ptr<State> state_;
 };
+
+struct DeviceReport {
+  std::string name;
+  bool usable = false;
+  /// The hardware and the plugin that were found, or what is missing.
+  std::string details;
+};
+
+/// Looks for each kind of device, without starting any.
+std::vector<DeviceReport> list_devices();
 
 }  // namespace lockstep

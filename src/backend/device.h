@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/rows.h"
 #include "graph/graph.h"
 
 namespace lockstep {
@@ -24,6 +25,8 @@ struct Program {
   int state_count = 0;
   /// For each new value, the parameter that it replaces.
   std::vector<int> updated;
+  /// For each feed, whether a replica gets its own rows of it, rather than all of it.
+  std::vector<bool> split_feeds;
   /// The most steps that one run may take.
   int most_steps = 1;
   /// Whether outputs come from every step, stacked, or from the last alone.
@@ -81,6 +84,20 @@ class Executable {
 struct ExecutionBudget {
   double feed_bytes = 1 << 19;
   double flops = 2e9;
+
+  static ExecutionBudget for_accelerators() { return {16 << 20, 2e12}; }
+};
+
+class Hosts;
+
+struct DeviceOptions {
+  /// In this process; 0 lets the device choose.
+  int replicas = 0;
+  int threads = 0;
+  /// Null for a job of one process.
+  std::shared_ptr<Hosts> hosts{};
+  double timeout_seconds = 0;
+  std::string topology{};
 };
 
 /// Compiles programs and holds their values. It knows no layer.
@@ -89,6 +106,7 @@ class Device {
   virtual ~Device() = default;
 
   virtual std::string name() const = 0;
+  virtual ReplicaLayout layout() const = 0;
   virtual ExecutionBudget budget() const { return {}; }
   /// May keep the memory of `value`, and later write to it.
   virtual std::shared_ptr<Buffer> upload(Array value) = 0;

@@ -25,6 +25,7 @@ struct Arguments {
 
   std::string device = "cpu";
   StrategyOptions strategy;
+  std::string dtype_policy;
   int steps_per_execution = 0;
   std::int64_t seed = 0;
 
@@ -45,12 +46,18 @@ struct Arguments {
   std::string model_dir;
   std::string history;
   CallbackArguments callbacks;
+
+  std::string emit;
 };
 
 void train(const Arguments& arguments);
 void evaluate(const Arguments& arguments);
 void predict(const Arguments& arguments);
 void summary(const Arguments& arguments);
+void explain(const Arguments& arguments);
+void doctor(const Arguments& arguments);
+
+Strategy open_strategy(const Arguments& arguments);
 
 /// The model of the file, on the chosen device, with the settings that the options override.
 Model open_model(const Arguments& arguments);

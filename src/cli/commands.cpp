@@ -42,6 +42,8 @@ void expect_loss(const Model& model, const Arguments& arguments) {
                     arguments.model));
 }
 
+bool is_chief(const Model& model) { return model.compile_options().strategy.is_chief(); }
+
 RunOptions run_options(const Arguments& arguments) {
   return {.batch_size = arguments.batch_size,
           .verbose = arguments.json ? 0 : arguments.verbose.value_or(0)};
@@ -73,13 +75,16 @@ void train(const Arguments& arguments) {
 
   std::string output = arguments.output;
   if (output.empty() && !arguments.model_dir.empty()) output = arguments.model_dir + "/model.keras";
-  if (!output.empty()) check_saveable(output);
-  if (!arguments.history.empty()) check_writable(arguments.history);
-  if (output.empty())
-    std::cerr
-        << "notice: the trained model will not be saved; give --output or --model-dir to keep it\n";
+  if (is_chief(model)) {
+    if (!output.empty()) check_saveable(output);
+    if (!arguments.history.empty()) check_writable(arguments.history);
+    if (output.empty())
+      std::cerr << "notice: the trained model will not be saved; give --output or --model-dir to "
+                   "keep it\n";
+  }
 
   const History history = naming_files(arguments, [&] { return model.fit(data, options); });
+  if (!is_chief(model)) return;
   if (!output.empty()) model.save(output);
   if (!arguments.history.empty()) write_file(arguments.history, history.to_json());
   if (!output.empty() && options.verbose != 0) std::cout << "Saved " << output << '\n';
@@ -91,6 +96,7 @@ void evaluate(const Arguments& arguments) {
   const Data data = read_data(arguments.data);
   const Logs logs =
       naming_files(arguments, [&] { return model.evaluate(data, run_options(arguments)); });
+  if (!is_chief(model)) return;
   Config results = Config::object();
   for (const std::string& name : logs.names()) {
     const Array value = logs.array(name);
@@ -110,9 +116,10 @@ void predict(const Arguments& arguments) {
     throw UsageError(fmt::format("{} has {} outputs, so --output must be an .npz", arguments.model,
                                  model.outputs().size()));
   }
-  check_writable(arguments.output);
+  if (is_chief(model)) check_writable(arguments.output);
   const Arrays outputs =
       naming_files(arguments, [&] { return model.predict(data, run_options(arguments)); });
+  if (!is_chief(model)) return;
   if (!as_archive) return save_npy(arguments.output, outputs);
   Arrays named;
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -121,6 +128,13 @@ void predict(const Arguments& arguments) {
     named.add(is_taken ? fmt::format("{}_{}", name, i) : name, outputs[i]);
   }
   save_npz(arguments.output, named);
+}
+
+void explain(const Arguments& arguments) {
+  Model model = open_model(arguments);
+  const std::string report =
+      model.explain({.batch_size = arguments.batch_size, .emit = arguments.emit});
+  if (is_chief(model)) std::cout << report;
 }
 
 void summary(const Arguments& arguments) { load_model(arguments.model).summary(); }

@@ -43,12 +43,21 @@ Optimizer with_learning_rate(const Optimizer& optimizer, double rate) {
 
 }  // namespace
 
+Strategy open_strategy(const Arguments& arguments) {
+  if (!Strategy::is_device_name(arguments.device)) {
+    throw UsageError(fmt::format(
+        "--device: expected cpu, reference, tpu, cuda, xla-cpu or pjrt:PATH, got \"{}\"",
+        arguments.device));
+  }
+  return Strategy::on(arguments.strategy.topology.empty() ? arguments.device : "tpu",
+                      arguments.strategy);
+}
+
 Model open_model(const Arguments& arguments) {
-  const std::string& device = arguments.device;
-  if (device != "cpu" && device != "reference")
-    throw UsageError(fmt::format("--device: expected cpu or reference, got \"{}\"", device));
   set_random_seed(arguments.seed);
-  Model model = load_model(arguments.model, Strategy::on(device, arguments.strategy));
+  Model model = load_model(arguments.model, open_strategy(arguments));
+  if (!arguments.dtype_policy.empty())
+    from_option("--dtype-policy", [&] { model.set_dtype_policy(arguments.dtype_policy); });
 
   CompileOptions options = model.compile_options();
   options.steps_per_execution = arguments.steps_per_execution;

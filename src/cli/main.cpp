@@ -21,10 +21,27 @@ CLI::Validator at_least(int minimum) {
       "");
 }
 
-void add_run_options(CLI::App& command, Arguments& arguments) {
+void add_device_options(CLI::App& command, Arguments& arguments) {
   command
-      .add_option("--data", arguments.data, "An .npz with arrays x, y and optionally sample_weight")
-      ->required();
+      .add_option("--device", arguments.device, "cpu, reference, tpu, cuda, xla-cpu or pjrt:PATH")
+      ->capture_default_str();
+  command
+      .add_option("--replicas", arguments.strategy.replicas,
+                  "In this process; by default, the fastest setting")
+      ->check(at_least(1));
+  command
+      .add_option("--threads", arguments.strategy.threads,
+                  "CPU threads; by default, every usable core")
+      ->check(at_least(1));
+  command
+      .add_option("--timeout", arguments.strategy.timeout_seconds,
+                  "Seconds that a host waits for the others")
+      ->check(at_least(1))
+      ->capture_default_str();
+}
+
+void add_step_options(CLI::App& command, Arguments& arguments) {
+  add_device_options(command, arguments);
   command.add_option("--batch-size", arguments.batch_size, "The global batch")
       ->check(at_least(1))
       ->capture_default_str();
@@ -32,11 +49,15 @@ void add_run_options(CLI::App& command, Arguments& arguments) {
       .add_option("--steps-per-execution", arguments.steps_per_execution,
                   "Steps in each call to the device")
       ->check(at_least(1));
-  command.add_option("--device", arguments.device, "cpu or reference")->capture_default_str();
+  command.add_option("--dtype-policy", arguments.dtype_policy,
+                     "float32 or mixed_bfloat16; by default, the file's");
+}
+
+void add_run_options(CLI::App& command, Arguments& arguments) {
   command
-      .add_option("--threads", arguments.strategy.threads,
-                  "CPU threads; by default, every usable core")
-      ->check(at_least(1));
+      .add_option("--data", arguments.data, "An .npz with arrays x, y and optionally sample_weight")
+      ->required();
+  add_step_options(command, arguments);
   command.add_option("--seed", arguments.seed, "For shuffling and dropout")->capture_default_str();
   command.add_option("--verbose", arguments.verbose, "0 silent, 1 progress bar, 2 a line an epoch")
       ->check(CLI::Range(0, 2));
@@ -135,6 +156,19 @@ int run(int count, char** words) {
       ->required();
 
   add_command("summary", "Prints a model's layers", summary);
+
+  CLI::App& explanation =
+      add_command("explain", "Shows what a training step runs, and where", explain);
+  add_step_options(explanation, arguments);
+  add_objective_options(explanation, arguments);
+  explanation.add_option("--emit", arguments.emit, "Prints a replica's program instead")
+      ->check(CLI::IsMember({"graph", "stablehlo"}));
+  explanation.add_option("--topology", arguments.strategy.topology,
+                         "Compiles for a TPU such as v5e:2x2, without having one");
+
+  CLI::App& checkup =
+      *program.add_subcommand("doctor", "Lists the devices, and checks one against the reference");
+  add_device_options(*checkup.callback([&] { doctor(arguments); }), arguments);
 
   try {
     program.parse(count, words);

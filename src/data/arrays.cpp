@@ -12,6 +12,7 @@ class RowReader : public Reader {
     if (row_ == rows_) return false;
     if (item.whole != arrays_) item.whole = arrays_;
     item.row = order_.empty() ? row_ : order_[row_];
+    item.global_rows = 0;
     ++row_;
     return true;
   }

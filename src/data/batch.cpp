@@ -53,6 +53,44 @@ Arrays gather_role(std::span<const Item> items, Role role) {
   });
 }
 
+Item gather_batch(std::span<const Item> rows) {
+  return {std::make_shared<Element>(Element{gather_role(rows, &Element::x),
+                                            gather_role(rows, &Element::y),
+                                            gather_role(rows, &Element::sample_weight)})};
+}
+
+/// Reads this host's rows of each batch and skips the others, for which it must know how many
+/// remain.
+class OwnRowsReader : public Reader {
+ public:
+  OwnRowsReader(ReaderPointer upstream, int64_t rows, int64_t size, const ReplicaLayout& layout)
+      : upstream_(std::move(upstream)), remaining_(rows), size_(size), layout_(layout) {}
+
+  bool next(Item& item) override {
+    const int64_t rows = std::min(size_, remaining_);
+    if (rows == 0) return false;
+    remaining_ -= rows;
+    const int64_t first = std::min(layout_.first_row(rows), rows - 1);
+    std::vector<Item> own(std::min(layout_.row_count(rows), rows - first));
+    upstream_->skip(first);
+    for (Item& row : own) {
+      if (!upstream_->next(row)) return false;
+    }
+    upstream_->skip(rows - first - std::ssize(own));
+    // A batch of one row is not split.
+    if (rows > 1) own.resize(layout_.row_count(rows), own.back());
+    item = gather_batch(own);
+    item.global_rows = rows > 1 ? rows : 0;
+    return true;
+  }
+
+ private:
+  ReaderPointer upstream_;
+  int64_t remaining_;
+  int64_t size_;
+  ReplicaLayout layout_;
+};
+
 class BatchReader : public Reader {
  public:
   BatchReader(ReaderPointer upstream, int64_t size, bool drop_remainder)
@@ -65,10 +103,7 @@ class BatchReader : public Reader {
       if (!upstream_->next(items_[count])) break;
     }
     if (count == 0 || (drop_remainder_ && count < size_)) return false;
-    const std::span<const Item> rows(items_.data(), count);
-    item = {std::make_shared<Element>(Element{gather_role(rows, &Element::x),
-                                              gather_role(rows, &Element::y),
-                                              gather_role(rows, &Element::sample_weight)})};
+    item = gather_batch(std::span(items_).first(count));
     return true;
   }
 
@@ -90,7 +125,12 @@ class Batching : public Transform {
       : Transform(std::move(upstream)), size_(size), drop_remainder_(drop_remainder) {}
 
   ReaderPointer open(const Pass& pass) const override {
-    return std::make_unique<BatchReader>(upstream_.source().open(pass), size_, drop_remainder_);
+    ReaderPointer rows = upstream_.source().open(pass.of_whole_batches());
+    const int64_t count = upstream_.size() == Dataset::kInfinite ? INT64_MAX : upstream_.size();
+    if (pass.layout.hosts() == 1 || count < 0)
+      return std::make_unique<BatchReader>(std::move(rows), size_, drop_remainder_);
+    return std::make_unique<OwnRowsReader>(
+        std::move(rows), drop_remainder_ ? count / size_ * size_ : count, size_, pass.layout);
   }
   int64_t size() const override {
     const int64_t rows = upstream_.size();

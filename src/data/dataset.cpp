@@ -3,6 +3,20 @@
 
 namespace lockstep {
 
+namespace {
+
+class HostShare : public Transform {
+ public:
+  using Transform::Transform;
+
+  ReaderPointer open(const Pass& pass) const override { return upstream_.source().open(pass); }
+  bool is_per_host() const override { return true; }
+};
+
+}  // namespace
+
+Dataset Dataset::per_host() const { return Dataset(std::make_shared<HostShare>(*this)); }
+
 Item Item::of(Element element) {
   bool has_doubles = false;
   element.for_each([&](const Array& array) {
@@ -46,21 +60,15 @@ int64_t count_rows(const Element& element) {
   return first[0];
 }
 
-std::optional<Element> peek_first(const Dataset& dataset) {
-  Item item;
-  if (!dataset.source().open({.peeking = true})->next(item)) return std::nullopt;
-  return item.element();
-}
-
 Dataset::Dataset(std::shared_ptr<const Source> source)
     : source_(std::move(source)), next_pass_(std::make_shared<int64_t>(0)) {}
 
 int64_t Dataset::size() const { return source_->size(); }
 
 Labelled<ArraySpec> Dataset::element_spec() const {
-  const std::optional<Element> first = peek_first(*this);
-  if (!first) fail("the data is empty");
-  return first->map([&](const Array& array) {
+  Item first;
+  require(source_->open({.peeking = true})->next(first), "the data is empty");
+  return first.element().map([&](const Array& array) {
     const bool open = source_->has_short_batches() && !array.shape().empty();
     return ArraySpec{array.dtype(), open ? array.shape().with(0, kUnknown) : array.shape()};
   });

@@ -1,4 +1,4 @@
-#include "backend/cpu/thread_pool.h"
+#include "backend/cpu/cpu_device.h"
 #include "core/fail.h"
 #include "data/background.h"
 
@@ -28,7 +28,7 @@ class Mapping : public Transform {
       : Transform(std::move(upstream)), function_(std::move(function)), threads_(threads) {}
 
   ReaderPointer open(const Pass& pass) const override {
-    ReaderPointer reader = upstream_.source().open(pass);
+    ReaderPointer reader = upstream_.source().open(pass.of_whole_batches());
     if (threads_ == 1 || pass.peeking)
       return std::make_unique<MapReader>(std::move(reader), function_);
     return read_in_background(std::move(reader), threads_, 2 * threads_, function_);
@@ -51,7 +51,7 @@ Dataset Dataset::map(std::function<Element(const Element&)> function,
     return Item::of(function(item.element()));
   };
   return Dataset(std::make_shared<Mapping>(
-      *this, on_item, options.threads > 0 ? options.threads : cpu::usable_cores()));
+      *this, on_item, options.threads > 0 ? options.threads : cpu_core_count()));
 }
 
 }  // namespace lockstep

@@ -71,6 +71,9 @@ enum class Op : std::uint8_t {
   MaxPoolGrad,  // (x, y, dy): the first largest value of each window takes the gradient.
   Scan,
 
+  ReplicaId,
+  AllReduce,  // The sum of each operand over all replicas.
+
   // Composites: a back end runs them or has them decomposed.
   Relu,      // Elementwise.
   Threefry,  // Elementwise (key0, key1, counter0, counter1).

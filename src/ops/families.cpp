@@ -9,9 +9,10 @@ namespace lockstep {
 const OpRules& rules_of(Op op) {
   static const std::vector<OpRules> table = [] {
     std::vector<OpRules> all(static_cast<size_t>(Op::Count));
-    for (const auto family : {source_rules, unary_rules, binary_rules, movement_rules, gather_rules,
-                              reduction_rules, matmul_rules, convolution_rules, pooling_rules,
-                              scan_rules, normalization_rules, random_rules, lstm_rules}) {
+    for (const auto family :
+         {source_rules, unary_rules, binary_rules, movement_rules, gather_rules, reduction_rules,
+          matmul_rules, convolution_rules, pooling_rules, scan_rules, normalization_rules,
+          random_rules, lstm_rules, collective_rules}) {
       for (const OpRules& rules : family()) all[static_cast<size_t>(rules.op)] = rules;
     }
     return all;

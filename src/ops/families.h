@@ -22,6 +22,7 @@ std::vector<OpRules> scan_rules();
 std::vector<OpRules> normalization_rules();
 std::vector<OpRules> random_rules();
 std::vector<OpRules> lstm_rules();
+std::vector<OpRules> collective_rules();
 
 void expect_operands(const Types& inputs, int count);
 /// Throws unless all operands have one type, and returns it.

@@ -5,6 +5,7 @@
 #include "core/convert.h"
 #include "core/fail.h"
 #include "graph/cost.h"
+#include "graph/passes/partition.h"
 
 namespace lockstep {
 namespace {
@@ -23,7 +24,30 @@ bool have_same_structure(const Element& a, const Element& b) {
   return alike(a.x, b.x) && alike(a.y, b.y) && alike(a.sample_weight, b.sample_weight);
 }
 
-Type feed_type(const Array& array) { return {compute_dtype_of(array.dtype()), array.shape()}; }
+/// The batch axis is the first of the first feed, and every feed that starts with that size has it.
+/// A batch of one row needs no splitting: all replicas would hold that row.
+void distribute(Program& program, const std::vector<Type>& feeds, int replicas) {
+  const auto first = std::find_if(feeds.begin(), feeds.end(),
+                                  [](const Type& feed) { return !feed.shape.empty(); });
+  const int64_t rows = first != feeds.end() && replicas > 1 ? first->shape[0] : 1;
+  for (const Type& feed : feeds)
+    program.split_feeds.push_back(rows > 1 && !feed.shape.empty() && feed.shape[0] == rows);
+  if (rows == 1) return;
+  std::vector<bool> is_split(program.state_count);
+  append(is_split, program.split_feeds);
+  program.graph = partition(program.graph, is_split, {rows, replicas});
+  verify(program.graph);
+}
+
+Array own_rows(const Array& whole, const ReplicaLayout& layout) {
+  const int64_t rows = whole.shape()[0];
+  const int64_t first = std::min(layout.first_row(rows), rows);
+  const int64_t count = layout.row_count(rows);
+  if (first + count <= rows) return whole.rows(first, first + count);
+  std::vector<Array> parts(1 + count - (rows - first), whole.rows(rows - 1, rows));
+  parts[0] = whole.rows(first, rows);
+  return concatenate(parts);
+}
 
 /// Enough steps that a call's overhead vanishes, and few enough that their batches stay small and
 /// progress shows.
@@ -58,15 +82,17 @@ bool have_same_signature(const Element& a, const Element& b) {
 CompiledStep::CompiledStep(const Strategy& strategy, StepFunction function, StepOptions options)
     : strategy_(strategy.state()), function_(std::move(function)), options_(options) {}
 
-CompiledStep::Variant CompiledStep::trace(const Element& batch) const {
+CompiledStep::Variant CompiledStep::trace(const Element& batch,
+                                          const std::vector<Type>& feed_types) const {
   Variant variant;
   variant.signature = batch.map([](const Array&) { return Array(); });
+  variant.feed_types = feed_types;
   StepContext context;
-  const Batch feeds = batch.map([&](const Array& array) {
-    return context.add_feed(variant.feed_types.emplace_back(feed_type(array)));
-  });
+  auto type = feed_types.begin();
+  const Batch feeds = batch.map([&](const Array&) { return context.add_feed(*type++); });
   variant.traced = context.finish(function_(feeds));
   Program& program = variant.traced.program;
+  distribute(program, feed_types, strategy_->device->layout().total);
   program.stack_outputs = options_.stack_outputs;
   program.most_steps = options_.steps_per_execution > 0
                            ? options_.steps_per_execution
@@ -74,13 +100,17 @@ CompiledStep::Variant CompiledStep::trace(const Element& batch) const {
   return variant;
 }
 
-CompiledStep::Variant& CompiledStep::prepare(const Element& batch, int steps) {
+CompiledStep::Variant& CompiledStep::prepare(const Element& batch, int64_t global_rows, int steps) {
   std::vector<Type> types;
-  batch.for_each([&](const Array& array) { types.push_back(feed_type(array)); });
+  batch.for_each([&](const Array& array) {
+    types.push_back({compute_dtype_of(array.dtype()),
+                     global_rows > 0 ? array.shape().with(0, global_rows) : array.shape()});
+  });
   const auto found = std::find_if(variants_.begin(), variants_.end(), [&](const Variant& variant) {
     return variant.feed_types == types && have_same_structure(variant.signature, batch);
   });
-  Variant& variant = found != variants_.end() ? *found : variants_.emplace_back(trace(batch));
+  Variant& variant =
+      found != variants_.end() ? *found : variants_.emplace_back(trace(batch, types));
   Program& program = variant.traced.program;
   if (!variant.executable || steps > program.most_steps) {
     program.most_steps = std::max(program.most_steps, steps);
@@ -91,13 +121,17 @@ CompiledStep::Variant& CompiledStep::prepare(const Element& batch, int steps) {
   return variant;
 }
 
-CompiledStep::Staged CompiledStep::stage(std::span<const Element> batches) {
-  Variant& variant = prepare(batches.front(), count_of(batches));
+CompiledStep::Staged CompiledStep::stage(std::span<const Element> batches, int64_t global_rows) {
+  Variant& variant = prepare(batches.front(), global_rows, count_of(batches));
+  const std::vector<bool>& is_split = variant.traced.program.split_feeds;
+  const ReplicaLayout layout = strategy_->device->layout();
   std::vector<Array> arrays;
   arrays.reserve(batches.size() * variant.feed_types.size());
   for (const Element& batch : batches) {
     batch.for_each([&](const Array& array) {
-      arrays.push_back(array.astype(compute_dtype_of(array.dtype())));
+      const DType dtype = compute_dtype_of(array.dtype());
+      const bool needs_cut = global_rows == 0 && is_split[arrays.size() % is_split.size()];
+      arrays.push_back(needs_cut ? own_rows(array, layout).astype(dtype) : array.astype(dtype));
     });
   }
   return {&variant, variant.executable->stage(std::move(arrays), count_of(batches))};

@@ -33,6 +33,7 @@ class CompiledStep {
   struct Variant {
     /// With empty arrays, which only give the structure.
     Element signature;
+    /// Those of the whole batch.
     std::vector<Type> feed_types;
     TracedStep traced;
     std::unique_ptr<Executable> executable;
@@ -45,18 +46,19 @@ class CompiledStep {
 
   CompiledStep(const Strategy& strategy, StepFunction function, StepOptions options = {});
 
+  // A positive `global_rows` says that a batch has so many rows, and holds only this host's.
   /// Traces and compiles, unless that is done. `steps` is the least that a run must be able to
   /// take.
-  Variant& prepare(const Element& batch, int steps = 1);
+  Variant& prepare(const Element& batch, int64_t global_rows = 0, int steps = 1);
   /// The batches must have one signature.
-  Staged stage(std::span<const Element> batches);
+  Staged stage(std::span<const Element> batches, int64_t global_rows = 0);
   Logs run(const Staged& staged, const std::function<void()>& meanwhile = {});
 
   /// Sets to zero every metric that the function updates.
   void reset_metrics() const;
 
  private:
-  Variant trace(const Element& batch) const;
+  Variant trace(const Element& batch, const std::vector<Type>& feed_types) const;
 
   std::shared_ptr<Strategy::State> strategy_;
   StepFunction function_;

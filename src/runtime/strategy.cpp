@@ -1,6 +1,9 @@
 #include <mutex>
 
 #include "backend/cpu/cpu_device.h"
+#include "backend/hosts.h"
+#include "backend/pjrt/discovery.h"
+#include "backend/pjrt/pjrt_device.h"
 #include "backend/reference/reference_device.h"
 #include "core/fail.h"
 #include "runtime/compiled_step.h"
@@ -8,16 +11,52 @@
 namespace lockstep {
 namespace {
 
+void check_strategy_options(const std::string& device, const StrategyOptions& options) {
+  constexpr int kMost = 4096;
+  require(options.threads >= 0 && options.threads <= kMost, "threads must be from 0 to {}, got {}",
+          kMost, options.threads);
+  require(options.replicas >= 0 && options.replicas <= kMost,
+          "replicas must be from 0 to {}, got {}", kMost, options.replicas);
+  require(options.timeout_seconds > 0, "the timeout must be positive, got {}",
+          options.timeout_seconds);
+  require(options.topology.empty() || device == "tpu", "a topology needs the device tpu, not {}",
+          device);
+  require(options.tpu == "local",
+          "cannot use the TPU \"{}\" from here: Lockstep does not drive a TPU over the network. "
+          "Run this program on the TPU VM itself, "
+          "where the TPU's name is \"local\"",
+          options.tpu);
+}
+
 std::shared_ptr<Device> open_device(const std::string& name, const StrategyOptions& options) {
-  constexpr int kMostThreads = 4096;
-  require(options.threads >= 0 && options.threads <= kMostThreads,
-          "threads must be from 0 to {}, got {}", kMostThreads, options.threads);
-  if (name == "cpu") return make_cpu_device(options.threads);
-  if (name == "reference") return make_reference_device();
-  fail("unknown device \"{}\"; the devices are cpu and reference", name);
+  require(Strategy::is_device_name(name),
+          "unknown device \"{}\"; the devices are cpu, reference, tpu, cuda, xla-cpu and pjrt:PATH",
+          name);
+  check_strategy_options(name, options);
+  // libtpu joins the hosts of a slice itself.
+  const DeviceOptions settings{options.replicas, options.threads,
+                               name == "tpu" ? nullptr : join_hosts(options.timeout_seconds),
+                               options.timeout_seconds, options.topology};
+  if (name == "cpu") return make_cpu_device(settings);
+  if (name == "reference") return make_reference_device(settings);
+  return make_pjrt_device(name, settings);
+}
+
+DeviceReport report_plugin(const std::string& device, bool has_hardware,
+                           const std::string& hardware) {
+  try {
+    return {device, has_hardware, text("{}; plugin {}", hardware, pjrt::find_plugin(device))};
+  } catch (const Error& error) {
+    return {device, false, text("{}; {}", hardware, error.what())};
+  }
 }
 
 }  // namespace
+
+bool Strategy::is_device_name(const std::string& name) {
+  return contains(std::array{"cpu", "reference", "tpu", "cuda", "xla-cpu"}, name) ||
+         name.starts_with("pjrt:");
+}
 
 Strategy Strategy::on(const std::string& device, const StrategyOptions& options) {
   Strategy strategy;
@@ -42,9 +81,24 @@ Step Strategy::compile(StepFunction function) const {
 }
 
 std::string Strategy::device() const { return state()->device->name(); }
+int Strategy::replicas() const { return state()->device->layout().total; }
+int Strategy::hosts() const { return state()->device->layout().hosts(); }
+int Strategy::host_index() const { return state()->device->layout().host_index(); }
 
 StrategyStatistics Strategy::statistics() const {
   return {state()->compilations, state()->executions, state()->variable_downloads};
+}
+
+std::vector<DeviceReport> list_devices() {
+  const std::vector<std::string> chips = pjrt::find_tpu_chips();
+  return {{"cpu", true, text("{} usable cores", cpu_core_count())},
+          {"reference", true, "the plain interpreter"},
+          report_plugin("tpu", !chips.empty(),
+                        chips.empty() ? "no TPU on the PCI bus"
+                                      : text("{} TPU {} chips", chips.size(), chips[0])),
+          report_plugin("cuda", pjrt::has_nvidia_driver(),
+                        pjrt::has_nvidia_driver() ? "an NVIDIA driver" : "no NVIDIA driver"),
+          report_plugin("xla-cpu", true, "XLA on this CPU")};
 }
 
 }  // namespace lockstep

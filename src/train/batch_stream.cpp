@@ -1,27 +1,68 @@
 #include "train/batch_stream.h"
 
-#include "runtime/compiled_step.h"
+#include "core/fail.h"
 
 namespace lockstep {
 
-BatchStream::BatchStream(const Dataset& batches, int64_t pass)
-    : reader_(batches.source().open({static_cast<uint64_t>(pass)})) {}
-
-const Element* BatchStream::peek() {
-  for (Item item; !next_ && reader_->next(item);) {
-    next_ = item.element();
-    if (count_rows(*next_) == 0) next_.reset();
-  }
-  return next_ ? &*next_ : nullptr;
+int64_t whole_rows(const BatchGroup& group) {
+  return group.global_rows > 0 ? group.global_rows : group.batches.front().x[0].shape()[0];
 }
 
-std::vector<Element> BatchStream::take(int64_t count) {
-  std::vector<Element> group;
-  while (std::ssize(group) < count && peek() != nullptr && next_ &&
-         (group.empty() || have_same_signature(group.front(), *next_))) {
-    group.push_back(std::move(*next_));
-    next_.reset();
+BatchStream::BatchStream(const Dataset& batches, Pass pass, std::shared_ptr<HostExchange> hosts)
+    : hosts_(std::move(hosts)),
+      per_host_(batches.source().is_per_host() && hosts_->layout().hosts() > 1) {
+  if (!per_host_) pass.layout = hosts_->layout();
+  reader_ = batches.source().open(pass);
+}
+
+bool BatchStream::read_ahead() {
+  if (!next_.batches.empty()) return true;
+  for (Item item; next_.batches.empty() && reader_->next(item);) {
+    next_.global_rows = item.global_rows;
+    if (count_rows(next_.batches.emplace_back(item.element())) == 0) next_.batches.clear();
   }
+  if (per_host_) join_shares();
+  return !next_.batches.empty();
+}
+
+// Equal shares are already where the replicas need them. Others, as at the end of a shard, are
+// dealt anew.
+void BatchStream::join_shares() {
+  const auto own = static_cast<int32_t>(next_.batches.empty() ? 0 : whole_rows(next_));
+  const std::vector<HostExchange::Words> shares = hosts_->gather({own});
+  if (shares == std::vector(shares.size(), shares[0]) && own % hosts_->layout().local == 0) {
+    next_.global_rows = own * std::ssize(shares);
+  } else {
+    next_ = {{hosts_->join_rows(next_.batches.empty() ? nullptr : next_.batches.data())}};
+  }
+}
+
+void BatchStream::expect_same_everywhere(int64_t batches, int64_t rows) {
+  if (hosts_->layout().hosts() == 1 ||
+      hosts_->agree({static_cast<int32_t>(batches), static_cast<int32_t>(rows)}))
+    return;
+  fail(
+      "the hosts' data differ: host {} has {} batches of {} rows next, and another has not. Give "
+      "every host the same data, or mark "
+      "each one's own share with Dataset::per_host",
+      hosts_->layout().host_index(), batches, rows);
+}
+
+bool BatchStream::has_next() {
+  const bool found = read_ahead();
+  expect_same_everywhere(found ? 1 : 0, found ? whole_rows(next_) : 0);
+  return found;
+}
+
+BatchGroup BatchStream::take(int64_t count) {
+  BatchGroup group = std::exchange(next_, {});
+  while (std::ssize(group.batches) < count && read_ahead() &&
+         next_.global_rows == group.global_rows &&
+         have_same_signature(group.batches.front(), next_.batches.front())) {
+    group.batches.push_back(std::move(next_.batches.front()));
+    next_.batches.clear();
+  }
+  expect_same_everywhere(std::ssize(group.batches), whole_rows(group));
   return group;
 }
 

@@ -3,22 +3,41 @@
 #include <optional>
 
 #include "data/source.h"
+#include "runtime/host_exchange.h"
 
 namespace lockstep {
 
-/// One pass over a dataset of batches, handed out in groups that one program can run.
+/// Batches that one program can run.
+struct BatchGroup {
+  std::vector<Element> batches;
+  /// If positive, each batch has so many rows, of which this host holds only its own.
+  int64_t global_rows = 0;
+};
+
+/// One pass over a dataset of batches. On several hosts, each must make the same calls.
 class BatchStream {
  public:
-  BatchStream(const Dataset& batches, int64_t pass);
+  BatchStream(const Dataset& batches, Pass pass, std::shared_ptr<HostExchange> hosts);
 
-  /// The next batch, or null at the end. Batches with no rows are passed over.
-  const Element* peek();
-  /// At most `count` batches of one signature.
-  std::vector<Element> take(int64_t count);
+  /// Whether another batch comes. Batches with no rows are passed over.
+  bool has_next();
+  /// The next batch, which must exist.
+  const BatchGroup& peek() const { return next_; }
+  /// At least one batch and at most `count`.
+  BatchGroup take(int64_t count);
 
  private:
+  bool read_ahead();
+  void join_shares();
+  void expect_same_everywhere(int64_t batches, int64_t rows);
+
+  std::shared_ptr<HostExchange> hosts_;
+  bool per_host_;
   ReaderPointer reader_;
-  std::optional<Element> next_;
+  BatchGroup next_;
 };
+
+/// The rows of each batch of a group, over all hosts.
+int64_t whole_rows(const BatchGroup& group);
 
 }  // namespace lockstep

@@ -17,8 +17,8 @@ Arrays Model::predict(const Data& data, const RunOptions& options) {
       to_batches(*this, data.dataset() ? data : Data(data.arrays().x), options.batch_size, false);
   const CallbackList callbacks(with_progress(options.callbacks, options.verbose), *this,
                                {.steps = expected_steps(batches, options.steps, "steps")});
-  BatchStream stream(batches, 0);
-  require(stream.peek() != nullptr, "the data is empty");
+  BatchStream stream(batches, {}, state_->hosts());
+  require(stream.has_next(), "the data is empty");
 
   std::map<std::string, std::vector<Array>> parts;
   StepLoop loop{*this, Phase::Predict, callbacks};

@@ -1,5 +1,6 @@
 #include <chrono>
 #include <cmath>
+#include <functional>
 
 #include "core/fail.h"
 #include "train/callbacks/progress.h"
@@ -81,6 +82,21 @@ FitData split_data(const Model& model, Data data, const FitOptions& options) {
   return split;
 }
 
+void expect_same_weights_everywhere(const Model& model) {
+  HostExchange& hosts = *model.state().hosts();
+  if (hosts.layout().hosts() == 1) return;
+  HostExchange::Words digest = {0};
+  for (const Variable& weight : model.weights()) {
+    const Array value = weight.value();
+    const size_t hash = std::hash<std::string_view>()(
+        {reinterpret_cast<const char*>(value.bytes()), value.byte_size()});
+    digest[0] = static_cast<int32_t>(static_cast<uint32_t>(digest[0]) * 31 + hash);
+  }
+  require(hosts.agree(digest),
+          "the hosts start from different weights; build the model after the same set_random_seed, "
+          "or load the same file");
+}
+
 /// One call of `fit`.
 class Training {
  public:
@@ -93,34 +109,47 @@ class Training {
 
   History run() {
     model_.state().stop_requested = false;
+    expect_same_weights_everywhere(model_);
+    if (is_printing()) print_replicas(model_.compile_options().strategy, batch_rows_);
     callbacks_.call(&Callback::on_train_begin);
     for (int epoch = options_.initial_epoch;
-         epoch < options_.epochs && !model_.state().stop_requested; ++epoch) {
+         epoch < options_.epochs && !model_.state().is_stopped(); ++epoch) {
       if (!run_epoch(epoch)) break;
     }
     if (const auto& optimizer = model_.compile_options().optimizer)
       optimizer->finalize(model_.trainable_variables());
     callbacks_.call(&Callback::on_train_end, last_logs_);
+    if (is_printing()) print_input_wait(history_);
     return history_;
   }
 
  private:
   using Clock = std::chrono::steady_clock;
 
+  bool is_printing() const {
+    return options_.verbose != 0 && model_.compile_options().strategy.is_chief();
+  }
+
+  /// Returns the names of the step's logs.
+  std::vector<std::string> trace(Phase phase, BatchStream& stream) {
+    require(stream.has_next(), "the data is empty");
+    return model_.state()
+        .step_of(model_, phase)
+        ->prepare(stream.peek().batches.front(), stream.peek().global_rows)
+        .traced.output_names;
+  }
+
   /// Traces the steps, so that a wrong shape or name is an error before anything trains.
   RunInfo prepare() {
     RunInfo run{options_.epochs, options_.initial_epoch,
                 expected_steps(data_.training, options_.steps_per_epoch, "steps_per_epoch")};
-    const Element* const first = start_pass().peek();
-    require(first != nullptr, "the data is empty");
-    run.log_names =
-        model_.state().step_of(model_, Phase::Train)->prepare(*first).traced.output_names;
+    run.log_names = trace(Phase::Train, start_pass());
+    batch_rows_ = whole_rows(stream_->peek());
     if (!data_.validation) return run;
+    const Dataset& validation = *data_.validation;
     with_context("validation data", [&] {
-      const std::optional<Element> sample = peek_first(*data_.validation);
-      if (!sample || count_rows(*sample) == 0) fail("the data is empty");
-      for (const std::string& name :
-           model_.state().step_of(model_, Phase::Test)->prepare(*sample).traced.output_names) {
+      BatchStream sample(validation, {.peeking = true}, model_.state().hosts());
+      for (const std::string& name : trace(Phase::Test, sample)) {
         run.log_names.push_back("val_" + name);
         history_.history["val_" + name];
       }
@@ -130,21 +159,22 @@ class Training {
 
   BatchStream& start_pass() {
     stream_.reset();
-    stream_ = std::make_unique<BatchStream>(data_.training, pass_++);
+    stream_ = std::make_unique<BatchStream>(data_.training, Pass{pass_++}, model_.state().hosts());
     return *stream_;
   }
 
   /// False if the data ran out.
   bool run_epoch(int epoch) {
     const Clock::time_point start = Clock::now();
-    if (stream_->peek() == nullptr && start_pass().peek() == nullptr) return warn_of_short_data();
+    if (!stream_->has_next() && !start_pass().has_next()) return warn_of_short_data();
     callbacks_.call(&Callback::on_epoch_begin, epoch);
     StepLoop loop{model_, Phase::Train, callbacks_, history_.steps};
     loop.run(*stream_, options_.steps_per_epoch);
     history_.steps = loop.total_steps;
-    if (loop.logs.names().empty() && model_.state().stop_requested) return true;
-    const bool ran_out =
-        loop.steps < options_.steps_per_epoch.value_or(0) && !model_.state().stop_requested;
+    history_.input_wait_seconds += loop.input_wait_seconds;
+    const bool stopped = model_.state().is_stopped();
+    if (loop.logs.names().empty() && stopped) return true;
+    const bool ran_out = loop.steps < options_.steps_per_epoch.value_or(0) && !stopped;
 
     Logs logs = loop.logs;
     if (data_.validation && options_.validation_freq.includes(epoch + 1)) {
@@ -190,7 +220,8 @@ class Training {
   Model& model_;
   const FitOptions& options_;
   FitData data_;
-  int64_t pass_;
+  uint64_t pass_;
+  int64_t batch_rows_ = 0;
   std::unique_ptr<BatchStream> stream_;
   History history_;
   Logs last_logs_;

@@ -76,6 +76,13 @@ std::shared_ptr<CompiledStep> Model::State::step_of(Model& model, Phase phase) {
   return step;
 }
 
+const std::shared_ptr<HostExchange>& Model::State::hosts() {
+  if (!exchange) exchange = std::make_shared<HostExchange>(options.strategy);
+  return exchange;
+}
+
+bool Model::State::is_stopped() { return hosts()->any(stop_requested); }
+
 Dataset to_batches(const Model& model, const Data& data, std::optional<int64_t> batch_size,
                    bool shuffle) {
   if (const std::optional<Dataset>& batches = data.dataset()) {
@@ -102,6 +109,7 @@ void Model::compile(const CompileOptions& options) {
   state_->compiled = true;
   state_->objective.emplace(options);
   state_->steps = {};
+  state_->exchange.reset();
 }
 
 const CompileOptions& Model::compile_options() const { return state_->options; }

@@ -3,7 +3,7 @@
 #include <array>
 #include <atomic>
 
-#include "runtime/compiled_step.h"
+#include "runtime/host_exchange.h"
 #include "train/objective.h"
 
 namespace lockstep {
@@ -19,6 +19,11 @@ struct Model::State {
   /// The step of a phase. It is traced again if layers were frozen, thawed or added since.
   std::shared_ptr<CompiledStep> step_of(Model& model, Phase phase);
 
+  const std::shared_ptr<HostExchange>& hosts();
+  /// Whether any host has asked to stop. All of them must ask at the same point.
+  bool is_stopped();
+
+  std::shared_ptr<HostExchange> exchange;
   std::array<std::shared_ptr<CompiledStep>, 3> steps;
   std::string traced_structure;
   /// The handle whose virtual functions a trace calls.

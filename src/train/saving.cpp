@@ -140,6 +140,7 @@ void expect_finite_weights(const Model& model, const std::string& path) {
 void Model::save(const std::string& path) const {
   require(built(), "cannot write {}: the model is not built; give it an Input, or train it first",
           path);
+  if (!compile_options().strategy.is_chief()) return;
   if (compile_options().stop_on_nan) expect_finite_weights(*this, path);
   ModelFile file{*this, state_->compiled ? write_compile_config(*this) : Config()};
   if (holds_unsaveable(file.compile_config)) {
@@ -155,6 +156,7 @@ void Model::save(const std::string& path) const {
 }
 
 void Model::save_weights(const std::string& path) const {
+  if (!compile_options().strategy.is_chief()) return;
   if (compile_options().stop_on_nan) expect_finite_weights(*this, path);
   write_weights_file(path, *this);
 }

@@ -1,5 +1,6 @@
 #include "train/step_loop.h"
 
+#include <chrono>
 #include <cmath>
 
 #include "core/fail.h"
@@ -9,13 +10,17 @@ namespace {
 
 /// Batches that are ready to run, or the error that came instead.
 struct Execution {
-  std::vector<Element> batches;
+  BatchGroup group;
   CompiledStep::Staged staged;
   std::exception_ptr error;
+  double reading_seconds = 0;
 };
 
-std::string describe_input(const Element& batch) {
-  std::string found;
+double seconds_now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+std::string describe_input(const Element& batch, bool is_share) {
   for (const auto& [role, arrays] : {std::pair("x", &batch.x), std::pair("y", &batch.y),
                                      std::pair("sample_weight", &batch.sample_weight)}) {
     for (const Array& array : *arrays) {
@@ -26,6 +31,7 @@ std::string describe_input(const Element& batch) {
       }
     }
   }
+  if (is_share) return "This host's rows of that step were finite";
   return "The input of that step was finite, so try a lower learning rate or gradient clipping";
 }
 
@@ -33,13 +39,22 @@ Execution next_execution(const StepLoop& loop, CompiledStep& step, BatchStream& 
                          int64_t most, int64_t running) {
   Execution next;
   try {
-    if (most == 0 || batches.peek() == nullptr) return next;
-    loop.model.state().caller = &loop.model;
-    const int64_t capacity = step.prepare(*batches.peek()).traced.program.most_steps;
-    next.batches = batches.take(
+    Model::State& state = loop.model.state();
+    next.reading_seconds = -seconds_now();
+    if (most == 0 || !batches.has_next()) return {};
+    next.reading_seconds += seconds_now();
+    state.caller = &loop.model;
+    const int64_t capacity =
+        step.prepare(batches.peek().batches.front(), batches.peek().global_rows)
+            .traced.program.most_steps;
+    const int64_t wanted =
         std::min({most, capacity,
-                  loop.callbacks.steps_until_needed(loop.phase, loop.total_steps + running)}));
-    next.staged = step.stage(next.batches);
+                  loop.callbacks.steps_until_needed(loop.phase, loop.total_steps + running)});
+    const int32_t agreed = state.hosts()->smallest(static_cast<int32_t>(wanted));
+    next.reading_seconds -= seconds_now();
+    next.group = batches.take(agreed);
+    next.reading_seconds += seconds_now();
+    next.staged = step.stage(next.group.batches, next.group.global_rows);
   } catch (...) {
     next.error = std::current_exception();
   }
@@ -51,9 +66,10 @@ void report_fault(StepLoop& loop, const StepFault& fault, const Execution& execu
   if (loop.phase == Phase::Train) loop.total_steps += fault.completed_steps;
   if (loop.phase != Phase::Train) fail("{}, in batch {}", fault.what(), loop.steps + 1);
   if (!fault.is_of_loss) fail("{}, at step {}", fault.what(), loop.total_steps + 1);
-  const std::string message =
-      text("{} at step {}; the weights are as they were before it. {}", fault.what(),
-           loop.total_steps + 1, describe_input(execution.batches[fault.completed_steps]));
+  const std::string message = text("{} at step {}; the weights are as they were before it. {}",
+                                   fault.what(), loop.total_steps + 1,
+                                   describe_input(execution.group.batches[fault.completed_steps],
+                                                  execution.group.global_rows > 0));
   if (!loop.callbacks.handle_non_finite_loss(message)) throw Error(message);
   loop.model.stop_training();
 }
@@ -63,23 +79,31 @@ void report_fault(StepLoop& loop, const StepFault& fault, const Execution& execu
 void StepLoop::run(BatchStream& batches, std::optional<int64_t> limit) {
   const std::shared_ptr<CompiledStep> step = model.state().step_of(model, phase);
   const bool training = phase == Phase::Train;
-  const auto is_stopped = [&] { return training && model.state().stop_requested; };
+  const auto is_stopped = [&] { return training && model.state().is_stopped(); };
   const auto fetch = [&](int64_t running) {
     return next_execution(*this, *step, batches, limit.value_or(INT64_MAX) - steps - running,
                           running);
   };
 
   for (std::optional<Execution> ahead; !is_stopped();) {
-    const Execution current = ahead ? *std::exchange(ahead, std::nullopt) : fetch(0);
+    const Execution current = ahead ? std::move(*ahead) : fetch(0);
+    if (!std::exchange(ahead, std::nullopt)) input_wait_seconds += current.reading_seconds;
     if (current.error) std::rethrow_exception(current.error);
-    const int64_t count = std::ssize(current.batches);
+    const int64_t count = std::ssize(current.group.batches);
     if (count == 0) return;
     if (steps == 0) step->reset_metrics();
     const Steps range{steps, count, total_steps + (training ? count : 0)};
     callbacks.before_steps(phase, range);
     if (is_stopped()) return;
     try {
-      logs = step->run(current.staged, [&] { ahead = fetch(count); });
+      double fetched_at = 0;
+      logs = step->run(current.staged, [&] {
+        ahead = fetch(count);
+        fetched_at = seconds_now();
+      });
+      // Reading ahead is free, unless the device was done before it.
+      if (ahead && seconds_now() - fetched_at < ahead->reading_seconds / 10)
+        input_wait_seconds += ahead->reading_seconds;
     } catch (const StepFault& fault) {
       return report_fault(*this, fault, current);
     }
@@ -92,8 +116,8 @@ void StepLoop::run(BatchStream& batches, std::optional<int64_t> limit) {
 
 Logs run_evaluation(Model& model, const Dataset& batches, std::optional<int64_t> limit,
                     const CallbackList& callbacks) {
-  BatchStream stream(batches, 0);
-  require(stream.peek() != nullptr, "the data to evaluate on is empty");
+  BatchStream stream(batches, {}, model.state().hosts());
+  require(stream.has_next(), "the data to evaluate on is empty");
   callbacks.call(&Callback::on_test_begin);
   StepLoop loop{model, Phase::Test, callbacks};
   loop.run(stream, limit);
@@ -106,7 +130,7 @@ int64_t expected_steps(const Dataset& batches, std::optional<int64_t> limit,
   require(limit.value_or(1) > 0, "{} must be positive, got {}", option, limit.value_or(0));
   require(limit || batches.size() != Dataset::kInfinite,
           "the dataset repeats forever, so {} must be set", option);
-  return limit.value_or(batches.size());
+  return limit.value_or(batches.source().is_per_host() ? kUnknown : batches.size());
 }
 
 }  // namespace lockstep

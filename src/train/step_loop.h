@@ -19,6 +19,7 @@ struct StepLoop {
   /// The steps that `run` took, and the logs of the last.
   int64_t steps = 0;
   Logs logs{};
+  double input_wait_seconds = 0;
 
   /// Resets the metrics, then runs until the data ends, `limit` is reached, or training is stopped.
   void run(BatchStream& batches, std::optional<int64_t> limit);

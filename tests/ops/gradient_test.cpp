@@ -13,16 +13,12 @@ Graph trace_case(const OpCase& op, const TracedFunction& function) {
   return trace_function(types, function);
 }
 
-Graph primitives_of(const Graph& graph) {
-  return prune(expand_composites(graph, [](const Graph&, const Node&) { return false; }));
-}
-
 TEST(Gradients, MatchFiniteDifferences) {
   for (const OpCase& op : op_cases()) {
     const std::vector<Array> at = op.arguments(DType::Float64);
     const std::vector<Array> derived = reference::evaluate(
         trace_case(op, [&](const TensorList& x) { return gradients(op.scalar(x), x); }), at);
-    const Graph scalar = primitives_of(
+    const Graph scalar = decompose_all(
         trace_case(op, [&](const TensorList& x) -> TensorList { return {op.scalar(x)}; }));
     for (size_t input = 0; input < at.size(); ++input) {
       std::vector<double> slopes;
@@ -41,10 +37,11 @@ TEST(Gradients, MatchFiniteDifferences) {
 }
 
 TEST(Gradients, TheCasesUseEveryOp) {
-  std::set<Op> used;
+  // Only the partition pass emits these two, after differentiation.
+  std::set<Op> used = {Op::ReplicaId, Op::AllReduce};
   for (const OpCase& op : op_cases()) {
     const Graph graph = trace_case(op, [&](const TensorList& x) { return op.with_gradients(x); });
-    for (const Graph& form : {graph, primitives_of(graph)}) {
+    for (const Graph& form : {graph, decompose_all(graph)}) {
       for (const Node& node : form.nodes()) used.insert(node.op);
     }
   }

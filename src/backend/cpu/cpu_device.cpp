@@ -1,25 +1,28 @@
 #include "backend/cpu/cpu_device.h"
 
+#include <deque>
 #include <mutex>
 
 #include "backend/cpu/plan.h"
 #include "backend/cpu/select_kernels.h"
+#include "core/fail.h"
 
 namespace lockstep {
 namespace cpu {
 namespace {
 
 struct CpuBuffer : Buffer {
-  CpuBuffer(Array stored, DType logical) : memory(std::move(stored)), dtype(logical) {}
+  CpuBuffer(std::vector<Array> stored, DType logical) : copies(std::move(stored)), dtype(logical) {}
   Array download() const override {
-    return dtype == memory.dtype() ? memory.clone() : memory.astype(dtype);
+    return dtype == copies[0].dtype() ? copies[0].clone() : copies[0].astype(dtype);
   }
 
-  Array memory;
+  /// One for each replica; for an output, the first's alone.
+  std::vector<Array> copies;
   DType dtype;
 };
 
-/// What the programs of a device share. One runs at a time, so one arena serves them all.
+/// What one replica's programs share. One runs at a time, so one arena serves them all.
 struct Engine {
   explicit Engine(int threads) : pool(threads) {}
 
@@ -32,29 +35,49 @@ struct Engine {
     plan.place(arena.data<float>());
   }
 
-  std::mutex mutex;
   ThreadPool pool;
   Array arena;
 };
 
-Plan plan_program(const Program& program, int threads) {
-  std::vector<Plan::Update> updates;
-  for (int i = 0; i < count_of(program.updated); ++i)
-    updates.push_back({Program::kFirstUpdate + i, program.updated[i]});
-  return {lower_for_cpu(program.graph, Program::kFirstUpdate), updates, Program::kFirstUpdate,
-          threads};
+/// Processes that a launcher has not bound to cores share the machine's.
+int default_threads(const Hosts* hosts) {
+  const int cores = usable_cores();
+  if (hosts == nullptr) return cores;
+  return std::clamp(static_cast<int>(std::thread::hardware_concurrency()) /
+                        std::max(hosts->count_on_machine(), 1),
+                    1, cores);
 }
+
+struct Machine {
+  explicit Machine(const DeviceOptions& options)
+      : replicas(std::max(options.replicas, 1), options.hosts, options.timeout_seconds) {
+    const int threads =
+        options.threads > 0 ? options.threads : default_threads(options.hosts.get());
+    for (int i = 0; i < replicas.layout().local; ++i)
+      engines.emplace_back(std::max(threads / replicas.layout().local, 1));
+  }
+
+  std::mutex mutex;
+  ReplicaGroup replicas;
+  std::deque<Engine> engines;
+};
 
 class CpuExecutable : public Executable {
  public:
-  CpuExecutable(const Program& program, std::shared_ptr<Engine> engine)
-      : engine_(std::move(engine)),
-        plan_(plan_program(program, engine_->pool.threads())),
+  CpuExecutable(const Program& program, std::shared_ptr<Machine> machine)
+      : machine_(std::move(machine)),
         state_count_(program.state_count),
-        feed_count_(program.feed_count()),
         first_output_(program.first_output()),
         stack_outputs_(program.stack_outputs),
-        output_types_(program.graph.types(program.outputs())) {}
+        split_feeds_(program.split_feeds),
+        output_types_(program.graph.types(program.outputs())) {
+    std::vector<Plan::Update> updates;
+    for (int i = 0; i < count_of(program.updated); ++i)
+      updates.push_back({Program::kFirstUpdate + i, program.updated[i]});
+    const Graph lowered = lower_for_cpu(program.graph, Program::kFirstUpdate);
+    for (const Engine& engine : machine_->engines)
+      plans_.emplace_back(lowered, updates, Program::kFirstUpdate, engine.pool.threads());
+  }
 
   std::unique_ptr<Feeds> stage(std::vector<Array> arrays, int steps) override {
     for (Array& array : arrays) {
@@ -65,69 +88,102 @@ class CpuExecutable : public Executable {
 
   Outcome run(std::span<Buffer* const> state, const Feeds& feeds,
               const std::function<void()>& /*meanwhile*/) override {
-    const std::scoped_lock lock(engine_->mutex);
-    const FlushDenormals flush;
-    engine_->prepare(plan_);
-    for (int i = 0; i < state_count_; ++i)
-      plan_.bind(i, static_cast<CpuBuffer*>(state[i])->memory.bytes());
+    const std::scoped_lock lock(machine_->mutex);
     Outcome outcome;
     for (const Type& type : output_types_) {
       const Shape shape = stack_outputs_ ? Shape{feeds.steps} + type.shape : type.shape;
       outcome.outputs.push_back(std::make_shared<CpuBuffer>(
-          Array::uninitialized(shape, cpu_storage_of(type.dtype)), type.dtype));
+          std::vector{Array::uninitialized(shape, cpu_storage_of(type.dtype))}, type.dtype));
     }
-    for (auto feed = feeds.arrays.begin(); outcome.steps < feeds.steps; ++outcome.steps) {
-      for (int i = 0; i < feed_count_; ++i) plan_.bind(state_count_ + i, (feed++)->bytes());
-      plan_.run_head(engine_->pool);
-      std::memcpy(&outcome.fault_code, plan_.result(Program::kFaultCode), sizeof(int32_t));
-      std::memcpy(&outcome.fault_value, plan_.result(Program::kFaultValue), sizeof(float));
-      if (outcome.fault_code != 0) break;
-      plan_.run_rest(engine_->pool);
-      if (stack_outputs_ || outcome.steps + 1 == feeds.steps) collect_outputs(outcome);
-    }
+    machine_->replicas.run([&](const ReplicaGroup::Member& replica) {
+      Outcome unused;
+      run_replica(replica, state, feeds, replica.index == 0 ? outcome : unused);
+    });
     return outcome;
   }
 
-  int64_t scratch_bytes() const override { return plan_.arena_size() * int64_t{sizeof(float)}; }
+  int64_t scratch_bytes() const override { return plans_[0].arena_size() * int64_t{sizeof(float)}; }
 
  private:
-  void collect_outputs(const Outcome& outcome) const {
-    for (int i = 0; i < count_of(output_types_); ++i) {
-      const size_t bytes = output_types_[i].shape.elements() * sizeof(float);
-      std::byte* const target = static_cast<CpuBuffer&>(*outcome.outputs[i]).memory.bytes();
-      std::memcpy(target + (stack_outputs_ ? outcome.steps * bytes : 0),
-                  plan_.result(first_output_ + i), bytes);
+  void run_replica(const ReplicaGroup::Member& replica, std::span<Buffer* const> state,
+                   const Feeds& feeds, Outcome& outcome) {
+    const FlushDenormals flush;
+    Engine& engine = machine_->engines[replica.index];
+    Plan& plan = plans_[replica.index];
+    engine.prepare(plan);
+    for (int i = 0; i < state_count_; ++i)
+      plan.bind(i, static_cast<CpuBuffer*>(state[i])->copies[replica.index].bytes());
+    for (auto feed = feeds.arrays.begin(); outcome.steps < feeds.steps; ++outcome.steps) {
+      for (int i = 0; i < count_of(split_feeds_); ++i) {
+        plan.bind(state_count_ + i,
+                  rows_for_replica(*feed++, split_feeds_[i], replica.index, count_of(plans_)));
+      }
+      plan.run_head(engine.pool, replica);
+      std::memcpy(&outcome.fault_code, plan.result(Program::kFaultCode), sizeof(int32_t));
+      std::memcpy(&outcome.fault_value, plan.result(Program::kFaultValue), sizeof(float));
+      if (outcome.fault_code != 0) break;
+      plan.run_rest(engine.pool, replica);
+      if (stack_outputs_ || outcome.steps + 1 == feeds.steps) collect_outputs(plan, outcome);
     }
   }
 
-  std::shared_ptr<Engine> engine_;
-  Plan plan_;
-  int state_count_, feed_count_, first_output_;
+  void collect_outputs(const Plan& plan, const Outcome& outcome) const {
+    for (int i = 0; i < count_of(outcome.outputs); ++i) {
+      const size_t bytes = output_types_[i].shape.elements() * sizeof(float);
+      std::byte* const target = static_cast<CpuBuffer&>(*outcome.outputs[i]).copies[0].bytes();
+      std::memcpy(target + (stack_outputs_ ? outcome.steps * bytes : 0),
+                  plan.result(first_output_ + i), bytes);
+    }
+  }
+
+  std::shared_ptr<Machine> machine_;
+  std::deque<Plan> plans_;
+  int state_count_, first_output_;
   bool stack_outputs_;
+  std::vector<bool> split_feeds_;
   std::vector<Type> output_types_;
 };
 
+bool uses_bfloat16(const Graph& graph) {
+  for (ValueId value = 0; value < graph.value_count(); ++value) {
+    if (graph.type(value).dtype == DType::BFloat16) return true;
+  }
+  return false;
+}
+
 class CpuDevice : public Device {
  public:
-  explicit CpuDevice(int threads) : engine_(std::make_shared<Engine>(threads)) {}
+  explicit CpuDevice(const DeviceOptions& options) : machine_(std::make_shared<Machine>(options)) {}
 
   std::string name() const override { return "cpu"; }
+  ReplicaLayout layout() const override { return machine_->replicas.layout(); }
+
   std::shared_ptr<Buffer> upload(Array value) override {
-    return std::make_shared<CpuBuffer>(to_cpu_storage(value), value.dtype());
+    std::vector<Array> copies = {to_cpu_storage(value)};
+    while (count_of(copies) < layout().local) copies.push_back(copies[0].clone());
+    return std::make_shared<CpuBuffer>(std::move(copies), value.dtype());
   }
+
   std::unique_ptr<Executable> compile(const Program& program) override {
-    return std::make_unique<CpuExecutable>(program, engine_);
+    if (uses_bfloat16(program.graph) && layout().first == 0 &&
+        !mentioned_bfloat16_.exchange(true)) {
+      warn("the cpu device computes bfloat16 in float32");
+    }
+    return std::make_unique<CpuExecutable>(program, machine_);
   }
 
  private:
-  std::shared_ptr<Engine> engine_;
+  std::shared_ptr<Machine> machine_;
+  std::atomic<bool> mentioned_bfloat16_ = false;
 };
 
 }  // namespace
 }  // namespace cpu
 
-std::shared_ptr<Device> make_cpu_device(int threads) {
-  return std::make_shared<cpu::CpuDevice>(threads > 0 ? threads : cpu::usable_cores());
+int cpu_core_count() { return cpu::usable_cores(); }
+
+std::shared_ptr<Device> make_cpu_device(const DeviceOptions& options) {
+  return std::make_shared<cpu::CpuDevice>(options);
 }
 
 }  // namespace lockstep

@@ -4,7 +4,8 @@
 
 namespace lockstep {
 
-/// 0 threads means every core that the process may use.
-std::shared_ptr<Device> make_cpu_device(int threads);
+std::shared_ptr<Device> make_cpu_device(const DeviceOptions& options);
+/// The threads that it uses by default.
+int cpu_core_count();
 
 }  // namespace lockstep

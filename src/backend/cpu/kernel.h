@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backend/cpu/thread_pool.h"
+#include "backend/replica_group.h"
 #include "graph/graph.h"
 
 // On the CPU every element takes four bytes: booleans are int32, and bfloat16 is float32.
@@ -16,6 +17,7 @@ struct Frame {
   ThreadPool& pool;
   /// Shared by the kernel's tasks.
   float* scratch;
+  ReplicaGroup::Member replica{};
 
   template <class T = float>
   T* at(ValueId value) const {
@@ -73,6 +75,7 @@ Kernel plan_reduction(const Graph& graph, const Node& node);
 Kernel plan_lookup(const Graph& graph, const Node& node);
 Kernel plan_lstm(const Graph& graph, const Node& node, int threads);
 Kernel plan_lstm_gradient(const Graph& graph, const Node& node, int threads);
+Kernel plan_collective(const Graph& graph, const Node& node);
 Kernel plan_scan(const Graph& graph, const Node& node, int threads);
 
 }  // namespace lockstep::cpu

@@ -31,17 +31,21 @@ class Plan {
   void bind(int parameter, void* data) {
     for (const ValueId value : in_parameter_[parameter]) slots_[value] = data;
   }
-  void run_head(ThreadPool& pool) { run(pool, 0, head_size_); }
-  void run_rest(ThreadPool& pool) { run(pool, head_size_, count_of(kernels_)); }
+  void run_head(ThreadPool& pool, const ReplicaGroup::Member& replica) {
+    run(pool, replica, 0, head_size_);
+  }
+  void run_rest(ThreadPool& pool, const ReplicaGroup::Member& replica) {
+    run(pool, replica, head_size_, count_of(kernels_));
+  }
   /// Not for results that are updates: those are in their parameters.
   const void* result(int index) const { return slots_[results_[index]]; }
 
  private:
   class Builder;
 
-  void run(ThreadPool& pool, int first, int end) {
+  void run(ThreadPool& pool, const ReplicaGroup::Member& replica, int first, int end) {
     for (int i = first; i < end; ++i)
-      kernels_[i].run({slots_.data(), pool, arena_ + scratch_offsets_[i]});
+      kernels_[i].run({slots_.data(), pool, arena_ + scratch_offsets_[i], replica});
   }
 
   std::vector<Kernel> kernels_;

@@ -29,6 +29,8 @@ Kernel plan_node(const Graph& graph, const Node& node, const Epilogue& epilogue,
     case Op::ScatterAdd: return plan_lookup(graph, node);
     case Op::Lstm: return plan_lstm(graph, node, threads);
     case Op::LstmGrad: return plan_lstm_gradient(graph, node, threads);
+    case Op::ReplicaId:
+    case Op::AllReduce: return plan_collective(graph, node);
     case Op::Scan: return plan_scan(graph, node, threads);
     default: fail("the cpu device has no kernel for {}", rules_of(node.op).name);
   }

@@ -8,9 +8,25 @@
 namespace lockstep::reference {
 namespace {
 
-Values run_graph(const Graph& graph, const Values& arguments);
+using Replica = ReplicaGroup::Member;
 
-Values run_scan(const Graph& graph, const Node& node, const Values& inputs) {
+Values run_graph(const Graph& graph, const Values& arguments, const Replica& replica);
+
+Values run_collective(const Graph& graph, const Node& node, Values values, const Replica& replica) {
+  if (node.op == Op::ReplicaId) return {Value::filled({}, replica.replica_id())};
+  for (Value& value : values) {
+    const Array words =
+        Array(value.numbers)
+            .astype(is_float(graph.type(node.output()).dtype) ? DType::Float32 : DType::Int32);
+    replica.all_reduce(std::array{Summand{words.bytes(), words.bytes(), words.size()}},
+                       words.dtype());
+    value.numbers = words.to_vector<double>();
+  }
+  return values;
+}
+
+Values run_scan(const Graph& graph, const Node& node, const Values& inputs,
+                const Replica& replica) {
   const auto& spec = node.get<ScanSpec>();
   const int64_t length = inputs[spec.carries].shape[0];
   Values outputs;
@@ -24,7 +40,7 @@ Values run_scan(const Graph& graph, const Node& node, const Values& inputs) {
       const auto first = inputs[i].numbers.begin() + time * shape.elements();
       arguments[i] = {shape, {first, first + shape.elements()}};
     }
-    const Values results = run_graph(*spec.body, arguments);
+    const Values results = run_graph(*spec.body, arguments, replica);
     for (int i = 0; i < count_of(results); ++i) {
       const std::vector<double>& numbers = results[i].numbers;
       if (i < spec.carries) {
@@ -70,7 +86,7 @@ Value run_single(const Node& node, const Type& type, const Values& inputs) {
   }
 }
 
-Values run_graph(const Graph& graph, const Values& arguments) {
+Values run_graph(const Graph& graph, const Values& arguments, const Replica& replica) {
   Values values(graph.value_count());
   const auto look_up = [&](const std::vector<ValueId>& ids) {
     Values found;
@@ -79,8 +95,10 @@ Values run_graph(const Graph& graph, const Values& arguments) {
   };
   for (size_t i = 0; i < arguments.size(); ++i) values[graph.parameters[i]] = arguments[i];
   for (const Node& node : graph.nodes()) {
-    if (node.op == Op::Scan) {
-      const Values outputs = run_scan(graph, node, look_up(node.inputs));
+    if (node.op == Op::Scan || node.op == Op::ReplicaId || node.op == Op::AllReduce) {
+      const Values inputs = look_up(node.inputs);
+      const Values outputs = node.op == Op::Scan ? run_scan(graph, node, inputs, replica)
+                                                 : run_collective(graph, node, inputs, replica);
       for (size_t i = 0; i < outputs.size(); ++i) values[node.outputs[i]] = outputs[i];
     } else if (node.op != Op::Parameter) {
       const Type& type = graph.type(node.output());
@@ -93,11 +111,12 @@ Values run_graph(const Graph& graph, const Values& arguments) {
 
 }  // namespace
 
-std::vector<Array> interpret(const Graph& graph, const std::vector<Array>& arguments) {
+std::vector<Array> interpret(const Graph& graph, const std::vector<Array>& arguments,
+                             const Replica& replica) {
   Values inputs;
   for (const Array& argument : arguments)
     inputs.push_back({argument.shape(), argument.to_vector<double>()});
-  const Values outputs = run_graph(graph, inputs);
+  const Values outputs = run_graph(graph, inputs, replica);
   std::vector<Array> results;
   for (size_t i = 0; i < outputs.size(); ++i) {
     results.push_back(
@@ -107,8 +126,7 @@ std::vector<Array> interpret(const Graph& graph, const std::vector<Array>& argum
 }
 
 std::vector<Array> evaluate(const Graph& graph, const std::vector<Array>& arguments) {
-  return interpret(prune(expand_composites(graph, [](const Graph&, const Node&) { return false; })),
-                   arguments);
+  return interpret(decompose_all(graph), arguments);
 }
 
 }  // namespace lockstep::reference

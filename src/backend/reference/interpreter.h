@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "backend/replica_group.h"
 #include "graph/graph.h"
 
 // The oracle. Every value is held as doubles and rounded to its dtype after each op, and every op
@@ -21,7 +22,8 @@ using Values = std::vector<Value>;
 /// Runs a graph, with its composites decomposed.
 std::vector<Array> evaluate(const Graph& graph, const std::vector<Array>& arguments);
 /// Runs a graph of primitives.
-std::vector<Array> interpret(const Graph& graph, const std::vector<Array>& arguments);
+std::vector<Array> interpret(const Graph& graph, const std::vector<Array>& arguments,
+                             const ReplicaGroup::Member& replica = {});
 
 double apply_elementwise(Op op, DType dtype, double a, double b, double c);
 double round_to(DType dtype, double number);

@@ -15,31 +15,24 @@ struct ReferenceBuffer : Buffer {
 
 class ReferenceExecutable : public Executable {
  public:
-  explicit ReferenceExecutable(Program program) : program_(std::move(program)) {
-    program_.graph =
-        prune(expand_composites(program_.graph, [](const Graph&, const Node&) { return false; }));
+  ReferenceExecutable(Program program, std::shared_ptr<ReplicaGroup> replicas)
+      : program_(std::move(program)), replicas_(std::move(replicas)) {
+    program_.graph = decompose_all(program_.graph);
   }
 
   Outcome run(std::span<Buffer* const> state, const Feeds& feeds,
               const std::function<void()>& /*meanwhile*/) override {
-    const auto stored = [&](int index) -> Array& {
-      return static_cast<ReferenceBuffer*>(state[index])->value;
-    };
     Outcome outcome;
     std::vector<std::vector<Array>> history(program_.outputs().size());
     for (; outcome.steps < feeds.steps; ++outcome.steps) {
-      std::vector<Array> arguments;
-      for (int i = 0; i < program_.state_count; ++i) arguments.push_back(stored(i));
-      append(arguments, std::span(feeds.arrays)
-                            .subspan(size_t{1} * outcome.steps * program_.feed_count(),
-                                     program_.feed_count()));
-      const std::vector<Array> results = reference::interpret(program_.graph, arguments);
-
+      const std::vector<Array> results = run_step(
+          state,
+          std::span(feeds.arrays).subspan(size_t{1} * outcome.steps * program_.feed_count()));
       outcome.fault_code = static_cast<int>(results[Program::kFaultCode].item());
       outcome.fault_value = static_cast<float>(results[Program::kFaultValue].item());
       if (outcome.fault_code != 0) return outcome;
       for (int i = 0; i < count_of(program_.updated); ++i)
-        stored(program_.updated[i]) = results[Program::kFirstUpdate + i];
+        stored(state[program_.updated[i]]) = results[Program::kFirstUpdate + i];
       for (size_t i = 0; i < history.size(); ++i) {
         const Array& output = results[program_.first_output() + i];
         history[i].push_back(output.reshape(Shape{1} + output.shape()));
@@ -60,22 +53,53 @@ class ReferenceExecutable : public Executable {
   }
 
  private:
+  static Array& stored(Buffer* buffer) { return static_cast<ReferenceBuffer*>(buffer)->value; }
+
+  std::vector<Array> run_step(std::span<Buffer* const> state, std::span<const Array> feeds) const {
+    std::vector<Array> results;
+    replicas_->run([&](const ReplicaGroup::Member& replica) {
+      std::vector<Array> arguments;
+      for (Buffer* const buffer : state) arguments.push_back(stored(buffer));
+      for (int i = 0; i < program_.feed_count(); ++i) {
+        const Type& type = program_.graph.type(program_.graph.parameters[program_.state_count + i]);
+        arguments.push_back(
+            Array::copy_of(rows_for_replica(feeds[i], program_.split_feeds[i], replica.index,
+                                            replicas_->layout().local),
+                           type.dtype, type.shape));
+      }
+      std::vector<Array> own = reference::interpret(program_.graph, arguments, replica);
+      if (replica.index == 0) results = std::move(own);
+    });
+    return results;
+  }
+
   Program program_;
+  std::shared_ptr<ReplicaGroup> replicas_;
 };
 
 class ReferenceDevice : public Device {
  public:
+  explicit ReferenceDevice(const DeviceOptions& options)
+      : replicas_(std::make_shared<ReplicaGroup>(std::max(options.replicas, 1), options.hosts,
+                                                 options.timeout_seconds)) {}
+
   std::string name() const override { return "reference"; }
+  ReplicaLayout layout() const override { return replicas_->layout(); }
   std::shared_ptr<Buffer> upload(Array value) override {
     return std::make_shared<ReferenceBuffer>(std::move(value));
   }
   std::unique_ptr<Executable> compile(const Program& program) override {
-    return std::make_unique<ReferenceExecutable>(program);
+    return std::make_unique<ReferenceExecutable>(program, replicas_);
   }
+
+ private:
+  std::shared_ptr<ReplicaGroup> replicas_;
 };
 
 }  // namespace
 
-std::shared_ptr<Device> make_reference_device() { return std::make_shared<ReferenceDevice>(); }
+std::shared_ptr<Device> make_reference_device(const DeviceOptions& options) {
+  return std::make_shared<ReferenceDevice>(options);
+}
 
 }  // namespace lockstep

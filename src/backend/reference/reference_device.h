@@ -4,6 +4,6 @@
 
 namespace lockstep {
 
-std::shared_ptr<Device> make_reference_device();
+std::shared_ptr<Device> make_reference_device(const DeviceOptions& options);
 
 }  // namespace lockstep

@@ -33,4 +33,9 @@ Graph expand_composites(const Graph& graph, const KeepComposite& keep) {
       keep);
 }
 
+Graph decompose_all(const Graph& graph) {
+  return prune(
+      expand_composites(graph, [](const Graph& /*graph*/, const Node& /*node*/) { return false; }));
+}
+
 }  // namespace lockstep

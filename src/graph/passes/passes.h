@@ -17,5 +17,7 @@ Graph prune(const Graph& graph, int urgent_results = 0);
 using KeepComposite = std::function<bool(const Graph& graph, const Node& node)>;
 /// Decomposes every composite that `keep` declines.
 Graph expand_composites(const Graph& graph, const KeepComposite& keep);
+/// Leaves only primitives, and prunes.
+Graph decompose_all(const Graph& graph);
 
 }  // namespace lockstep

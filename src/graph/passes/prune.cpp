@@ -66,7 +66,8 @@ Graph prune(const Graph& graph, int urgent_results) {
   std::vector<bool> used(graph.value_count());
   for (const ValueId result : graph.results) used[result] = true;
   std::deque<Node> kept;
-  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+  for (int index = count_of(graph.nodes()) - 1; index >= 0; --index) {
+    const Node* const node = &graph.nodes()[index];
     const auto is_used = [&](ValueId value) { return used[value]; };
     if (node->op == Op::Parameter ||
         std::none_of(node->outputs.begin(), node->outputs.end(), is_used))

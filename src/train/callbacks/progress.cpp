@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cmath>
 #include <iostream>
+#include <numeric>
 
 #include "core/fail.h"
 #include "core/numbers.h"
@@ -106,11 +107,12 @@ class Progress : public Callback {
               format_duration(elapsed()),
               format_duration(stepping_seconds_ / static_cast<double>(std::max<int64_t>(done_, 1))),
               format_logs(logs)));
-    std::cout << '\n' << std::flush;
+    if (run().is_chief) std::cout << '\n' << std::flush;
     drawn_ = 0;
   }
 
   void draw(const std::string& line) {
+    if (!run().is_chief) return;
     std::cout << text("{}{:<{}}", drawn_ > 0 ? "\r" : "", line, std::max<size_t>(drawn_, 1))
               << std::flush;
     drawn_ = line.size();
@@ -135,6 +137,24 @@ std::vector<CallbackRef> with_progress(std::vector<CallbackRef> callbacks, int v
     callbacks.emplace_back(
         Progress(verbose == kAutoVerbose ? isatty(STDOUT_FILENO) != 0 : verbose == 1));
   return callbacks;
+}
+
+void print_replicas(const Strategy& strategy, int64_t rows) {
+  if (strategy.replicas() == 1) return;
+  std::cout << text("Training on {} {} replicas: a global batch of {}, {} per replica\n",
+                    strategy.replicas(), strategy.device(), rows,
+                    ceil_div(rows, strategy.replicas()));
+}
+
+void print_input_wait(const History& history) {
+  const double share =
+      history.input_wait_seconds /
+      std::accumulate(history.epoch_seconds.begin(), history.epoch_seconds.end(), 1e-9);
+  if (share < 0.25 || history.input_wait_seconds < 0.1) return;
+  std::cout << text(
+      "Training waited for input for {} ({:.0f}% of the time); try prefetch(), or map with more "
+      "threads\n",
+      format_duration(history.input_wait_seconds), 100 * std::min(share, 1.0));
 }
 
 }  // namespace lockstep

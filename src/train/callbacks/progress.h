@@ -1,10 +1,15 @@
 #pragma once
 
-#include "lockstep/callback.h"
+#include "lockstep/model.h"
 
 namespace lockstep {
 
 /// The callbacks, and after them one that prints progress as `verbose` asks.
 std::vector<CallbackRef> with_progress(std::vector<CallbackRef> callbacks, int verbose);
+
+/// On several replicas, prints how a batch of `rows` is shared.
+void print_replicas(const Strategy& strategy, std::int64_t rows);
+/// Prints the time spent waiting for input, if it is a good part of the run.
+void print_input_wait(const History& history);
 
 }  // namespace lockstep

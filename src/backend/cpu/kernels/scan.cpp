@@ -31,8 +31,7 @@ Kernel plan_scan(const Graph& graph, const Node& node, int threads) {
       const int64_t time = spec.reverse ? length - 1 - step : step;
       for (int i = spec.carries; i < spec.carries + spec.sequences; ++i)
         body->bind(i, frame.at(node.inputs[i]) + time * input_sizes[i]);
-      body->run_head(frame.pool);
-      body->run_rest(frame.pool);
+      body->run_rest(frame.pool, frame.replica);
       for (int i = spec.carries; i < count_of(node.outputs); ++i) {
         copy_elements(frame.pool, body->result(i),
                       frame.at(node.outputs[i]) + time * output_sizes[i], output_sizes[i]);

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "backend/pjrt/client/client.h"
+
+namespace lockstep::pjrt {
+
+/// A buffer on each of this process's replicas.
+struct DeviceBuffer : Buffer {
+  DeviceBuffer(std::shared_ptr<const Client> owner, Type held)
+      : client(std::move(owner)), type(std::move(held)) {}
+  Array download() const override { return client->download(copies.front().get(), type); }
+
+  std::shared_ptr<const Client> client;
+  Type type;
+  std::vector<Owned<PJRT_Buffer>> copies;
+};
+
+std::unique_ptr<Executable> compile_and_load(const std::shared_ptr<const Client>& client,
+                                             const Program& program);
+
+/// A device that compiles for TPUs which are not there, and can run nothing.
+std::shared_ptr<Device> make_topology_device(const std::string& plugin_path,
+                                             const std::string& topology);
+
+}  // namespace lockstep::pjrt

@@ -1,0 +1,139 @@
+#include "backend/pjrt/discovery.h"
+
+#include <dlfcn.h>
+#include <glob.h>
+
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <sstream>
+
+#include "core/fail.h"
+#include "core/numbers.h"
+
+namespace lockstep::pjrt {
+namespace {
+
+std::string environment_value(const char* name) {
+  const char* const value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+/// The paths below `folder` that match `pattern`, the highest version first.
+std::vector<std::string> find_below(const std::string& folder, const std::string& pattern) {
+  std::string escaped;
+  for (const char letter : folder)
+    escaped += contains(std::string_view("*?[]\\"), letter) ? std::string{'\\', letter}
+                                                            : std::string{letter};
+  glob_t found{};
+  glob((escaped + "/" + pattern).c_str(), 0, nullptr, &found);
+  std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  globfree(&found);
+  std::reverse(paths.begin(), paths.end());
+  return paths;
+}
+
+std::vector<std::string> folders_in(const char* variable) {
+  std::vector<std::string> folders;
+  std::istringstream list(environment_value(variable));
+  for (std::string folder; std::getline(list, folder, ':');) {
+    if (folder.starts_with('/')) folders.push_back(folder);
+  }
+  return folders;
+}
+
+std::vector<std::string> package_folders() {
+  std::vector<std::string> folders = folders_in("PYTHONPATH");
+  std::vector<std::string> prefixes = folders_in("VIRTUAL_ENV");
+  append(prefixes, folders_in("CONDA_PREFIX"));
+  for (const std::string& home : folders_in("HOME")) prefixes.push_back(home + "/.local");
+  for (const std::string& programs : folders_in("PATH")) {
+    prefixes.push_back(programs + "/..");
+    if (programs.ends_with("/shims")) append(prefixes, find_below(programs, "../versions/*"));
+  }
+  append(prefixes, std::array{"/usr/local", "/usr"});
+  for (const std::string& prefix : prefixes)
+    append(folders, find_below(prefix, "lib/python3*/*-packages"));
+  folders.emplace_back(LOCKSTEP_PJRT_FOLDER);
+  return folders;
+}
+
+/// pip puts CUDA in the package "nvidia", beside the plugin's own.
+void prepare_cuda(const std::filesystem::path& plugin) {
+  const std::string packages = plugin.parent_path().parent_path().parent_path();
+  for (const char* library : {"cudart", "nvJitLink", "nvrtc", "cublasLt", "cublas", "cufft",
+                              "cusparse", "cusolver", "cupti", "cudnn", "nccl"}) {
+    const std::vector<std::string> found =
+        find_below(packages, text("nvidia/*/lib/lib{}.so.*", library));
+    if (!found.empty()) dlopen(found.back().c_str(), RTLD_NOW | RTLD_GLOBAL);
+  }
+  std::vector<std::string> compilers = find_below(packages, "nvidia/*/nvvm");
+  append(compilers, find_below("/usr/local/cuda", "nvvm"));
+  const std::string flags = environment_value("XLA_FLAGS");
+  if (compilers.empty() || flags.find("xla_gpu_cuda_data_dir") != std::string::npos) return;
+  setenv("XLA_FLAGS",
+         text("{} --xla_gpu_cuda_data_dir={}", flags,
+              std::filesystem::path(compilers[0]).parent_path().string())
+             .c_str(),
+         1);
+}
+
+}  // namespace
+
+std::vector<std::string> find_tpu_chips(const std::string& pci_devices) {
+  static const std::map<std::string, std::string> generations = {
+      {"0x0027", "v3"},  {"0x005e", "v4"},  {"0x0062", "v5p"},
+      {"0x0063", "v5e"}, {"0x006f", "v6e"}, {"0x0076", "7x"}};
+  std::vector<std::string> chips;
+  for (const std::string& folder : find_below(pci_devices, "*")) {
+    std::string vendor;
+    std::string model;
+    std::ifstream(folder + "/vendor") >> vendor;
+    std::ifstream(folder + "/device") >> model;
+    // Google's network cards have the same vendor.
+    if (vendor == "0x1ae0" && generations.contains(model)) chips.push_back(generations.at(model));
+  }
+  return chips;
+}
+
+bool has_nvidia_driver() {
+  std::error_code ignored;
+  return std::filesystem::exists("/dev/nvidiactl", ignored) ||
+         std::filesystem::exists("/dev/dxg", ignored);
+}
+
+std::string find_plugin(const std::string& device) {
+  struct Package {
+    const char* name;
+    const char* library;
+  };
+  static const std::map<std::string, Package> packages = {
+      {"tpu", {"libtpu", "libtpu/libtpu.so"}},
+      {"cuda", {"jax-cuda13-pjrt", "jax_plugins/xla_cuda*/xla_cuda_plugin.so"}},
+      {"xla-cpu", {"xla-cpu-pjrt", "xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so"}}};
+  if (device == "tpu" && !environment_value("TPU_LIBRARY_PATH").empty())
+    return environment_value("TPU_LIBRARY_PATH");
+  const Package& package = packages.at(device);
+  for (const std::string& folder : package_folders()) {
+    const std::vector<std::string> found = find_below(folder, package.library);
+    if (!found.empty()) return found.front();
+  }
+  fail(
+      "the PJRT plugin for {} is not installed; run `pip install {}`, or name its library with the "
+      "device pjrt:PATH",
+      device, package.name);
+}
+
+void prepare_to_load(const std::string& plugin) {
+  // Any plugin may be libtpu, which would otherwise ask the cloud's metadata server about the
+  // machine.
+  if (find_tpu_chips().empty()) {
+    setenv("TPU_SKIP_MDS_QUERY", "1", 1);
+    setenv("ALLOW_MULTIPLE_LIBTPU_LOAD", "1", 0);
+    setenv("TPU_LOG_DIR", "disabled", 0);
+  }
+  setenv("TF_CPP_MIN_LOG_LEVEL", "1", 0);
+  if (plugin.ends_with("xla_cuda_plugin.so")) prepare_cuda(plugin);
+}
+
+}  // namespace lockstep::pjrt

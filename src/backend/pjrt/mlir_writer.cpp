@@ -1,0 +1,150 @@
+#include "backend/pjrt/mlir_writer.h"
+
+#include "core/fail.h"
+
+namespace lockstep::pjrt {
+namespace {
+
+std::string element_type(DType dtype) {
+  switch (dtype) {
+    case DType::Bool: return "i1";
+    case DType::Int32: return "i32";
+    case DType::UInt32: return "ui32";
+    case DType::BFloat16: return "bf16";
+    case DType::Float32: return "f32";
+    default:
+      fail("PJRT devices compute in float32 and bfloat16; {} runs on the reference device", dtype);
+  }
+}
+
+template <class Show>
+std::string list_of(const MlirValues& values, const Show& show) {
+  std::vector<std::string> words;
+  for (const MlirValue& value : values) words.push_back(show(value));
+  return join(words);
+}
+
+}  // namespace
+
+std::string mlir_type(const Type& type) {
+  return text("tensor<{}{}{}>", join(type.shape, "x"), type.shape.empty() ? "" : "x",
+              element_type(type.dtype));
+}
+
+std::string mlir_names(const MlirValues& values) {
+  return list_of(values, [](const MlirValue& value) { return value.name; });
+}
+
+std::string mlir_types(const MlirValues& values) {
+  return list_of(values, [](const MlirValue& value) { return mlir_type(value.type); });
+}
+
+std::string mlir_arguments(const MlirValues& values) {
+  return list_of(values,
+                 [](const MlirValue& value) { return value.name + ": " + mlir_type(value.type); });
+}
+
+std::string precision_for(DType dtype) { return dtype == DType::Float32 ? "HIGHEST" : "DEFAULT"; }
+
+MlirValue MlirWriter::fresh(const Type& type) { return {text("%v{}", next_++), type}; }
+
+MlirValue MlirWriter::op(const Type& type, std::string head, const MlirValues& operands) {
+  MlirValue result = fresh(type);
+  if (const size_t gap = head.find('$'); gap != std::string::npos)
+    head.replace(gap, 1, mlir_names(operands));
+  line(text("{} = {} : ({}) -> {}", result.name, head, mlir_types(operands), mlir_type(type)));
+  return result;
+}
+
+MlirValue MlirWriter::simple(const std::string& name, const MlirValues& operands) {
+  return op(operands.back().type, text("\"stablehlo.{}\"($)", name), operands);
+}
+
+// As bytes, which keeps every bit. How booleans are packed there has changed, so they come as
+// integers.
+MlirValue MlirWriter::constant(const Array& value) {
+  if (value.dtype() == DType::Bool)
+    return convert(constant(value.astype(DType::Int32)), DType::Bool);
+  constexpr std::string_view kDigits = "0123456789ABCDEF";
+  std::string hex;
+  for (size_t i = 0; i < value.byte_size(); ++i) {
+    const auto byte = static_cast<unsigned>(value.bytes()[i]);
+    hex += {kDigits[byte / 16], kDigits[byte % 16]};
+  }
+  MlirValue result = fresh({value.dtype(), value.shape()});
+  line(text("{} = stablehlo.constant dense<\"0x{}\"> : {}", result.name, hex,
+            mlir_type(result.type)));
+  return result;
+}
+
+MlirValue MlirWriter::reshape(const MlirValue& x, const Shape& shape) {
+  return op({x.type.dtype, shape}, "stablehlo.reshape $", {x});
+}
+
+MlirValue MlirWriter::convert(const MlirValue& x, DType dtype) {
+  return op({dtype, x.type.shape}, "stablehlo.convert $", {x});
+}
+
+MlirValue MlirWriter::compare(const std::string& direction, const MlirValue& a,
+                              const MlirValue& b) {
+  return op({DType::Bool, a.type.shape}, text("stablehlo.compare {}, $", direction), {a, b});
+}
+
+MlirValue MlirWriter::zeros(const Type& type) {
+  return op(type, "stablehlo.broadcast_in_dim $, dims = []", {scalar(0, type.dtype)});
+}
+
+std::string MlirWriter::combiner(const std::string& operation, DType dtype, DType result) {
+  const MlirValues pair = {fresh({dtype, {}}), fresh({dtype, {}})};
+  const MlirValue combined = fresh({result, {}});
+  return text("{{ ^bb0({0}): {1} = stablehlo.{2} {3} : ({4}) -> {5} stablehlo.return {1} : {5} }}",
+              mlir_arguments(pair), combined.name, operation, mlir_names(pair), mlir_types(pair),
+              mlir_type(combined.type));
+}
+
+MlirValues MlirWriter::loop(const MlirValues& carried,
+                            const std::function<MlirValue(const MlirValues&)>& condition,
+                            const std::function<MlirValues(const MlirValues&)>& body) {
+  const auto like_carried = [&] {
+    MlirValues values;
+    for (const MlirValue& value : carried) values.push_back(fresh(value.type));
+    return values;
+  };
+  const auto write_region = [&](const std::function<MlirValues(const MlirValues&)>& write) {
+    const MlirValues arguments = like_carried();
+    line(text("^bb0({}):", mlir_arguments(arguments)));
+    const MlirValues results = write(arguments);
+    line(text("stablehlo.return {} : {}", mlir_names(results), mlir_types(results)));
+  };
+  MlirValues results = like_carried();
+  line(text("{} = \"stablehlo.while\"({}) ({{", mlir_names(results), mlir_names(carried)));
+  write_region([&](const MlirValues& arguments) { return MlirValues{condition(arguments)}; });
+  line("}, {");
+  write_region(body);
+  line(text("}}) : ({0}) -> ({0})", mlir_types(carried)));
+  return results;
+}
+
+MlirValues MlirWriter::item_start(const MlirValue& index, int rank) {
+  MlirValues start(rank, scalar(0, DType::Int32));
+  start[0] = index;
+  return start;
+}
+
+MlirValue MlirWriter::item(const MlirValue& stacked, const MlirValue& index) {
+  const Shape shape = stacked.type.shape.with(0, 1);
+  MlirValues operands = {stacked};
+  append(operands, item_start(index, shape.rank()));
+  return reshape(op({stacked.type.dtype, shape},
+                    text("stablehlo.dynamic_slice $, sizes = [{}]", join(shape)), operands),
+                 shape.axes(1, shape.rank()));
+}
+
+MlirValue MlirWriter::with_item(const MlirValue& stacked, const MlirValue& index,
+                                const MlirValue& value) {
+  MlirValues operands = {stacked, reshape(value, Shape{1} + value.type.shape)};
+  append(operands, item_start(index, stacked.type.shape.rank()));
+  return op(stacked.type, "stablehlo.dynamic_update_slice $", operands);
+}
+
+}  // namespace lockstep::pjrt

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace lockstep::pjrt {
+
+struct MlirValue {
+  std::string name;
+  Type type;
+};
+using MlirValues = std::vector<MlirValue>;
+
+std::string mlir_type(const Type& type);
+std::string mlir_names(const MlirValues& values);
+std::string mlir_types(const MlirValues& values);
+/// "%a: type, %b: type"
+std::string mlir_arguments(const MlirValues& values);
+
+/// Writes StableHLO text, an op at a time.
+class MlirWriter {
+ public:
+  MlirValue fresh(const Type& type);
+  void line(const std::string& code) { code_ += code + "\n"; }
+  const std::string& code() const { return code_; }
+
+  /// `%r = HEAD : (operand types) -> type`, where "$" in the head stands for the operands.
+  MlirValue op(const Type& type, std::string head, const MlirValues& operands);
+  /// A StableHLO op with no attributes, whose result has the type of its last operand.
+  MlirValue simple(const std::string& name, const MlirValues& operands);
+  MlirValue constant(const Array& value);
+  MlirValue scalar(double value, DType dtype) { return constant(Array::full({}, value, dtype)); }
+  MlirValue reshape(const MlirValue& x, const Shape& shape);
+  MlirValue convert(const MlirValue& x, DType dtype);
+  MlirValue compare(const std::string& direction, const MlirValue& a, const MlirValue& b);
+  /// A region that combines two scalars with `operation`, such as "add" or "compare GE,".
+  std::string combiner(const std::string& operation, DType dtype, DType result);
+
+  /// A `while` over `carried`. The two functions write its condition and its body.
+  MlirValues loop(const MlirValues& carried,
+                  const std::function<MlirValue(const MlirValues&)>& condition,
+                  const std::function<MlirValues(const MlirValues&)>& body);
+  /// Item `index` along the first axis, and the same array with that item replaced.
+  MlirValue item(const MlirValue& stacked, const MlirValue& index);
+  MlirValue with_item(const MlirValue& stacked, const MlirValue& index, const MlirValue& value);
+  MlirValue zeros(const Type& type);
+
+ private:
+  MlirValues item_start(const MlirValue& index, int rank);
+
+  std::string code_;
+  int next_ = 0;
+};
+
+/// Writes the nodes of a graph of primitives, and returns its results.
+MlirValues write_graph(MlirWriter& out, const Graph& graph, const MlirValues& arguments,
+                       int replicas);
+/// Convolutions and pooling.
+MlirValue write_windowed(MlirWriter& out, const Node& node, const MlirValues& inputs,
+                         const Type& type);
+/// Full float32 precision, which accelerators would otherwise trade away.
+std::string precision_for(DType dtype);
+
+}  // namespace lockstep::pjrt

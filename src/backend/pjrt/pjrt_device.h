@@ -1,0 +1,10 @@
+#pragma once
+
+#include "backend/device.h"
+
+namespace lockstep {
+
+/// `name` is "tpu", "cuda", "xla-cpu" or "pjrt:PATH". With a topology, the device can only compile.
+std::shared_ptr<Device> make_pjrt_device(const std::string& name, const DeviceOptions& options);
+
+}  // namespace lockstep

@@ -1,0 +1,232 @@
+#include <cmath>
+#include <map>
+#include <numeric>
+
+#include "backend/pjrt/mlir_writer.h"
+#include "core/fail.h"
+#include "graph/op_rules.h"
+
+namespace lockstep::pjrt {
+namespace {
+
+/// "first, first + 1, ..., end - 1"
+std::string counting(int first, int end) {
+  std::vector<int> numbers(std::max(end - first, 0));
+  std::iota(numbers.begin(), numbers.end(), first);
+  return join(numbers);
+}
+
+MlirValue write_elementwise(MlirWriter& out, Op op, const MlirValues& in, const Type& type) {
+  using enum Op;
+  static const std::map<Op, std::string> names = {{Neg, "negate"},
+                                                  {Abs, "abs"},
+                                                  {Sign, "sign"},
+                                                  {Exp, "exponential"},
+                                                  {Expm1, "exponential_minus_one"},
+                                                  {Log, "log"},
+                                                  {Log1p, "log_plus_one"},
+                                                  {Sqrt, "sqrt"},
+                                                  {Rsqrt, "rsqrt"},
+                                                  {Sin, "sine"},
+                                                  {Cos, "cosine"},
+                                                  {Tanh, "tanh"},
+                                                  {Sigmoid, "logistic"},
+                                                  {Floor, "floor"},
+                                                  {Round, "round_nearest_even"},
+                                                  {Add, "add"},
+                                                  {Sub, "subtract"},
+                                                  {Mul, "multiply"},
+                                                  {Div, "divide"},
+                                                  {Rem, "remainder"},
+                                                  {Pow, "power"},
+                                                  {Max, "maximum"},
+                                                  {Min, "minimum"},
+                                                  {And, "and"},
+                                                  {Or, "or"},
+                                                  {Xor, "xor"},
+                                                  {ShiftLeft, "shift_left"},
+                                                  {ShiftRight, "shift_right_logical"},
+                                                  {Select, "select"}};
+  static const std::map<Op, std::string> comparisons = {
+      {Equal, "EQ"}, {NotEqual, "NE"}, {Less, "LT"}, {LessEqual, "LE"}};
+  if (op == StopGradient) return in[0];
+  if (op == Convert) return out.convert(in[0], type.dtype);
+  if (op == Erf) return out.op(type, "\"chlo.erf\"($)", in);
+  return comparisons.contains(op) ? out.compare(comparisons.at(op), in[0], in[1])
+                                  : out.simple(names.at(op), in);
+}
+
+MlirValue write_slice(MlirWriter& out, const SliceSpec& spec, const MlirValue& x,
+                      const Type& type) {
+  std::vector<std::string> ranges;
+  for (const int64_t size : x.type.shape) ranges.push_back(text("0:{}", size));
+  ranges[spec.axis] =
+      text("{}:{}:{}", spec.start, spec.start + (spec.count - 1) * spec.step + 1, spec.step);
+  return out.op(type, text("stablehlo.slice $ [{}]", join(ranges)), {x});
+}
+
+MlirValue write_pad(MlirWriter& out, const PadSpec& spec, const MlirValue& x, const Type& type) {
+  const auto only = [&](int64_t amount) {
+    return join(Shape(type.shape.size(), 0).with(spec.axis, amount));
+  };
+  const int64_t after = spec.size - spec.start - (x.type.shape[spec.axis] - 1) * spec.step - 1;
+  return out.op(type,
+                text("stablehlo.pad $, low = [{}], high = [{}], interior = [{}]", only(spec.start),
+                     only(after), only(spec.step - 1)),
+                {x, out.scalar(0, type.dtype)});
+}
+
+MlirValue write_lookup(MlirWriter& out, Op op, const MlirValues& in, const Type& type) {
+  const int index_rank = in[1].type.shape.rank();
+  const Shape& table = op == Op::Gather ? in[0].type.shape : type.shape;
+  const std::string row_axes = counting(index_rank, index_rank + table.rank() - 1);
+  if (op == Op::Gather) {
+    return out.op(
+        type,
+        text("\"stablehlo.gather\"($) {{dimension_numbers = #stablehlo.gather<offset_dims = [{}], "
+             "collapsed_slice_dims = [0], "
+             "start_index_map = [0], index_vector_dim = {}>, slice_sizes = array<i64: {}>}}",
+             row_axes, index_rank, join(table.with(0, 1))),
+        in);
+  }
+  // A gather clamps its indices, but a scatter would drop them.
+  const MlirValue rows = out.op(in[1].type, "\"stablehlo.clamp\"($)",
+                                {out.scalar(0, DType::Int32), in[1],
+                                 out.scalar(static_cast<double>(table[0] - 1), DType::Int32)});
+  return out.op(type,
+                text("\"stablehlo.scatter\"($) ({}) {{scatter_dimension_numbers = "
+                     "#stablehlo.scatter<update_window_dims = [{}], inserted_window_dims = [0], "
+                     "scatter_dims_to_operand_dims = [0], index_vector_dim = {}>}}",
+                     out.combiner("add", type.dtype, type.dtype), row_axes, index_rank),
+                {out.zeros(type), rows, in[0]});
+}
+
+MlirValue write_reduction(MlirWriter& out, const Node& node, const MlirValue& x, const Type& type) {
+  const auto& axes = node.get<Axes>();
+  if (axes.empty()) return x;
+  // A long sum would stall in bfloat16.
+  const DType dtype = is_float(type.dtype) ? DType::Float32 : type.dtype;
+  Shape kept;
+  for (int axis = 0; axis < type.shape.rank(); ++axis) {
+    if (!contains(axes, axis)) kept.push_back(type.shape[axis]);
+  }
+  const bool summing = node.op == Op::ReduceSum;
+  const double lowest = is_float(dtype) ? -HUGE_VAL : INT32_MIN;
+  const MlirValue reduced =
+      out.op({dtype, kept},
+             text("\"stablehlo.reduce\"($) ({}) {{dimensions = array<i64: {}>}}",
+                  out.combiner(summing ? "add" : "maximum", dtype, dtype), join(axes)),
+             {out.convert(x, dtype), out.scalar(summing ? 0 : lowest, dtype)});
+  return out.convert(out.reshape(reduced, type.shape), type.dtype);
+}
+
+MlirValue write_matmul(MlirWriter& out, const MatMulSpec& spec, const MlirValues& in,
+                       const Type& type) {
+  const int rank = type.shape.rank();
+  const std::string batch =
+      rank > 2 ? text("batching_dims = [{0}] x [{0}], ", counting(0, rank - 2)) : "";
+  return out.op(
+      type,
+      text("stablehlo.dot_general $, {0}contracting_dims = [{1}] x [{2}], precision = [{3}, {3}]",
+           batch, rank - (spec.transpose_a ? 2 : 1), rank - (spec.transpose_b ? 1 : 2),
+           precision_for(type.dtype)),
+      in);
+}
+
+MlirValue write_single(MlirWriter& out, const Node& node, const MlirValues& in, const Type& type) {
+  if (rules_of(node.op).elementwise) return write_elementwise(out, node.op, in, type);
+  switch (node.op) {
+    case Op::Constant: return out.constant(node.get<Array>());
+    case Op::Iota: return out.op(type, "\"stablehlo.iota\"() {iota_dimension = 0 : i64}", {});
+    case Op::ReplicaId:
+      return out.convert(out.op({DType::UInt32, {}}, "\"stablehlo.replica_id\"()", {}), type.dtype);
+    case Op::Reshape: return out.reshape(in[0], type.shape);
+    case Op::Broadcast:
+      return out.op(
+          type,
+          text("stablehlo.broadcast_in_dim $, dims = [{}]", counting(0, in[0].type.shape.rank())),
+          in);
+    case Op::Transpose:
+      return out.op(type, text("stablehlo.transpose $, dims = [{}]", join(node.get<Axes>())), in);
+    case Op::Reverse:
+      return out.op(
+          type,
+          text("\"stablehlo.reverse\"($) {{dimensions = array<i64: {}>}}", join(node.get<Axes>())),
+          in);
+    case Op::Slice: return write_slice(out, node.get<SliceSpec>(), in[0], type);
+    case Op::Pad: return write_pad(out, node.get<PadSpec>(), in[0], type);
+    case Op::Concat:
+      return out.op(type, text("stablehlo.concatenate $, dim = {}", node.get<Axes>().front()), in);
+    case Op::Gather:
+    case Op::ScatterAdd: return write_lookup(out, node.op, in, type);
+    case Op::ReduceSum:
+    case Op::ReduceMax: return write_reduction(out, node, in[0], type);
+    case Op::MatMul: return write_matmul(out, node.get<MatMulSpec>(), in, type);
+    default: return write_windowed(out, node, in, type);
+  }
+}
+
+MlirValues write_all_reduce(MlirWriter& out, const MlirValues& in, int replicas) {
+  MlirValues sums;
+  for (const MlirValue& value : in) sums.push_back(out.fresh(value.type));
+  const DType dtype = in[0].type.dtype;
+  out.line(
+      text("{0} = \"stablehlo.all_reduce\"({1}) ({2}) {{replica_groups = dense<[[{3}]]> : "
+           "tensor<1x{4}xi64>}} : ({5}) -> ({5})",
+           mlir_names(sums), mlir_names(in), out.combiner("add", dtype, dtype),
+           counting(0, replicas), replicas, mlir_types(in)));
+  return sums;
+}
+
+MlirValues write_scan(MlirWriter& out, const ScanSpec& spec, const MlirValues& in,
+                      const std::vector<Type>& types, int replicas) {
+  const auto length = static_cast<double>(in[spec.carries].type.shape[0]);
+  MlirValues carried(in.begin(), in.begin() + spec.carries);
+  for (size_t i = carried.size(); i < types.size(); ++i) carried.push_back(out.zeros(types[i]));
+  carried.push_back(out.scalar(0, DType::Int32));
+  const auto goes_on = [&](const MlirValues& now) {
+    return out.compare("LT", now.back(), out.scalar(length, DType::Int32));
+  };
+  return out.loop(carried, goes_on, [&](const MlirValues& now) {
+    const MlirValue time =
+        spec.reverse ? out.simple("subtract", {out.scalar(length - 1, DType::Int32), now.back()})
+                     : now.back();
+    MlirValues arguments = in;
+    for (int i = 0; i < spec.carries + spec.sequences; ++i)
+      arguments[i] = i < spec.carries ? now[i] : out.item(in[i], time);
+    MlirValues next = write_graph(out, *spec.body, arguments, replicas);
+    for (int i = spec.carries; i < count_of(next); ++i)
+      next[i] = out.with_item(now[i], time, next[i]);
+    next.push_back(out.simple("add", {now.back(), out.scalar(1, DType::Int32)}));
+    return next;
+  });
+}
+
+}  // namespace
+
+MlirValues write_graph(MlirWriter& out, const Graph& graph, const MlirValues& arguments,
+                       int replicas) {
+  MlirValues values(graph.value_count());
+  const auto look_up = [&](const std::vector<ValueId>& ids) {
+    MlirValues found;
+    for (const ValueId id : ids) found.push_back(values[id]);
+    return found;
+  };
+  for (size_t i = 0; i < arguments.size(); ++i) values[graph.parameters[i]] = arguments[i];
+  for (const Node& node : graph.nodes()) {
+    if (node.op == Op::Parameter) continue;
+    const MlirValues inputs = look_up(node.inputs);
+    MlirValues outputs;
+    if (node.op == Op::Scan) {
+      outputs = write_scan(out, node.get<ScanSpec>(), inputs, graph.types(node.outputs), replicas);
+    } else if (node.op == Op::AllReduce) {
+      outputs = write_all_reduce(out, inputs, replicas);
+    } else {
+      outputs = {write_single(out, node, inputs, graph.type(node.output()))};
+    }
+    for (size_t i = 0; i < node.outputs.size(); ++i) values[node.outputs[i]] = outputs[i];
+  }
+  return look_up(graph.results);
+}
+
+}  // namespace lockstep::pjrt

@@ -1,0 +1,73 @@
+// What test_hosts.py runs under mpirun: `host_scenarios NAME`. Each host prints one line.
+
+#include <csignal>
+#include <iostream>
+
+#include "backend/hosts.h"
+#include "core/fail.h"
+#include "lockstep/lockstep.h"
+
+namespace lockstep {
+namespace {
+
+/// Its one weight ends as the sum of all inputs that it was trained on.
+Model adding_model(const Strategy& strategy) {
+  Sequential model(
+      {Input({1}), Dense({.units = 1, .use_bias = false, .kernel_initializer = "zeros"})});
+  model.compile({.optimizer = SGD({.learning_rate = 1.0}),
+                 .loss = Loss([](const Tensor&, const Tensor& p) { return -p; }, "sum"),
+                 .steps_per_execution = 2,
+                 .strategy = strategy});
+  return model;
+}
+
+/// Each row is another power of two, so their sum shows how often each was used.
+Dataset powers_of_two(int first, int count) {
+  std::vector<float> values;
+  for (int i = first; i < first + count; ++i) values.push_back(static_cast<float>(1 << i));
+  return Dataset::from_arrays(Array(values, {count, 1}), Array::zeros({count}));
+}
+
+struct AtStep : Callback {
+  std::function<void()> action;
+  void on_train_batch_end(const Steps& steps, const Logs& /*logs*/) override {
+    if (steps.total == 4 && action) action();
+  }
+};
+
+std::string run_scenario(const std::string& name, const Strategy& strategy) {
+  const int host = strategy.host_index();
+  if (name == "store") {
+    const std::shared_ptr<Hosts> hosts = join_hosts(60);
+    hosts->put(std::to_string(host), std::string(100'000 + host, 'x'));
+    return text("{} {}", hosts->get(std::to_string(1 - host), 60).value_or("").size(),
+                hosts->get("absent", 0).has_value());
+  }
+  Model model = adding_model(strategy);
+  Dataset data = powers_of_two(0, 20).batch(2);
+  AtStep trouble;
+  int rows_read = 0;
+  if (name == "shards" || name == "unmarked")
+    data = powers_of_two(10 * host, std::array{10, 6, 0}.at(host)).batch(2);
+  if (name == "shards") data = data.per_host();
+  if (name == "reads")
+    data = powers_of_two(0, 20).map([&](const Element& row) { return ++rows_read, row; }).batch(4);
+  if (name == "stop" && host == 1) trouble.action = [&] { model.stop_training(); };
+  if (name == "die" && host == 1) trouble.action = [] { raise(SIGKILL); };
+  if (name == "freeze" && host == 1) trouble.action = [] { raise(SIGSTOP); };
+  const History history = model.fit(data, {.callbacks = {trouble}, .verbose = 0});
+  return text("steps {} sum {} read {}", history.steps, model.get_weights()[0].item(), rows_read);
+}
+
+}  // namespace
+}  // namespace lockstep
+
+int main(int /*count*/, char** words) try {
+  const std::string name = words[1];
+  const auto strategy =
+      lockstep::Strategy::on("cpu", {.timeout_seconds = name == "freeze" ? 3.0 : 120.0});
+  std::cout << lockstep::run_scenario(name, strategy) + "\n" << std::flush;
+} catch (const std::exception& error) {
+  std::cerr << "error: " << error.what() << '\n';
+  return 1;
+}
