@@ -2,7 +2,7 @@
 
     python compare.py PATH/TO/lockstep [WORKLOAD...]
 
-Run it with the Python of the `jax` environment from make-peers, on an idle machine. The product
+`./dev bench` runs it, with the Python of its `jax` environment. Use an idle machine. The product
 gets its default settings. Each side's figure is its best of ROUNDS runs. Exits 1 below a bar.
 """
 
@@ -32,7 +32,7 @@ BARS = {
 }
 
 
-def run(*command) -> str:
+def run(*command: object) -> str:
     # These two variables pin OpenBLAS to an old kernel, which would slow the peers.
     env = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
     env |= {"KERAS_BACKEND": "jax", "TF_CPP_MIN_LOG_LEVEL": "3", "PYTHONDONTWRITEBYTECODE": "1"}

@@ -1,7 +1,6 @@
 """The workloads of workloads.py in idiomatic PyTorch, ending in logits."""
 
-from torch import nn
-
+from torch import Tensor, nn
 from workloads import WORKLOADS
 
 
@@ -10,12 +9,12 @@ class LastState(nn.Module):
         super().__init__()
         self.lstm = nn.LSTM(features, units, batch_first=True)
 
-    def forward(self, x):
+    def forward(self, x: Tensor) -> Tensor:
         return self.lstm(x)[1][0][0]
 
 
 class MeanOverTime(nn.Module):
-    def forward(self, x):
+    def forward(self, x: Tensor) -> Tensor:
         return x.mean(1)
 
 
@@ -34,7 +33,7 @@ class Residual(nn.Module):
         )
         self.skip = conv(channels, filters, 1, 2) if stride == 2 else nn.Identity()
 
-    def forward(self, x):
+    def forward(self, x: Tensor) -> Tensor:
         return (self.skip(x) + self.branch(x)).relu_()
 
 

@@ -6,6 +6,7 @@ python workloads.py DIR    writes DIR/NAME.keras (compiled) and DIR/NAME.npz (x,
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -32,6 +33,7 @@ WORKLOADS = {
 def make_data(name: str) -> tuple[np.ndarray, np.ndarray]:
     w, rng = WORKLOADS[name], np.random.default_rng(0)
     rows = w.batch * w.steps
+    x: np.ndarray
     if w.vocabulary:
         x = rng.integers(0, w.vocabulary, (rows, *w.shape), dtype="int32")
     else:
@@ -41,7 +43,7 @@ def make_data(name: str) -> tuple[np.ndarray, np.ndarray]:
     return x, rng.integers(0, w.classes, rows, dtype="int32")
 
 
-def make_model(name: str, **compile_options):
+def make_model(name: str, **compile_options: object) -> Any:
     import keras
     from keras import layers as L
 
@@ -70,7 +72,7 @@ def make_model(name: str, **compile_options):
         h = L.GlobalAveragePooling1D()(h)
     elif name == "resnet20":
 
-        def conv(t, filters, size=3, stride=1):
+        def conv(t: Any, filters: int, size: int = 3, stride: int = 1) -> Any:
             t = L.Conv2D(filters, size, stride, "same", use_bias=False)(t)
             return L.BatchNormalization()(t)
 

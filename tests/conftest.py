@@ -1,7 +1,7 @@
 import os
 
 os.environ["KERAS_BACKEND"] = "jax"
-# JAX would look for accelerators, and spend longer on optimizing each small model than on running it.
+# JAX would look for accelerators, and take longer to optimize a small model than to run it.
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
 

@@ -59,6 +59,10 @@ struct Gradient {
 
 /// The derivatives of the sum of `loss`.
 std::vector<Gradient> gradients(const Tensor& loss, const std::vector<Variable>& variables);
+inline std::vector<Gradient> gradients(const Tensor& loss,
+                                       std::initializer_list<Variable> variables) {
+  return gradients(loss, std::vector(variables));
+}
 
 /// Random tensors that differ from draw to draw and from step to step, but not between devices or
 /// replica counts.

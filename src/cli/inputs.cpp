@@ -29,7 +29,8 @@ Arrays arrays_for(const Arrays& all, const std::string& role) {
   return found;
 }
 
-Optimizer with_learning_rate(const Optimizer& optimizer, double rate) {
+/// A fixed rate also replaces a schedule. The rest of the optimizer's state stays.
+Optimizer with_learning_rate(const Optimizer& optimizer, const Model& model, double rate) {
   Config description = optimizer.to_config();
   Config options = description["config"];
   if (options["learning_rate"].is_number()) {
@@ -38,7 +39,12 @@ Optimizer with_learning_rate(const Optimizer& optimizer, double rate) {
   }
   options.set("learning_rate", rate);
   description.set("config", options);
-  return Optimizer::from_config(description);
+  Optimizer fixed = Optimizer::from_config(description);
+  const std::vector<Variable> before = optimizer.variables(model.trainable_variables());
+  const std::vector<Variable> after = fixed.variables(model.trainable_variables());
+  // The rate is the second variable, and a schedule has none.
+  for (size_t i = 0; i < before.size(); ++i) after[i == 0 ? 0 : i + 1].set_value(before[i].value());
+  return fixed;
 }
 
 }  // namespace
@@ -66,7 +72,7 @@ Model open_model(const Arguments& arguments) {
     options.optimizer = from_option("--optimizer", [&] { return Optimizer(arguments.optimizer); });
   if (arguments.learning_rate && options.optimizer) {
     options.optimizer = from_option("--learning-rate", [&] {
-      return with_learning_rate(*options.optimizer, *arguments.learning_rate);
+      return with_learning_rate(*options.optimizer, model, *arguments.learning_rate);
     });
   }
   if (!arguments.loss.empty())

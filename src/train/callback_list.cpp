@@ -20,7 +20,7 @@ CallbackList::CallbackList(std::vector<CallbackRef> callbacks, Model& model, Run
     : callbacks_(std::move(callbacks)),
       run_(std::move(run)),
       engine_chooses_steps_(model.compile_options().steps_per_execution == 0) {
-  run_.is_chief = model.compile_options().strategy.is_chief();
+  run_.is_chief = run_.is_chief && model.compile_options().strategy.is_chief();
   for (const CallbackRef& callback : callbacks_) {
     for (const std::string& name : callback->monitored()) {
       require(run_.log_names.empty() || contains(run_.log_names, name),

@@ -70,6 +70,18 @@ def test_options_override_the_file_and_fill_the_history(model, tmp_path):
     assert (type(optimizer).__name__, optimizer.learning_rate.numpy()) == ("SGD", 0.5)
 
 
+def test_a_fixed_rate_replaces_a_schedule_and_keeps_the_state(model, tmp_path):
+    schedule = keras.optimizers.schedules.ExponentialDecay(0.25, 1, 1.0)
+    model.compile(keras.optimizers.Adam(schedule), "sparse_categorical_crossentropy")
+    model.fit(X, Y, verbose=0)
+    model.save(tmp_path / "scheduled.keras")
+    files = tmp_path / "scheduled.keras", tmp_path / "data.npz"
+    _, trained = train(tmp_path, *files, "--learning-rate", 0.25)
+    model.fit(X, Y, verbose=0)
+    for ours, theirs in zip(keras.saving.load_model(trained).weights, model.weights, strict=True):
+        assert_close(ours.numpy(), theirs.numpy())
+
+
 def test_the_seed_decides_the_run(model, tmp_path):
     def saved(folder, seed):
         options = ["--batch-size", 2, "--seed", seed, "--model-dir", folder]

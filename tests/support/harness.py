@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[2]
 BIN = ROOT / "build" / "bin"
 
 # Every comparison with Keras runs with each of these.
-PLACEMENTS = [[], ["--device", "reference"]]
+PLACEMENTS = [[], ["--replicas", 3], ["--device", "xla-cpu"]]
 
 
 def run(*command, status=0, **options):
