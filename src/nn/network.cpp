@@ -26,9 +26,9 @@ struct Walk {
       if (operands_done || !seen.insert(call).second) continue;
       if (!contains(layers, call->layer)) layers.push_back(call->layer);
       pending.emplace_back(call, true);
-      const std::vector<Symbol> operands = call->operands();
-      for (auto operand = operands.rbegin(); operand != operands.rend(); ++operand)
-        pending.emplace_back(operand->call().get(), false);
+      std::vector<Symbol> operands = call->operands();
+      std::reverse(operands.begin(), operands.end());
+      for (const Symbol& operand : operands) pending.emplace_back(operand.call().get(), false);
     }
   }
 
@@ -40,10 +40,10 @@ struct Walk {
       if (!call_depths.contains(call)) schedule.push_back(call);
       return call_depths[call];
     };
-    for (auto call = calls.rbegin(); call != calls.rend(); ++call) {
-      int& depth = layer_depths[&(*call)->layer.definition()];
-      depth = depth_of(*call) = std::max(depth, depth_of(*call));
-      for (const Symbol& operand : (*call)->operands()) {
+    for (const LayerCall* call : std::vector(calls.rbegin(), calls.rend())) {
+      int& depth = layer_depths[&call->layer.definition()];
+      depth = depth_of(call) = std::max(depth, depth_of(call));
+      for (const Symbol& operand : call->operands()) {
         int& earlier = depth_of(operand.call().get());
         earlier = std::max(earlier, depth + 1);
       }

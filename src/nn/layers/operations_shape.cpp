@@ -15,7 +15,7 @@ Tensor python_slice(const Tensor& x, int axis, const Config& bounds) {
     if (bounds[key].is_null()) return otherwise;
     return step > 0 ? bounds[key].integer() : -1 - bounds[key].integer();
   };
-  const Tensor ordered = step > 0 ? x : flip(x, axis);
+  Tensor ordered = step > 0 ? x : flip(x, axis);
   const int64_t start = bound("start", 0);
   const int64_t stop = bound("stop", size);
   if (start == 0 && stop >= size && std::abs(step) == 1) return ordered;
@@ -138,7 +138,7 @@ Tensors pad_operation(const OperationCall& call) {
   const auto padded = [&](Tensor x) {
     for (int axis = 0; axis < x.rank(); ++axis) {
       const Size2 ends = Size2::from_config(widths.at(widths.items().size() == 1 ? 0 : axis));
-      if (ends != Size2(0)) x = pad(x, axis, ends[0], ends[1]);
+      if (ends[0] != 0 || ends[1] != 0) x = pad(x, axis, ends[0], ends[1]);
     }
     return x;
   };
