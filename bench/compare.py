@@ -47,23 +47,11 @@ def peer_ms(peer: str, name: str) -> float:
     return json.loads(run(python, HERE / "peer.py", peer, name).splitlines()[-1])["step_ms"]
 
 
-def product_ms(program: str, folder: Path, name: str) -> float:
+def product_ms(command: list[str], folder: Path, name: str, *options: str) -> float:
     w, history = WORKLOADS[name], folder / "history.json"
-    run(
-        program,
-        "train",
-        folder / f"{name}.keras",
-        "--data",
-        folder / f"{name}.npz",
-        "--verbose",
-        0,
-        "--batch-size",
-        w.batch,
-        "--epochs",
-        EPOCHS,
-        "--history",
-        history,
-    )
+    files = [folder / f"{name}.keras", "--data", folder / f"{name}.npz", "--history", history]
+    settings = ["--verbose", 0, "--batch-size", w.batch, "--epochs", EPOCHS]
+    run(*command, "train", *files, *settings, *options)
     result = json.loads(history.read_text())
     if result["steps"] != w.steps * EPOCHS:
         sys.exit(f"{name}: ran {result['steps']} steps, not {w.steps * EPOCHS}")
@@ -78,7 +66,7 @@ def main(program: str, *names: str) -> int:
             peers, bar, gflop = BARS[name]
             own, others = [], []
             for _ in range(ROUNDS):
-                own.append(product_ms(program, Path(scratch), name))
+                own.append(product_ms([program], Path(scratch), name))
                 others += [(peer_ms(peer, name), peer) for peer in peers]
             ms, (best, peer) = min(own), min(others)
             print(

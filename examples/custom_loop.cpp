@@ -22,7 +22,7 @@ int main(int argc, char** argv) try {
 
   const ls::Sequential model(
       {ls::Input({2}),
-       ls::Dense({.units = 16, .activation = "tanh", .kernel_regularizer = ls::L2(1e-4)}),
+       ls::Dense({.units = 16, .activation = "gelu", .kernel_regularizer = ls::L2(1e-4)}),
        ls::Dropout({.rate = 0.05}), ls::Dense({.units = 2})});
   const ls::SparseCategoricalCrossentropy loss_fn({.from_logits = true});
   const ls::Adam optimizer({.learning_rate = 0.03});

@@ -23,7 +23,17 @@ def training(tmp_path):
     model.save(tmp_path / "start.keras")
     data = save_data(tmp_path / "data.npz", x=normal(29, 4, 4, 1), y=integers(3, 29))
     command = [BIN / "lockstep", "train", tmp_path / "start.keras", "--data", data]
-    command += ["--batch-size", 7, "--epochs", 2, "--validation-split", 0.2, "--output"]
+    command += [
+        "--batch-size",
+        7,
+        "--epochs",
+        2,
+        "--validation-split",
+        0.2,
+        "--verbose",
+        2,
+        "--output",
+    ]
     run(*command, tmp_path / "one.keras")
     return [*command, tmp_path / "job.keras"], keras.saving.load_model(tmp_path / "one.keras")
 
