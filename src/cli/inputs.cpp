@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <malloc.h>
 
 #include <cmath>
 
@@ -16,6 +17,16 @@ auto from_option(const char* option, const Make& make) {
   } catch (const Error& error) {
     throw UsageError(fmt::format("{}: {}", option, error.what()));
   }
+}
+
+/// XLA's CPU plugin allocates its working memory for every call, and fresh pages are slow. This is
+/// here because the library leaves the allocator of its host program alone.
+void keep_freed_memory() {
+#ifdef __GLIBC__
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, INT32_MAX);
+  mallopt(M_ARENA_MAX, 1);
+#endif
 }
 
 /// The array named `role`, or those named `role/NAME`.
@@ -55,6 +66,7 @@ Strategy open_strategy(const Arguments& arguments) {
         "--device: expected cpu, reference, tpu, cuda, xla-cpu or pjrt:PATH, got \"{}\"",
         arguments.device));
   }
+  if (arguments.device == "xla-cpu") keep_freed_memory();
   return Strategy::on(arguments.strategy.topology.empty() ? arguments.device : "tpu",
                       arguments.strategy);
 }

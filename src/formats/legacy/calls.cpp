@@ -90,6 +90,29 @@ class CallUpgrader {
   std::vector<std::string> models_;
 };
 
+/// Keras 3 drops a mask in two places where Keras 2 kept it.
+void warn_of_lost_masks(const Config& layers) {
+  bool masks = false;
+  int attention_layers = 0;
+  std::vector<std::string> affected;
+  for (const Config& layer : layers.items()) {
+    masks = masks || layer["config"]["mask_zero"] == Config(true) || has_class(layer, {"Masking"});
+    bool loses = has_class(layer, {"MultiHeadAttention"}) && ++attention_layers > 1;
+    const Config calls = layer["inbound_nodes"].is_list() ? layer["inbound_nodes"] : Config::list();
+    for (const Config& call : calls.items()) {
+      loses =
+          loses || (!call["kwargs"]["initial_state"].is_null() && call["kwargs"]["mask"].is_null());
+    }
+    if (loses) affected.push_back(to_string(layer["name"]));
+  }
+  if (masks && !affected.empty()) {
+    warn(
+        text("as in Keras 3, the layers {} do not see the mask that Keras 2 gave them, so results "
+             "on padded rows will differ",
+             join(affected)));
+  }
+}
+
 }  // namespace
 
 void upgrade_calls(Config& options) {
@@ -102,6 +125,7 @@ void upgrade_calls(Config& options) {
                              }));
                 return upgrade_tensorflow_op(upgraded);
               }));
+  warn_of_lost_masks(options["layers"]);
   for (const char* key : {"input_layers", "output_layers"}) {
     options.set(key, map_references(options[key],
                                     [&](const Config& end) { return upgrader.end_of_model(end); }));
