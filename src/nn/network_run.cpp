@@ -6,7 +6,8 @@ namespace lockstep {
 namespace {
 
 bool is_among(const Layer& layer, std::initializer_list<std::string_view> class_names) {
-  return contains(class_names, layer.class_name());
+  // Plain ops share class names with layers, but never pass on a mask.
+  return !layer.definition().state().is_operation && contains(class_names, layer.class_name());
 }
 
 bool has_mask_argument(const Layer& layer) {

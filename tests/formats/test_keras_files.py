@@ -46,7 +46,11 @@ def keras2(tmp_path_factory):
 def predict(folder, model, x):
     data, output = save_data(folder / "x.npz", x=x), folder / "predicted.npy"
     done = lockstep("predict", model, "--data", data, "--output", output)
-    assert "warning" not in done.stderr, done.stderr
+    # That model gives a masked LSTM its first state.
+    expected = ["do not see the mask"] if model.stem == "sequences" else []
+    warnings = done.stderr.splitlines()
+    assert len(warnings) == len(expected), done.stderr
+    assert all(words in line for words, line in zip(expected, warnings, strict=True))
     return np.load(output)
 
 

@@ -108,7 +108,7 @@ void warn_of_lost_masks(const Config& layers) {
   if (masks && !affected.empty()) {
     warn(
         text("as in Keras 3, the layers {} do not see the mask that Keras 2 gave them, so results "
-             "on padded rows will differ",
+             "on padded rows may differ",
              join(affected)));
   }
 }

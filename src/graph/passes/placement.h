@@ -25,7 +25,10 @@ struct Placement {
   static Placement partial() { return {Kind::Partial}; }
   bool is_split() const { return kind == Kind::Split; }
   bool is_partial() const { return kind == Kind::Partial; }
-  auto operator<=>(const Placement&) const = default;
+  bool operator==(const Placement&) const = default;
+  bool operator<(const Placement& other) const {
+    return std::pair(kind, stride) < std::pair(other.kind, other.stride);
+  }
 };
 
 /// Where the batch lies in a shape: inside `axis`, with `inner` positions of it for each row.
