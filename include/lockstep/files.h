@@ -5,6 +5,7 @@
 
 #include "lockstep/group.h"
 
+// A path is local, or names an object in Cloud Storage as gs://BUCKET/NAME.
 namespace lockstep {
 
 /// Reads NumPy's `.npy`, of any numeric dtype, byte order and memory order.
@@ -13,6 +14,7 @@ Array load_npy(const std::string& path);
 Arrays load_npz(const std::string& path);
 /// Reads an IDX file, such as MNIST's, gzipped or not.
 Array load_idx(const std::string& path);
+std::string read_file(const std::string& path);
 
 // Every write creates its folder, and replaces the file whole or not at all.
 void save_npy(const std::string& path, const Array& array);

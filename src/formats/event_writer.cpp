@@ -6,6 +6,7 @@
 
 #include "core/fail.h"
 #include "core/numbers.h"
+#include "io/crc32c.h"
 #include "lockstep/files.h"
 
 namespace lockstep {
@@ -21,14 +22,7 @@ constexpr uint32_t kValueTag = 1;
 constexpr uint32_t kValueNumber = 2;
 
 /// CRC-32C, rotated and offset as records store it.
-uint32_t masked_crc(std::string_view bytes) {
-  uint32_t crc = UINT32_MAX;
-  for (const char byte : bytes) {
-    crc ^= static_cast<unsigned char>(byte);
-    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1U) ^ ((crc & 1U) * 0x82F63B78U);
-  }
-  return std::rotr(~crc, 15) + 0xA282EAD8U;
-}
+uint32_t masked_crc(std::string_view bytes) { return std::rotr(crc32c(bytes), 15) + 0xA282EAD8U; }
 
 std::string little_endian_bytes(uint64_t value, int count) {
   std::string bytes;

@@ -1,179 +1,107 @@
 #include "io/file.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-#include <zlib.h>
+#include <fnmatch.h>
 
-#include <atomic>
-#include <bit>
-#include <filesystem>
+#include <tuple>
 
 #include "core/fail.h"
+#include "io/storage.h"
 
 namespace lockstep {
 namespace {
 
-namespace fs = std::filesystem;
+Storage& storage_of(const std::string& path) {
+  require(!contains(path, '\0'), "the path holds a NUL character");
+  require(is_local(path), "only local paths are supported");
+  return local_storage();
+}
 
-std::string system_error_text() { return std::generic_category().message(errno); }
-
-class Descriptor {
- public:
-  Descriptor(const std::string& path, int flags)
-      : number_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {
-    if (number_ < 0) fail("{}", system_error_text());
+/// Adds the files that `pattern` matches below `folder`, which is empty or ends in a slash.
+void add_matches(const std::string& folder, const std::string& pattern,
+                 std::vector<std::string>& found) {
+  const size_t wildcard = pattern.find_first_of("*?[");
+  if (wildcard == std::string::npos) {
+    if (storage_of(folder).exists(folder + pattern)) found.push_back(folder + pattern);
+    return;
   }
-  ~Descriptor() { ::close(number_); }
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-
-  int number() const { return number_; }
-
- private:
-  int number_;
-};
-
-class FileStream : public ByteStream {
- public:
-  explicit FileStream(const std::string& path) : file_(path, O_RDONLY | O_NONBLOCK) {
-    struct stat status {};
-    ::fstat(file_.number(), &status);
-    require(S_ISREG(status.st_mode), "it is {}",
-            S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
-    remaining_ = status.st_size;
-  }
-  uint64_t most_remaining() const override { return remaining_; }
-
- private:
-  size_t read_some(void* target, size_t size) override {
-    const ssize_t count = ::read(file_.number(), target, size);
-    if (count < 0) fail("{}", system_error_text());
-    remaining_ -= std::min<uint64_t>(count, remaining_);
-    return count;
-  }
-
-  Descriptor file_;
-  uint64_t remaining_ = 0;
-};
-
-class GzipStream : public ByteStream {
- public:
-  explicit GzipStream(const std::string& path)
-      : limit_(FileStream(path).most_remaining() * kMostInflation),
-        file_(gzopen(path.c_str(), "rbe"), gzclose) {
-    if (!file_) fail("{}", system_error_text());
-  }
-  uint64_t most_remaining() const override { return limit_; }
-
- private:
-  size_t read_some(void* target, size_t size) override {
-    const int count = gzread(file_.get(), target, std::min<size_t>(size, INT32_MAX));
-    require(count >= 0, "its gzip data is damaged");
-    return count;
-  }
-
-  uint64_t limit_;
-  std::unique_ptr<gzFile_s, decltype(&gzclose)> file_;
-};
-
-/// A new file beside a target, which is removed unless it replaces that target.
-class PendingFile {
- public:
-  explicit PendingFile(const std::string& path)
-      : target_(prepare(path)),
-        temporary_(name_beside(target_)),
-        file_(temporary_, O_WRONLY | O_CREAT | O_TRUNC) {}
-  ~PendingFile() { ::unlink(temporary_.c_str()); }
-  PendingFile(const PendingFile&) = delete;
-  PendingFile& operator=(const PendingFile&) = delete;
-
-  void commit(std::string_view contents) {
-    while (!contents.empty()) {
-      const ssize_t count = ::write(file_.number(), contents.data(), contents.size());
-      if (count < 0 && errno != EINTR) fail("{}", system_error_text());
-      contents.remove_prefix(std::max<ssize_t>(count, 0));
+  const size_t start = pattern.rfind('/', wildcard) + 1;
+  const size_t slash = pattern.find('/', wildcard);
+  const std::string parent = folder + pattern.substr(0, start);
+  const std::string part = pattern.substr(start, slash - start);
+  for (const FileEntry& entry : storage_of(parent).list(parent, part.substr(0, wildcard - start))) {
+    const bool matches = entry.name == part || ::fnmatch(part.c_str(), entry.name.c_str(),
+                                                         FNM_PERIOD | FNM_NOESCAPE) == 0;
+    if (!matches || entry.is_folder != (slash != std::string::npos)) continue;
+    if (entry.is_folder) {
+      add_matches(parent + entry.name + "/", pattern.substr(slash + 1), found);
+    } else {
+      found.push_back(parent + entry.name);
     }
-    if (::fsync(file_.number()) != 0 || ::rename(temporary_.c_str(), target_.c_str()) != 0)
-      fail("{}", system_error_text());
-    ::fsync(Descriptor(target_.parent_path(), O_RDONLY | O_DIRECTORY).number());
   }
-
- private:
-  static fs::path prepare(const std::string& path) {
-    require(!path.empty(), "the path is empty");
-    require(path.find("://") == std::string::npos, "only local paths are supported");
-    std::error_code error;
-    // Through a link to the file itself, so that the link survives.
-    fs::path target = fs::weakly_canonical(fs::absolute(path, error), error);
-    if (!error) fs::create_directories(target.parent_path(), error);
-    if (error) fail("its folder cannot be made: {}", error.message());
-    const fs::file_status status = fs::status(target, error);
-    require(target.has_filename() && !fs::is_directory(status), "it is a folder");
-    require(!fs::exists(status) || fs::is_regular_file(status), "it is not a regular file");
-    return target;
-  }
-  static fs::path name_beside(const fs::path& target) {
-    static std::atomic<int> serial = 0;
-    return target.parent_path() / text(".lockstep-{}-{}.partial", ::getpid(), ++serial);
-  }
-
-  fs::path target_;
-  fs::path temporary_;
-  Descriptor file_;
-};
+}
 
 }  // namespace
 
-void ByteStream::read(void* target, size_t size) {
-  for (size_t done = 0; done < size;) {
-    const size_t count = read_some(static_cast<char*>(target) + done, size - done);
-    require(count > 0, "it is cut short: {} more bytes were expected", size - done);
-    done += count;
-  }
+bool is_local(const std::string& path) { return path.find("://") == std::string::npos; }
+
+bool file_exists(const std::string& path) {
+  return with_context("cannot look for " + path, [&] { return storage_of(path).exists(path); });
 }
 
-std::string ByteStream::read_text(size_t size) {
-  require(size <= most_remaining(), "it is cut short: {} bytes were expected, but {} remain", size,
-          most_remaining());
-  std::string bytes(size, '\0');
-  read(bytes.data(), size);
+void remove_file(const std::string& path) {
+  with_context("cannot remove " + path, [&] { storage_of(path).remove(path); });
+}
+
+std::vector<FileEntry> list_folder(const std::string& path) {
+  std::vector<FileEntry> entries =
+      with_context("cannot list " + path, [&] { return storage_of(path).list(path, ""); });
+  std::sort(entries.begin(), entries.end(), [](const FileEntry& a, const FileEntry& b) {
+    return std::tie(a.name, a.is_folder) < std::tie(b.name, b.is_folder);
+  });
+  return entries;
+}
+
+std::vector<std::string> match_files(const std::string& glob) {
+  const size_t root = is_local(glob) ? 0 : glob.find("://") + 3;
+  std::vector<std::string> found;
+  with_context("cannot list " + glob,
+               [&] { add_matches(glob.substr(0, root), glob.substr(root), found); });
+  std::sort(found.begin(), found.end());
+  return found;
+}
+
+void RandomFile::read_at(uint64_t offset, void* target, size_t size) const {
+  const uint64_t length = this->size();
+  require(offset <= length && size <= length - offset,
+          "it is cut short: {} bytes were expected at offset {}, but it has {} in all", size,
+          offset, length);
+  if (size > 0) read_range(offset, static_cast<char*>(target), size);
+}
+
+std::unique_ptr<RandomFile> open_random(const std::string& path) {
+  return storage_of(path).open(path);
+}
+
+std::string read_prefix(const RandomFile& file, size_t size) {
+  std::string bytes(std::min<uint64_t>(size, file.size()), '\0');
+  file.read_at(0, bytes.data(), bytes.size());
   return bytes;
 }
 
-std::unique_ptr<ByteStream> open_file(const std::string& path) {
-  return std::make_unique<FileStream>(path);
-}
-
-std::unique_ptr<ByteStream> open_maybe_gzipped(const std::string& path) {
-  if (read_prefix(path, 2) == "\x1f\x8b") return std::make_unique<GzipStream>(path);
-  return open_file(path);
-}
-
 std::string read_prefix(const std::string& path, size_t size) {
-  FileStream file(path);
-  return file.read_text(std::min<uint64_t>(size, file.most_remaining()));
+  return read_prefix(*open_random(path), size);
 }
 
-Array read_values(ByteStream& stream, const Shape& shape, DType dtype, bool big_endian) {
-  const size_t width = size_of(dtype);
-  require(static_cast<uint64_t>(shape.elements()) <= stream.most_remaining() / width,
-          "it is cut short: too few bytes remain for {} values of shape {}", dtype, shape);
-  Array array = Array::uninitialized(shape, dtype);
-  stream.read(array.bytes(), array.byte_size());
-  if (big_endian != (std::endian::native == std::endian::big) && width > 1) {
-    for (size_t i = 0; i < array.byte_size(); i += width)
-      std::reverse(array.bytes() + i, array.bytes() + i + width);
-  }
-  return array;
+std::string read_file(const std::string& path) {
+  return with_context("cannot read " + path, [&] { return read_prefix(path, SIZE_MAX); });
 }
 
 void write_file(const std::string& path, std::string_view contents) {
-  with_context("cannot write " + path, [&] { PendingFile(path).commit(contents); });
+  with_context("cannot write " + path, [&] { storage_of(path).write(path, contents); });
 }
 
 void check_writable(const std::string& path) {
-  with_context("cannot write " + path, [&] { const PendingFile probe(path); });
+  with_context("cannot write " + path, [&] { storage_of(path).check_writable(path); });
 }
 
 }  // namespace lockstep

@@ -3,11 +3,51 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "core/numbers.h"
 #include "lockstep/files.h"
 
+// Every path here is local or starts with gs://.
 namespace lockstep {
+
+bool is_local(const std::string& path);
+/// False for a folder.
+bool file_exists(const std::string& path);
+/// Does nothing if there is no such file.
+void remove_file(const std::string& path);
+
+struct FileEntry {
+  std::string name;
+  bool is_folder = false;
+  uint64_t size = 0;
+};
+
+/// Sorted by name. Empty if there is no such folder.
+std::vector<FileEntry> list_folder(const std::string& path);
+/// The files that match, sorted. As in a shell, `*`, `?` and `[a-z]` may stand in any part of the
+/// path, and match neither a slash nor a leading dot.
+std::vector<std::string> match_files(const std::string& glob);
+/// Removes the unfinished files that killed writers left in a folder.
+void remove_abandoned_writes(const std::string& folder);
+
+// The errors of what follows leave out the path, which the reader of each format adds.
+
+/// Bytes that any number of threads may read at any offset. In a bucket, each read is a request.
+class RandomFile {
+ public:
+  virtual ~RandomFile() = default;
+
+  virtual uint64_t size() const = 0;
+  /// Reads of this size make the cost of each call small.
+  virtual size_t best_read_size() const { return size_t{1} << 18; }
+  /// Throws if the file ends first.
+  void read_at(uint64_t offset, void* target, size_t size) const;
+
+ protected:
+  /// The range is within the file, and not empty.
+  virtual void read_range(uint64_t offset, char* target, size_t size) const = 0;
+};
 
 /// Bytes that are read from start to end.
 class ByteStream {
@@ -16,6 +56,8 @@ class ByteStream {
 
   /// The most that can still come. Readers check sizes against it before they allocate.
   virtual uint64_t most_remaining() const = 0;
+  /// Returns how many bytes came, which is less than `size` only at the end.
+  size_t read_up_to(void* target, size_t size);
   /// Throws if the stream ends first.
   void read(void* target, size_t size);
   std::string read_text(size_t size);
@@ -28,10 +70,16 @@ class ByteStream {
 /// The most that deflate can expand its input.
 inline constexpr uint64_t kMostInflation = 1032;
 
-std::unique_ptr<ByteStream> open_file(const std::string& path);
+std::unique_ptr<RandomFile> open_random(const std::string& path);
+/// Buffered, and reads further ahead the longer it is read.
+std::unique_ptr<ByteStream> stream_of(std::shared_ptr<const RandomFile> file, uint64_t offset = 0);
+std::unique_ptr<ByteStream> open_file(const std::string& path, uint64_t offset = 0);
+/// Inflates gzip, of one member or several, or zlib.
+std::unique_ptr<ByteStream> inflated(std::unique_ptr<ByteStream> compressed);
 /// Inflates the file if it is gzipped.
 std::unique_ptr<ByteStream> open_maybe_gzipped(const std::string& path);
 /// At most `size` bytes from the start of a file.
+std::string read_prefix(const RandomFile& file, size_t size);
 std::string read_prefix(const std::string& path, size_t size);
 
 /// Reads the values of an array whose header has been read.
