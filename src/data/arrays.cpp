@@ -1,56 +1,89 @@
-#include "data/source.h"
+#include "core/fail.h"
+#include "data/digest.h"
+#include "data/order.h"
 
 namespace lockstep {
 namespace {
 
 class RowReader : public Reader {
  public:
-  RowReader(std::shared_ptr<const Element> arrays, std::vector<uint32_t> order)
-      : arrays_(std::move(arrays)), rows_(count_rows(*arrays_)), order_(std::move(order)) {}
+  RowReader(RowRange rows, std::optional<uint64_t> shuffle_key) : rows_(std::move(rows)) {
+    if (shuffle_key) order_.emplace(rows_.count, *shuffle_key);
+  }
 
   bool next(Item& item) override {
-    if (row_ == rows_) return false;
-    if (item.whole != arrays_) item.whole = arrays_;
-    item.row = order_.empty() ? row_ : order_[row_];
+    if (index_ == rows_.count) return false;
+    if (item.whole != rows_.first.whole) item.whole = rows_.first.whole;
+    if (item.lazy != rows_.first.lazy) item.lazy = rows_.first.lazy;
+    item.row = rows_.first.row + (order_ ? (*order_)[index_] : index_) * rows_.step;
     item.global_rows = 0;
-    ++row_;
+    ++index_;
     return true;
   }
   int64_t skip(int64_t count) override {
-    count = std::min(count, rows_ - row_);
-    row_ += count;
+    count = std::min(count, rows_.count - index_);
+    index_ += count;
     return count;
   }
 
  private:
-  std::shared_ptr<const Element> arrays_;
-  int64_t rows_;
-  std::vector<uint32_t> order_;
-  int64_t row_ = 0;
+  RowRange rows_;
+  std::optional<Permutation> order_;
+  int64_t index_ = 0;
 };
 
-class ArraySource : public Dataset::Source {
+class RowSource : public Dataset::Source {
  public:
-  explicit ArraySource(const Element& arrays)
-      : arrays_(Item::of(arrays).whole), rows_(count_rows(arrays)) {}
+  RowSource(RowRange rows, std::string kind, std::function<std::string()> detail)
+      : rows_(std::move(rows)), kind_(std::move(kind)), detail_(std::move(detail)) {}
 
-  ReaderPointer open(const Pass& /*pass*/) const override { return read_rows(arrays_, {}); }
-  int64_t size() const override { return rows_; }
-  std::shared_ptr<const Element> plain_rows() const override { return arrays_; }
+  ReaderPointer open(const Pass& /*pass*/) const override { return read_rows(rows_); }
+  int64_t size() const override { return rows_.count; }
+  void describe(Recipe& recipe) const override {
+    recipe.add(kind_, text(" of {} rows {}", rows_.count, detail_()));
+  }
+  std::optional<RowRange> plain_rows() const override { return rows_; }
 
  private:
-  std::shared_ptr<const Element> arrays_;
-  int64_t rows_;
+  RowRange rows_;
+  std::string kind_;
+  std::function<std::string()> detail_;
 };
+
+std::string describe_arrays(const Element& arrays) {
+  constexpr uint64_t kMostBytesDigested = 64 << 20;
+  std::string description;
+  Digest digest;
+  arrays.for_each([&](const Array& array) {
+    description += text("{} {}, ", array.shape().axes(1, array.shape().rank()), array.dtype());
+    digest.add_sampled(array.byte_size(), kMostBytesDigested,
+                       [&](uint64_t offset, char* target, size_t count) {
+                         std::memcpy(target, array.bytes() + offset, count);
+                       });
+  });
+  return description + digest.text();
+}
 
 }  // namespace
 
-ReaderPointer read_rows(std::shared_ptr<const Element> arrays, std::vector<uint32_t> order) {
-  return std::make_unique<RowReader>(std::move(arrays), std::move(order));
+Item RowRange::at(int64_t index) const {
+  Item item = first;
+  item.row += index * step;
+  return item;
+}
+
+ReaderPointer read_rows(RowRange rows, std::optional<uint64_t> shuffle_key) {
+  return std::make_unique<RowReader>(std::move(rows), shuffle_key);
+}
+
+Dataset dataset_of_rows(RowRange rows, std::string kind, std::function<std::string()> detail) {
+  return Dataset(std::make_shared<RowSource>(std::move(rows), std::move(kind), std::move(detail)));
 }
 
 Dataset Dataset::from_arrays(const Arrays& x, const Arrays& y, const Arrays& sample_weight) {
-  return Dataset(std::make_shared<ArraySource>(Element{x, y, sample_weight}));
+  const std::shared_ptr<const Element> arrays = Item::of({x, y, sample_weight}).whole;
+  return dataset_of_rows({{arrays, 0}, count_rows(*arrays)}, "arrays",
+                         [arrays] { return describe_arrays(*arrays); });
 }
 
 }  // namespace lockstep

@@ -38,7 +38,7 @@ class BackgroundReader : public Reader {
     ready_.wait(lock, has_result);
     const Slot& slot = slots_.front();
     if (slot.error) std::rethrow_exception(slot.error);
-    if (!slot.item.whole) return false;
+    if (!slot.item.defined()) return false;
     item = slot.item;
     slots_.pop_front();
     if (tunes_ && starved && std::exchange(was_full_, false)) deepen(item);
@@ -84,12 +84,13 @@ class BackgroundReader : public Reader {
       try {
         if (!upstream_->next(result.item)) result.item = {};
         turn.unlock();
-        if (result.item.whole && function_) result.item = function_(result.item);
+        result.item.load();
+        if (result.item.defined() && function_) result.item = function_(result.item);
       } catch (...) {
         result.error = std::current_exception();
       }
       const std::scoped_lock lock(mutex_);
-      finished_ = finished_ || result.error || !result.item.whole;
+      finished_ = finished_ || result.error || !result.item.defined();
       *slot = std::move(result);
       ready_.notify_one();
     }

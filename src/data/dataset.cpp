@@ -10,6 +10,12 @@ class HostShare : public Transform {
   using Transform::Transform;
 
   ReaderPointer open(const Pass& pass) const override { return upstream_.source().open(pass); }
+  void describe(Recipe& recipe) const override {
+    const bool before = std::exchange(recipe.in_host_share, true);
+    Transform::describe(recipe);
+    recipe.in_host_share = before;
+    recipe.add("each host's own share");
+  }
   bool is_per_host() const override { return true; }
 };
 
@@ -31,7 +37,12 @@ Item Item::of(Element element) {
   return {std::make_shared<Element>(std::move(element))};
 }
 
+void Item::load() {
+  if (lazy) *this = of(lazy->read(row));
+}
+
 Element Item::element() const {
+  if (lazy) return *of(lazy->read(row)).whole;
   if (row >= 0) return whole->map([&](const Array& array) { return array.row(row); });
   return *whole;
 }

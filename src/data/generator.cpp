@@ -51,8 +51,8 @@ class FlowReader : public Reader {
 
 class GeneratorSource : public Dataset::Source {
  public:
-  explicit GeneratorSource(std::function<std::shared_ptr<Flow>()> start)
-      : start_(std::move(start)) {}
+  GeneratorSource(std::function<std::shared_ptr<Flow>()> start, bool one_shot)
+      : start_(std::move(start)), one_shot_(one_shot) {}
 
   // The pass after a peek goes on with the peek's generator, so each pass starts exactly one.
   ReaderPointer open(const Pass& pass) const override {
@@ -62,24 +62,87 @@ class GeneratorSource : public Dataset::Source {
     return std::make_unique<FlowReader>(flow, pass.peeking);
   }
   int64_t size() const override { return Dataset::kUnknownSize; }
+  void describe(Recipe& recipe) const override {
+    recipe.add(one_shot_ ? "one-shot generator" : "generator");
+    recipe.replays = true;
+    recipe.one_shot = recipe.one_shot || one_shot_;
+  }
+  Passes passes() const override { return Passes::Unrepeatable; }
 
  private:
   std::function<std::shared_ptr<Flow>()> start_;
+  bool one_shot_;
   mutable std::mutex mutex_;
   mutable std::shared_ptr<Flow> peeked_;
 };
 
+using SeekingStart = std::function<Generator(uint64_t, int64_t)>;
+
+class SeekingReader : public Reader {
+ public:
+  SeekingReader(SeekingStart start, uint64_t pass) : start_(std::move(start)), pass_(pass) {}
+
+  bool next(Item& item) override {
+    if (!flow_) flow_ = start_at(position_);
+    if (!flow_->next(item)) return false;
+    ++position_;
+    return true;
+  }
+
+  // The last element to pass is read, as that alone shows that the pass is long enough.
+  int64_t skip(int64_t count) override {
+    constexpr int64_t kWorthRestarting = 1024;
+    if (count == 0 || (flow_ && count < kWorthRestarting) || count > INT64_MAX / 8)
+      return Reader::skip(count);
+    ReaderPointer ahead = start_at(position_ + count - 1);
+    if (ahead->skip(1) == 0) return Reader::skip(count);
+    flow_ = std::move(ahead);
+    position_ += count;
+    return count;
+  }
+
+ private:
+  ReaderPointer start_at(int64_t position) const {
+    return std::make_unique<FlowReader>(std::make_shared<Flow>(start_(pass_, position)), false);
+  }
+
+  SeekingStart start_;
+  uint64_t pass_;
+  int64_t position_ = 0;
+  ReaderPointer flow_;
+};
+
+class SeekingSource : public Dataset::Source {
+ public:
+  explicit SeekingSource(SeekingStart start) : start_(std::move(start)) {}
+
+  ReaderPointer open(const Pass& pass) const override {
+    return std::make_unique<SeekingReader>(start_, pass.number);
+  }
+  int64_t size() const override { return Dataset::kUnknownSize; }
+  void describe(Recipe& recipe) const override { recipe.add("generator that seeks"); }
+  Passes passes() const override { return Passes::Repeatable; }
+
+ private:
+  SeekingStart start_;
+};
+
 }  // namespace
+
+Dataset Dataset::from_generator(SeekingStart start) {
+  require(start != nullptr, "the generator is empty");
+  return Dataset(std::make_shared<SeekingSource>(std::move(start)));
+}
 
 Dataset Dataset::from_generator(std::function<Generator()> start) {
   require(start != nullptr, "the generator is empty");
   return Dataset(std::make_shared<GeneratorSource>(
-      [start = std::move(start)] { return std::make_shared<Flow>(start()); }));
+      [start = std::move(start)] { return std::make_shared<Flow>(start()); }, false));
 }
 
 Dataset Dataset::from_generator(Generator generator) {
   return Dataset(std::make_shared<GeneratorSource>(
-      [flow = std::make_shared<Flow>(std::move(generator))] { return flow; }));
+      [flow = std::make_shared<Flow>(std::move(generator))] { return flow; }, true));
 }
 
 }  // namespace lockstep

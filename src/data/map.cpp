@@ -39,7 +39,29 @@ class Mapping : public Transform {
   int threads_;
 };
 
+class RowwiseMapping : public Transform {
+ public:
+  RowwiseMapping(Dataset upstream, ItemFunction function)
+      : Transform(std::move(upstream)), function_(std::move(function)) {}
+
+  ReaderPointer open(const Pass& pass) const override {
+    return std::make_unique<MapReader>(upstream_.source().open(pass), function_);
+  }
+
+ private:
+  ItemFunction function_;
+};
+
 }  // namespace
+
+Dataset map_rowwise(const Dataset& batches, std::function<Element(const Element&)> function) {
+  return Dataset(
+      std::make_shared<RowwiseMapping>(batches, [function = std::move(function)](const Item& item) {
+        Item mapped = Item::of(function(item.element()));
+        mapped.global_rows = item.global_rows;
+        return mapped;
+      }));
+}
 
 Dataset Dataset::map(std::function<Element(const Element&)> function,
                      const MapOptions& options) const {

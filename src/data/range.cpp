@@ -47,6 +47,16 @@ class Range : public Transform {
     if (whole == Dataset::kInfinite && count_ != kEverything) return count_;
     return whole < 0 ? whole : std::clamp<int64_t>(whole - first_, 0, count_);
   }
+  void describe(Recipe& recipe) const override {
+    Transform::describe(recipe);
+    if (count_ == kEverything) return recipe.add("skip", text(" {}", first_));
+    recipe.add("take", text(" {}", count_));
+  }
+  std::optional<RowRange> plain_rows() const override {
+    const std::optional<RowRange> rows = upstream_.source().plain_rows();
+    if (!rows) return rows;
+    return RowRange{rows->at(std::min(first_, rows->count)), size(), rows->step};
+  }
 
  private:
   int64_t first_;

@@ -19,12 +19,20 @@ class RepeatReader : public Reader {
   }
 
   int64_t skip(int64_t count) override {
-    int64_t skipped = 0;
+    int64_t skipped = reader_ ? reader_->skip(count) : 0;
+    round_was_empty_ = round_was_empty_ && skipped == 0;
     while (skipped < count) {
-      const int64_t passed = reader_ ? reader_->skip(count - skipped) : 0;
-      if (passed == 0 && !start_round()) break;
-      if (passed > 0) round_was_empty_ = false;
+      if (length_ > 0) {
+        int64_t rounds = (count - skipped) / length_;
+        if (count_ != Dataset::kInfinite) rounds = std::min(rounds, count_ - round_);
+        round_ += rounds;
+        skipped += rounds * length_;
+      }
+      if (skipped == count || !start_round()) break;
+      const int64_t passed = reader_->skip(count - skipped);
+      round_was_empty_ = passed == 0;
       skipped += passed;
+      if (skipped < count && upstream_.source().passes() == Passes::OfEqualLength) length_ = passed;
     }
     return skipped;
   }
@@ -47,6 +55,8 @@ class RepeatReader : public Reader {
   Pass pass_;
   ReaderPointer reader_;
   int64_t round_ = 0;
+  /// Of every round, once a skip has measured one.
+  int64_t length_ = 0;
   bool round_was_empty_ = false;
 };
 
@@ -63,6 +73,10 @@ class Repeat : public Transform {
     if (count_ == Dataset::kInfinite) return Dataset::kInfinite;
     if (once < 0) return once;
     return count_ > INT64_MAX / once ? Dataset::kInfinite : once * count_;
+  }
+  void describe(Recipe& recipe) const override {
+    Transform::describe(recipe);
+    recipe.add(count_ == Dataset::kInfinite ? "repeat" : text("repeat {} times", count_));
   }
 
  private:

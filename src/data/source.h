@@ -1,20 +1,44 @@
 #pragma once
 
+#include <atomic>
+
 #include "core/rows.h"
 #include "lockstep/dataset.h"
 
 namespace lockstep {
 
+/// Rows that are read or decoded only when needed, in any order and from any thread.
+class LazyRows {
+ public:
+  virtual ~LazyRows() = default;
+  virtual Element read(int64_t row) const = 0;
+  /// How many rows are worth reading at once.
+  virtual int concurrency() const { return 1; }
+};
+
 /// An element, or a row of one. Rows are copied only when a batch gathers them, so shuffling and
 /// skipping move no data.
 struct Item {
-  std::shared_ptr<const Element> whole;
+  std::shared_ptr<const Element> whole{};
   int64_t row = -1;
   /// If positive, this is a batch of so many rows, which holds only those of this host.
   int64_t global_rows = 0;
+  /// Stands in for `whole` until `load`.
+  std::shared_ptr<const LazyRows> lazy{};
 
   static Item of(Element element);
+  bool defined() const { return whole || lazy; }
+  void load();
   Element element() const;
+};
+
+/// Evenly spaced rows of some arrays, or of lazy rows.
+struct RowRange {
+  Item first;
+  int64_t count = 0;
+  int64_t step = 1;
+
+  Item at(int64_t index) const;
 };
 
 struct Pass {
@@ -27,11 +51,35 @@ struct Pass {
   Pass of_whole_batches() const { return {number, peeking}; }
 };
 
+/// What a checkpoint must know of a dataset to resume it.
+struct Recipe {
+  /// A text for each stage that decides which rows come in which order, upstream first. They are
+  /// equal from run to run and on every host.
+  std::vector<std::string> stages;
+  /// The keys that shuffles took from `set_random_seed`. A resume overwrites them.
+  std::vector<std::atomic<uint64_t>*> drawn_keys;
+  /// Skipping has to produce the elements and drop them.
+  bool replays = false;
+  /// A generator that cannot start again.
+  bool one_shot = false;
+  /// Set while the stages above a `per_host` are described.
+  bool in_host_share = false;
+
+  /// `detail` is left out where it may differ between hosts.
+  void add(const std::string& stage, const std::string& detail = {}) {
+    stages.push_back(in_host_share ? stage : stage + detail);
+  }
+};
+
+/// What can be relied on when a pass is opened. Each promises more than the one before.
+enum class Passes : std::uint8_t { Unrepeatable, Repeatable, OfEqualLength };
+
 class Dataset::Reader {
  public:
   virtual ~Reader() = default;
   /// False at the end, and on every call after that.
   virtual bool next(Item& item) = 0;
+  /// As `count` calls of `next`. Returns how many elements it passed.
   virtual int64_t skip(int64_t count);
 };
 
@@ -41,11 +89,13 @@ class Dataset::Source {
   /// The reader does not need its source to stay alive.
   virtual std::unique_ptr<Reader> open(const Pass& pass) const = 0;
   virtual int64_t size() const = 0;
+  virtual void describe(Recipe& recipe) const = 0;
+  virtual Passes passes() const { return Passes::OfEqualLength; }
   /// Whether the first axis is that of batches which may fall short.
   virtual bool has_short_batches() const { return false; }
   virtual bool is_per_host() const { return false; }
-  /// The arrays whose rows it yields in order, if it is as simple as that.
-  virtual std::shared_ptr<const Element> plain_rows() const { return nullptr; }
+  /// The rows that it yields in order, if it is as simple as that.
+  virtual std::optional<RowRange> plain_rows() const { return std::nullopt; }
 };
 
 using Reader = Dataset::Reader;
@@ -56,6 +106,8 @@ class Transform : public Dataset::Source {
  public:
   explicit Transform(Dataset upstream) : upstream_(std::move(upstream)) {}
   int64_t size() const override { return upstream_.size(); }
+  void describe(Recipe& recipe) const override { upstream_.source().describe(recipe); }
+  Passes passes() const override { return upstream_.source().passes(); }
   bool has_short_batches() const override { return upstream_.source().has_short_batches(); }
   bool is_per_host() const override { return upstream_.source().is_per_host(); }
 
@@ -63,8 +115,14 @@ class Transform : public Dataset::Source {
   Dataset upstream_;
 };
 
-/// Reads the rows of some arrays in the given order, or in their own if it is empty.
-ReaderPointer read_rows(std::shared_ptr<const Element> arrays, std::vector<uint32_t> order);
+/// Reads rows in their own order, or in the random one of `shuffle_key`.
+ReaderPointer read_rows(RowRange rows, std::optional<uint64_t> shuffle_key = {});
+
+/// A dataset of rows. `detail` follows `kind` in its recipe, and is asked for only then.
+Dataset dataset_of_rows(RowRange rows, std::string kind, std::function<std::string()> detail);
+
+/// A `map` over batches whose function treats each row alone, so hosts still read only theirs.
+Dataset map_rowwise(const Dataset& batches, std::function<Element(const Element&)> function);
 
 /// Throws unless every array has the same number of rows, and returns that.
 int64_t count_rows(const Element& element);

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+
+#include "core/numbers.h"
+
+namespace lockstep {
+
+/// A cheap check that data is still the same. It guards against mistakes, not against forgery.
+class Digest {
+ public:
+  void add(std::string_view bytes);
+  /// Adds all of `size` bytes if there are at most `most`, and else samples from first to last.
+  void add_sampled(uint64_t size, uint64_t most,
+                   const std::function<void(uint64_t offset, char* target, size_t count)>& read);
+  std::string text() const;
+
+ private:
+  uint32_t value_ = 0;
+};
+
+}  // namespace lockstep
