@@ -13,7 +13,7 @@ PUBLIC = {
     "graph": "tensor",
     "ops": "ops",
     "runtime": "logs strategy variable",
-    "data": "dataset",
+    "data": "dataset readers",
     "nn": "functions layer layers losses metrics optimizers",
     "train": "callback callbacks lockstep model",
 }

@@ -27,6 +27,9 @@ struct MapOptions {
   /// With more than one, the function must be safe to call from several threads. 0 means one for
   /// each core. The order of elements never changes.
   int threads = 1;
+  /// For a map over batches: promises that the function treats each row alone, so that each of
+  /// several hosts can still read only its own rows.
+  bool rowwise = false;
 };
 
 struct PadOptions {

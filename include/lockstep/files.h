@@ -16,6 +16,12 @@ Arrays load_npz(const std::string& path);
 Array load_idx(const std::string& path);
 std::string read_file(const std::string& path);
 
+/// False for a folder.
+bool file_exists(const std::string& path);
+/// The files that match, sorted. As in a shell, `*`, `?` and `[a-z]` may stand in any part of the
+/// path, and match neither a slash nor a leading dot.
+std::vector<std::string> match_files(const std::string& glob);
+
 // Every write creates its folder, and replaces the file whole or not at all.
 void save_npy(const std::string& path, const Array& array);
 /// The arrays need names.

@@ -7,3 +7,4 @@
 #include "lockstep/layers.h"
 #include "lockstep/model.h"
 #include "lockstep/random.h"
+#include "lockstep/readers.h"

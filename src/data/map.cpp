@@ -24,11 +24,14 @@ class MapReader : public Reader {
 
 class Mapping : public Transform {
  public:
-  Mapping(Dataset upstream, ItemFunction function, int threads)
-      : Transform(std::move(upstream)), function_(std::move(function)), threads_(threads) {}
+  Mapping(Dataset upstream, ItemFunction function, int threads, bool rowwise)
+      : Transform(std::move(upstream)),
+        function_(std::move(function)),
+        threads_(threads),
+        rowwise_(rowwise) {}
 
   ReaderPointer open(const Pass& pass) const override {
-    ReaderPointer reader = upstream_.source().open(pass.of_whole_batches());
+    ReaderPointer reader = upstream_.source().open(rowwise_ ? pass : pass.of_whole_batches());
     if (threads_ == 1 || pass.peeking)
       return std::make_unique<MapReader>(std::move(reader), function_);
     return read_in_background(std::move(reader), threads_, 2 * threads_, function_);
@@ -37,31 +40,10 @@ class Mapping : public Transform {
  private:
   ItemFunction function_;
   int threads_;
-};
-
-class RowwiseMapping : public Transform {
- public:
-  RowwiseMapping(Dataset upstream, ItemFunction function)
-      : Transform(std::move(upstream)), function_(std::move(function)) {}
-
-  ReaderPointer open(const Pass& pass) const override {
-    return std::make_unique<MapReader>(upstream_.source().open(pass), function_);
-  }
-
- private:
-  ItemFunction function_;
+  bool rowwise_;
 };
 
 }  // namespace
-
-Dataset map_rowwise(const Dataset& batches, std::function<Element(const Element&)> function) {
-  return Dataset(
-      std::make_shared<RowwiseMapping>(batches, [function = std::move(function)](const Item& item) {
-        Item mapped = Item::of(function(item.element()));
-        mapped.global_rows = item.global_rows;
-        return mapped;
-      }));
-}
 
 Dataset Dataset::map(std::function<Element(const Element&)> function,
                      const MapOptions& options) const {
@@ -70,10 +52,12 @@ Dataset Dataset::map(std::function<Element(const Element&)> function,
   require(options.threads >= 0 && options.threads <= kMostThreads,
           "map: threads must be from 0 to {}, got {}", kMostThreads, options.threads);
   const auto on_item = [function = std::move(function)](const Item& item) {
-    return Item::of(function(item.element()));
+    Item mapped = Item::of(function(item.element()));
+    mapped.global_rows = item.global_rows;
+    return mapped;
   };
   return Dataset(std::make_shared<Mapping>(
-      *this, on_item, options.threads > 0 ? options.threads : cpu_core_count()));
+      *this, on_item, options.threads > 0 ? options.threads : cpu_core_count(), options.rowwise));
 }
 
 }  // namespace lockstep

@@ -121,9 +121,6 @@ ReaderPointer read_rows(RowRange rows, std::optional<uint64_t> shuffle_key = {})
 /// A dataset of rows. `detail` follows `kind` in its recipe, and is asked for only then.
 Dataset dataset_of_rows(RowRange rows, std::string kind, std::function<std::string()> detail);
 
-/// A `map` over batches whose function treats each row alone, so hosts still read only theirs.
-Dataset map_rowwise(const Dataset& batches, std::function<Element(const Element&)> function);
-
 /// Throws unless every array has the same number of rows, and returns that.
 int64_t count_rows(const Element& element);
 

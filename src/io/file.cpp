@@ -70,6 +70,12 @@ std::vector<std::string> match_files(const std::string& glob) {
   return found;
 }
 
+std::shared_ptr<const char> RandomFile::view(uint64_t offset, size_t size) const {
+  const auto copy = std::make_shared<std::string>(size, '\0');
+  read_at(offset, copy->data(), size);
+  return {copy, copy->data()};
+}
+
 void RandomFile::read_at(uint64_t offset, void* target, size_t size) const {
   const uint64_t length = this->size();
   require(offset <= length && size <= length - offset,

@@ -12,8 +12,6 @@
 namespace lockstep {
 
 bool is_local(const std::string& path);
-/// False for a folder.
-bool file_exists(const std::string& path);
 /// Does nothing if there is no such file.
 void remove_file(const std::string& path);
 
@@ -25,9 +23,6 @@ struct FileEntry {
 
 /// Sorted by name. Empty if there is no such folder.
 std::vector<FileEntry> list_folder(const std::string& path);
-/// The files that match, sorted. As in a shell, `*`, `?` and `[a-z]` may stand in any part of the
-/// path, and match neither a slash nor a leading dot.
-std::vector<std::string> match_files(const std::string& glob);
 /// Removes the unfinished files that killed writers left in a folder.
 void remove_abandoned_writes(const std::string& folder);
 
@@ -43,6 +38,8 @@ class RandomFile {
   virtual size_t best_read_size() const { return size_t{1} << 18; }
   /// Throws if the file ends first.
   void read_at(uint64_t offset, void* target, size_t size) const;
+  /// A range of the file, mapped into memory if it is local, and else copied.
+  virtual std::shared_ptr<const char> view(uint64_t offset, size_t size) const;
 
  protected:
   /// The range is within the file, and not empty.

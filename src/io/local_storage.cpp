@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -51,6 +52,18 @@ class LocalFile : public RandomFile {
     size_ = status.st_size;
   }
   uint64_t size() const override { return size_; }
+
+  std::shared_ptr<const char> view(uint64_t offset, size_t size) const override {
+    const size_t lead = offset % ::sysconf(_SC_PAGESIZE);
+    const size_t length = lead + size;
+    // Touching a mapping past the end of its file would kill the process.
+    void* const start =
+        offset + size > static_cast<uint64_t>(file_.status().st_size)
+            ? MAP_FAILED
+            : ::mmap(nullptr, length, PROT_READ, MAP_PRIVATE, file_.number(), offset - lead);
+    if (start == MAP_FAILED) return RandomFile::view(offset, size);
+    return {static_cast<const char*>(start) + lead, [=](const char*) { ::munmap(start, length); }};
+  }
 
  private:
   void read_range(uint64_t offset, char* target, size_t size) const override {

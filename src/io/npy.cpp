@@ -1,3 +1,5 @@
+#include "io/npy.h"
+
 #include <bit>
 #include <charconv>
 
@@ -50,39 +52,10 @@ Shape parse_shape(std::string_view tuple) {
   return shape;
 }
 
-Array from_column_major(const Array& stored) {
-  const Shape& shape = stored.shape();
-  Shape strides = strides_of({shape.rbegin(), shape.rend()});
-  std::reverse(strides.begin(), strides.end());
-  Array array = Array::uninitialized(shape, stored.dtype());
-  const size_t width = size_of(stored.dtype());
-  std::byte* out = array.bytes();
-  for_each_index(shape, [&](const Shape& index) {
-    out = std::copy_n(stored.bytes() + offset_of(index, strides) * width, width, out);
-  });
-  return array;
-}
-
 Array read_npy(ByteStream& stream) {
-  require(stream.most_remaining() >= 8 && stream.read_text(6) == kNpyMagic,
-          "it is not a NumPy .npy file");
-  const int version = stream.read_text(2)[0];
-  require(version >= 1 && version <= 3, "its .npy version is {}; 1 to 3 can be read", version);
-  size_t length = 0;
-  int shift = 0;
-  for (const char byte : stream.read_text(version == 1 ? 2 : 4)) {
-    length |= size_t{static_cast<unsigned char>(byte)} << std::exchange(shift, shift + 8);
-  }
-  constexpr size_t kLongestHeader = 1 << 16;
-  require(length <= kLongestHeader, "its header claims {} bytes; the limit is {}", length,
-          kLongestHeader);
-  const std::string header = stream.read_text(length);
-  const std::string_view descr = header_value(header, "descr");
-  const DType dtype = parse_descr(descr);
-  const Array array =
-      read_values(stream, parse_shape(header_value(header, "shape")), dtype, descr[1] == '>');
-  return header_value(header, "fortran_order").starts_with("True") ? from_column_major(array)
-                                                                   : array;
+  const NpyHeader header = read_npy_header(stream);
+  const Array array = read_values(stream, header.shape, header.dtype, header.big_endian);
+  return header.column_major ? from_column_major(array) : array;
 }
 
 std::string encode_npy(const Array& given) {
@@ -101,6 +74,39 @@ std::string encode_npy(const Array& given) {
 }
 
 }  // namespace
+
+NpyHeader read_npy_header(ByteStream& stream) {
+  require(stream.most_remaining() >= 8 && stream.read_text(6) == kNpyMagic,
+          "it is not a NumPy .npy file");
+  const int version = stream.read_text(2)[0];
+  require(version >= 1 && version <= 3, "its .npy version is {}; 1 to 3 can be read", version);
+  size_t length = 0;
+  int shift = 0;
+  for (const char byte : stream.read_text(version == 1 ? 2 : 4)) {
+    length |= size_t{static_cast<unsigned char>(byte)} << std::exchange(shift, shift + 8);
+  }
+  constexpr size_t kLongestHeader = 1 << 16;
+  require(length <= kLongestHeader, "its header claims {} bytes; the limit is {}", length,
+          kLongestHeader);
+  const std::string header = stream.read_text(length);
+  const std::string_view descr = header_value(header, "descr");
+  const DType dtype = parse_descr(descr);
+  return {parse_shape(header_value(header, "shape")), dtype, descr[1] == '>',
+          header_value(header, "fortran_order").starts_with("True")};
+}
+
+Array from_column_major(const Array& stored) {
+  const Shape& shape = stored.shape();
+  Shape strides = strides_of({shape.rbegin(), shape.rend()});
+  std::reverse(strides.begin(), strides.end());
+  Array array = Array::uninitialized(shape, stored.dtype());
+  const size_t width = size_of(stored.dtype());
+  std::byte* out = array.bytes();
+  for_each_index(shape, [&](const Shape& index) {
+    out = std::copy_n(stored.bytes() + offset_of(index, strides) * width, width, out);
+  });
+  return array;
+}
 
 Array load_npy(const std::string& path) {
   return with_context("cannot read " + path, [&] { return read_npy(*open_file(path)); });
