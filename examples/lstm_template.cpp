@@ -44,7 +44,8 @@ int main(int argc, char** argv) try {
                   .batch(16, {.drop_remainder = true})
                   .prefetch();
 
-  model.fit(data, {.epochs = 3, .steps_per_epoch = 10});
+  // If it is killed, the same command carries on from the last checkpoint.
+  model.fit(data, {.epochs = 3, .steps_per_epoch = 10, .model_dir = model_dir});
   model.save(output);
   std::cout << "Saved " << output << '\n';
 } catch (const std::exception& error) {

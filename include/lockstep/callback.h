@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "lockstep/checkpoint.h"
 #include "lockstep/logs.h"
 
 namespace lockstep {
@@ -31,6 +32,7 @@ struct RunInfo {
   std::vector<std::string> log_names{};
   /// Of several hosts, all run the callbacks, and only the one for which this is true writes files.
   bool is_chief = true;
+  bool has_checkpoints = false;
 };
 
 /// Hooks into `fit`, `evaluate` and `predict`. They run on the host, between calls to the device,
@@ -63,6 +65,10 @@ class Callback {
   virtual void on_predict_batch_end(const Steps& /*steps*/, const Logs& /*logs*/) {
     unused_hooks_ |= 32U;
   }
+
+  /// Lists what the callback must remember over a restart, with `checkpoint.keep`. It is called for
+  /// each checkpoint, and to restore one after `on_train_begin`.
+  virtual void on_checkpoint(Checkpoint& /*checkpoint*/) {}
 
   /// False if its batch hooks are content with many steps at a time.
   virtual bool needs_every_step() const { return step_period() == 0; }

@@ -53,6 +53,7 @@ class EarlyStopping : public MonitorCallback {
   void on_train_begin() override;
   void on_epoch_end(int epoch, Logs& logs) override;
   void on_train_end(const Logs& logs) override;
+  void on_checkpoint(Checkpoint& checkpoint) override;
 
   // Of the last `fit`. Epochs count from 0.
   std::optional<double> best() const { return progress_.best; }
@@ -96,6 +97,8 @@ class ModelCheckpoint : public MonitorCallback {
   void on_train_batch_end(const Steps& steps, const Logs& logs) override;
   void on_epoch_end(int epoch, Logs& logs) override;
 
+  void on_checkpoint(Checkpoint& checkpoint) override;
+
   std::optional<double> best() const { return best_; }
 
  private:
@@ -126,6 +129,8 @@ class ReduceLROnPlateau : public MonitorCallback {
 
   void on_train_begin() override;
   void on_epoch_end(int epoch, Logs& logs) override;
+
+ void on_checkpoint(Checkpoint& checkpoint) override;
 
  private:
   ReduceLROnPlateauOptions options_;
@@ -194,6 +199,8 @@ class CSVLogger : public Callback {
   void on_train_begin() override;
   void on_epoch_end(int epoch, Logs& logs) override;
 
+ void on_checkpoint(Checkpoint& checkpoint) override;
+
  private:
   std::string filename_;
   CSVLoggerOptions options_;
@@ -216,6 +223,8 @@ class TensorBoard : public Callback {
   void on_epoch_end(int epoch, Logs& logs) override;
   void on_train_end(const Logs& logs) override;
 
+ void on_checkpoint(Checkpoint& checkpoint) override;
+
  private:
   struct Writers;
 
@@ -231,6 +240,8 @@ class PlotCurves : public Callback {
 
   void on_train_begin() override;
   void on_epoch_end(int epoch, Logs& logs) override;
+
+ void on_checkpoint(Checkpoint& checkpoint) override;
 
  private:
   struct Charts;

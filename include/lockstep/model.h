@@ -106,6 +106,12 @@ struct FitOptions {
   /// listed.
   std::map<int, double> class_weight{};
   std::vector<CallbackRef> callbacks{};
+  /// A folder for checkpoints, local or gs://. If it holds one, `fit` resumes from it. SIGINT and
+  /// SIGTERM then save one and throw Interrupted.
+  std::string model_dir{};
+  /// In steps. By default, at the end of each epoch.
+  std::optional<std::int64_t> checkpoint_every{};
+  int keep_checkpoints = 3;
   int verbose = kAutoVerbose;
 };
 

@@ -20,6 +20,9 @@ class Step {
   /// `steps_per_execution` for a loop of your own. Returns the logs of the last.
   Logs operator()(const std::vector<Element>& batches) const;
 
+  /// For the library's own use.
+  CompiledStep& compiled() const { return *compiled_; }
+
  private:
   friend class Strategy;
   explicit Step(std::shared_ptr<CompiledStep> compiled) : compiled_(std::move(compiled)) {}

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -78,7 +79,8 @@ class RandomStream {
   const Variable& counter() const { return counter_; }
 
  private:
-  std::uint64_t key_;
+  // Variables too, so that a checkpoint holds them.
+  std::array<Variable, 2> key_;
   Variable counter_;
 };
 

@@ -44,6 +44,8 @@ struct Arguments {
   bool no_shuffle = false;
   bool no_nan_check = false;
   std::string model_dir;
+  std::optional<std::int64_t> checkpoint_every;
+  int keep_checkpoints = FitOptions().keep_checkpoints;
   std::string history;
   CallbackArguments callbacks;
 

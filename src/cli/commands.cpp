@@ -13,6 +13,8 @@ template <class Run>
 auto naming_files(const Arguments& arguments, const Run& run) {
   try {
     return run();
+  } catch (const Interrupted&) {
+    throw;
   } catch (const Error& error) {
     throw Error(fmt::format("{} on {}: {}", arguments.model, arguments.data, error.what()));
   }
@@ -65,7 +67,10 @@ void train(const Arguments& arguments) {
                      .validation_split = arguments.validation_split,
                      .validation_steps = arguments.validation_steps,
                      .validation_freq = parse_epochs(arguments.validation_freq),
-                     .verbose = arguments.verbose.value_or(kAutoVerbose)};
+                     .model_dir = arguments.model_dir,
+  .checkpoint_every = arguments.checkpoint_every,
+  .keep_checkpoints = arguments.keep_checkpoints,
+  .verbose = arguments.verbose.value_or(kAutoVerbose)};
   Model model = open_model(arguments);
   expect_loss(model, arguments);
   const Data data = read_data(arguments.data);

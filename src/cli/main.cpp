@@ -8,6 +8,7 @@ namespace {
 
 constexpr int kFailedRun = 1;
 constexpr int kBadUsage = 2;
+constexpr int kSignalled = 128;
 
 CLI::Validator at_least(int minimum) {
   return CLI::Validator(
@@ -98,8 +99,10 @@ void add_training_options(CLI::App& command, Arguments& arguments) {
   command.add_option("--learning-rate", arguments.learning_rate, "Replaces the optimizer's rate");
   command.add_flag("--no-nan-check", arguments.no_nan_check,
                    "Carries on when the loss is NaN or infinite");
-  command.add_option("--model-dir", arguments.model_dir,
-                     "The run's folder: its model, TensorBoard summaries, log.csv and curves.svg");
+  CLI::Option* const folder = command.add_option("--model-dir", arguments.model_dir,
+                     "The run's folder, local or gs://: checkpoints, the model and summaries. The same command run again resumes");
+  command.add_option("--checkpoint-every", arguments.checkpoint_every, "In steps; by default, each epoch")->check(at_least(1))->needs(folder);
+  command.add_option("--keep-checkpoints", arguments.keep_checkpoints, "How many of the newest stay")->check(at_least(1))->capture_default_str();
   command.add_option("--output", arguments.output,
                      "The trained model; by default, DIR/model.keras");
   command.add_option("--history", arguments.history, "A JSON file of each epoch's logs");
@@ -185,6 +188,9 @@ int main(int count, char** words) {
   using namespace lockstep::cli;
   try {
     return run(count, words);
+  } catch (const lockstep::Interrupted& interruption) {
+    std::cerr << interruption.what() << '\n';
+    return kSignalled + interruption.signal();
   } catch (const std::exception& error) {
     std::cerr << "error: " << error.what() << '\n';
     return dynamic_cast<const UsageError*>(&error) != nullptr ? kBadUsage : kFailedRun;

@@ -43,6 +43,8 @@ void set_random_seed(int64_t seed) {
   keys_made = 0;
 }
 
+int64_t current_random_seed() { return static_cast<int64_t>(global_seed); }
+
 uint64_t make_key(std::optional<int64_t> seed) {
   return seed ? random_bits(*seed, 0) : random_bits(global_seed, ++keys_made);
 }

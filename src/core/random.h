@@ -17,6 +17,9 @@ uint64_t random_bits(uint64_t key, uint64_t counter);
 /// seed.
 uint64_t make_key(std::optional<int64_t> seed);
 
+/// What `set_random_seed` was last given.
+int64_t current_random_seed();
+
 /// Uniform in [0, 1).
 double uniform_from_bits(uint64_t bits);
 double normal_from_bits(uint64_t bits);

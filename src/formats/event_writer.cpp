@@ -7,7 +7,7 @@
 #include "core/fail.h"
 #include "core/numbers.h"
 #include "io/crc32c.h"
-#include "lockstep/files.h"
+#include "io/file.h"
 
 namespace lockstep {
 namespace {
@@ -51,6 +51,9 @@ std::string event_record(int64_t step, uint32_t field, const std::string& conten
 
 }  // namespace
 
+EventWriter::EventWriter(std::string folder)
+    : folder_(std::move(folder)), position_{seconds_since_1970()} {}
+
 EventWriter::~EventWriter() {
   try {
     flush();
@@ -60,11 +63,19 @@ EventWriter::~EventWriter() {
 }
 
 // TensorBoard reads the files of a run in the order of their names.
-std::string EventWriter::next_path() const {
-  return text("{}/events.out.tfevents.{:017.6f}.lockstep", folder_, seconds_since_1970());
+std::string EventWriter::path_of(int64_t file) const {
+  return text("{}/events.out.tfevents.{:017.6f}.{:06}.lockstep", folder_, position_.started, file);
 }
 
-void EventWriter::check_writable() const { lockstep::check_writable(next_path()); }
+void EventWriter::check_writable() const { lockstep::check_writable(path_of(position_.files)); }
+
+// From the last, so that a kill on the way leaves no gap.
+void EventWriter::go_back_to(const Position& position) {
+  position_ = position;
+  int64_t end = position.files;
+  while (file_exists(path_of(end))) ++end;
+  while (end > position.files) remove_file(path_of(--end));
+}
 
 void EventWriter::add_scalar(const std::string& tag, int64_t step, double value) {
   std::string summary;
@@ -74,12 +85,15 @@ void EventWriter::add_scalar(const std::string& tag, int64_t step, double value)
     entry.add_string(kValueTag, tag);
     entry.add_float(kValueNumber, static_cast<float>(value));
   }
-  if (records_.empty()) records_ = event_record(0, kEventFileVersion, "brain.Event:2");
-  records_ += event_record(step, kEventSummary, summary);
+  std::string& records = position_.records;
+  if (records.empty()) records = event_record(0, kEventFileVersion, "brain.Event:2");
+  records += event_record(step, kEventSummary, summary);
 }
 
 void EventWriter::flush() {
-  if (!records_.empty()) write_file(next_path(), std::exchange(records_, {}));
+  if (position_.records.empty()) return;
+  write_file(path_of(position_.files), std::exchange(position_.records, {}));
+  ++position_.files;
 }
 
 }  // namespace lockstep

@@ -100,17 +100,24 @@ CompiledStep::Variant CompiledStep::trace(const Element& batch,
   return variant;
 }
 
-CompiledStep::Variant& CompiledStep::prepare(const Element& batch, int64_t global_rows, int steps) {
+CompiledStep::Variant& CompiledStep::find_or_trace(const Element& structure, const std::vector<Type>& feed_types) {
+  const auto found = std::find_if(variants_.begin(), variants_.end(), [&](const Variant& variant) {
+    return variant.feed_types == feed_types && have_same_structure(variant.signature, structure);
+  });
+  return found != variants_.end() ? *found : variants_.emplace_back(trace(structure, feed_types));
+}
+
+CompiledStep::Variant& CompiledStep::traced(const Element& batch, int64_t global_rows) {
   std::vector<Type> types;
   batch.for_each([&](const Array& array) {
     types.push_back({compute_dtype_of(array.dtype()),
                      global_rows > 0 ? array.shape().with(0, global_rows) : array.shape()});
   });
-  const auto found = std::find_if(variants_.begin(), variants_.end(), [&](const Variant& variant) {
-    return variant.feed_types == types && have_same_structure(variant.signature, batch);
-  });
-  Variant& variant =
-      found != variants_.end() ? *found : variants_.emplace_back(trace(batch, types));
+  return find_or_trace(batch, types);
+}
+
+CompiledStep::Variant& CompiledStep::prepare(const Element& batch, int64_t global_rows, int steps) {
+  Variant& variant = traced(batch, global_rows);
   Program& program = variant.traced.program;
   if (!variant.executable || steps > program.most_steps) {
     program.most_steps = std::max(program.most_steps, steps);

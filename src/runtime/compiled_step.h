@@ -3,6 +3,7 @@
 #include <deque>
 #include <span>
 
+#include "lockstep/config.h"
 #include "lockstep/error.h"
 #include "runtime/step_context.h"
 
@@ -47,6 +48,8 @@ class CompiledStep {
   CompiledStep(const Strategy& strategy, StepFunction function, StepOptions options = {});
 
   // A positive `global_rows` says that a batch has so many rows, and holds only this host's.
+  /// Traces, unless that is done.
+  Variant& traced(const Element& batch, int64_t global_rows = 0);
   /// Traces and compiles, unless that is done. `steps` is the least that a run must be able to
   /// take.
   Variant& prepare(const Element& batch, int64_t global_rows = 0, int steps = 1);
@@ -56,9 +59,16 @@ class CompiledStep {
 
   /// Sets to zero every metric that the function updates.
   void reset_metrics() const;
+  /// The variables that any of its traces assigns to.
+  std::vector<Variable> changed_variables() const;
+  /// The structure and types of some batches, whose traces together use all its variables.
+  Config signatures() const;
+  /// The variables of such traces, once each and in order of use. Traces as needed.
+  std::vector<Variable> variables_for(const Config& signatures);
 
  private:
   Variant trace(const Element& batch, const std::vector<Type>& feed_types) const;
+  Variant& find_or_trace(const Element& structure, const std::vector<Type>& feed_types);
 
   std::shared_ptr<Strategy::State> strategy_;
   StepFunction function_;

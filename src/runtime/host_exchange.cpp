@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "lockstep/fields.h"
+#include "lockstep/ops.h"
 
 namespace lockstep {
 namespace {
@@ -48,7 +49,8 @@ HostExchange::HostExchange(const Strategy& strategy)
             [](const Batch& batch) {
               return Logs{{"rows", batch.x}};
             },
-            {.steps_per_execution = 1}) {}
+            {.steps_per_execution = 1}),
+      summing_step_(strategy, [](const Batch& batch) { return Logs{{"sum", sum(batch.x, {0})}}; }, {.steps_per_execution = 1}) {}
 
 // A step that returns its batch gives every host all the rows.
 std::vector<HostExchange::Words> HostExchange::gather(const Words& words) {
@@ -68,6 +70,24 @@ int32_t HostExchange::smallest(int32_t value) {
 
 bool HostExchange::agree(const Words& words) {
   return gather(words) == std::vector(layout_.hosts(), words);
+}
+
+// A sum to which the others add zeros, in pieces of few sizes, so that little is compiled.
+std::string HostExchange::broadcast(std::string bytes) {
+  if (layout_.hosts() == 1) return bytes;
+  constexpr size_t kPiece = size_t{4} << 20U;
+  const Words size = gather({static_cast<int32_t>(bytes.size() / kPiece),
+                             static_cast<int32_t>(bytes.size() % kPiece)})[0];
+  bytes.resize(size[0] * kPiece + size[1]);
+  const auto words = static_cast<int64_t>(std::bit_ceil(std::min(bytes.size(), kPiece) + 3) / 4);
+  for (size_t first = 0; first < bytes.size(); first += kPiece) {
+    const size_t count = std::min(kPiece, bytes.size() - first);
+    const Element own{Array::zeros({layout_.local, std::min<int64_t>(words, kPiece / 4)}, DType::Int32)};
+    if (layout_.host_index() == 0) std::memcpy(own.x[0].bytes(), &bytes[first], count);
+    const Array sum = summing_step_.run(summing_step_.stage({&own, 1}, layout_.total)).array("sum");
+    std::memcpy(&bytes[first], sum.bytes(), count);
+  }
+  return bytes;
 }
 
 Element HostExchange::join_rows(const Element* own) {

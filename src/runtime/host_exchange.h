@@ -19,12 +19,15 @@ class HostExchange {
   bool any(bool condition) { return smallest(condition ? 0 : 1) == 0; }
   /// Whether every host gave the same.
   bool agree(const Words& words);
+  /// What the first host gave.
+  std::string broadcast(std::string bytes);
   /// The rows of every host, in order. A host may have none, but one at least must have some.
   Element join_rows(const Element* own);
 
  private:
   ReplicaLayout layout_;
   CompiledStep step_;
+  CompiledStep summing_step_;
 };
 
 }  // namespace lockstep

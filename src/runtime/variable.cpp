@@ -106,15 +106,20 @@ std::vector<Gradient> gradients(const Tensor& loss, const std::vector<Variable>&
 }
 
 RandomStream::RandomStream(std::optional<int64_t> seed)
-    : key_(make_key(seed)), counter_(zero_variable({DType::Int32, {}}, "random_counter")) {}
+    : counter_(zero_variable({DType::Int32, {}}, "random_counter")) {
+  const uint64_t key = make_key(seed);
+  for (unsigned i = 0; i < key_.size(); ++i) {
+    key_[i] = Variable(Array::full({}, static_cast<int32_t>(key >> (32 * i)), DType::Int32),
+                       {.name = "random_key", .trainable = false});
+  }
+}
 
 Tensor RandomStream::uniform(const Shape& shape) const {
-  const auto key_word = [&](unsigned shift) {
-    return full({}, static_cast<int32_t>(key_ >> shift), DType::Int32);
-  };
+  const Tensor low_key = key_[0].read();
+  const Tensor high_key = key_[1].read();
   const Tensor draw = counter_.read();
   counter_.assign(draw + 1);
-  return uniform_from_words(random_words(shape, key_word(0), key_word(32), draw));
+  return uniform_from_words(random_words(shape, low_key, high_key, draw));
 }
 
 Tensor RandomStream::normal(const Shape& shape) const {

@@ -8,20 +8,23 @@ int64_t whole_rows(const BatchGroup& group) {
   return group.global_rows > 0 ? group.global_rows : group.batches.front().x[0].shape()[0];
 }
 
-BatchStream::BatchStream(const Dataset& batches, Pass pass, std::shared_ptr<HostExchange> hosts)
+BatchStream::BatchStream(const Dataset& batches, Pass pass, std::shared_ptr<HostExchange> hosts, int64_t position)
     : hosts_(std::move(hosts)),
-      per_host_(batches.source().is_per_host() && hosts_->layout().hosts() > 1) {
+      per_host_(batches.source().is_per_host() && hosts_->layout().hosts() > 1), position_(position) {
   if (!per_host_) pass.layout = hosts_->layout();
   reader_ = batches.source().open(pass);
+  if (position > 0) reader_->skip(position);
 }
 
 bool BatchStream::read_ahead() {
   if (!next_.batches.empty()) return true;
   for (Item item; next_.batches.empty() && reader_->next(item);) {
+    ++position_;
     next_.global_rows = item.global_rows;
     if (count_rows(next_.batches.emplace_back(item.element())) == 0) next_.batches.clear();
   }
   if (per_host_) join_shares();
+  next_.end_position = position_;
   return !next_.batches.empty();
 }
 
@@ -61,6 +64,7 @@ BatchGroup BatchStream::take(int64_t count) {
          have_same_signature(group.batches.front(), next_.batches.front())) {
     group.batches.push_back(std::move(next_.batches.front()));
     next_.batches.clear();
+    group.end_position = next_.end_position;
   }
   expect_same_everywhere(std::ssize(group.batches), whole_rows(group));
   return group;

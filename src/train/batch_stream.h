@@ -12,12 +12,15 @@ struct BatchGroup {
   std::vector<Element> batches;
   /// If positive, each batch has so many rows, of which this host holds only its own.
   int64_t global_rows = 0;
+  /// The elements of the pass, up to and with the last of these.
+  int64_t end_position = 0;
 };
 
 /// One pass over a dataset of batches. On several hosts, each must make the same calls.
 class BatchStream {
  public:
-  BatchStream(const Dataset& batches, Pass pass, std::shared_ptr<HostExchange> hosts);
+  /// It starts after the first `position` elements.
+  BatchStream(const Dataset& batches, Pass pass, std::shared_ptr<HostExchange> hosts, int64_t position = 0);
 
   /// Whether another batch comes. Batches with no rows are passed over.
   bool has_next();
@@ -34,6 +37,7 @@ class BatchStream {
   std::shared_ptr<HostExchange> hosts_;
   bool per_host_;
   ReaderPointer reader_;
+  int64_t position_;
   BatchGroup next_;
 };
 

@@ -26,6 +26,9 @@ struct Model::State {
   std::shared_ptr<HostExchange> exchange;
   std::array<std::shared_ptr<CompiledStep>, 3> steps;
   std::string traced_structure;
+  /// The learning rate at the start and at the end of the last `fit` that had checkpoints. With
+  /// them the next can tell a rate that the user chose from one that a callback left.
+  std::pair<std::optional<double>, std::optional<double>> rates_of_last_fit;
   /// The handle whose virtual functions a trace calls.
   Model* caller = nullptr;
 };

@@ -47,9 +47,10 @@ Execution next_execution(const StepLoop& loop, CompiledStep& step, BatchStream& 
     const int64_t capacity =
         step.prepare(batches.peek().batches.front(), batches.peek().global_rows)
             .traced.program.most_steps;
+    const int64_t total = loop.total_steps + running;
     const int64_t wanted =
-        std::min({most, capacity,
-                  loop.callbacks.steps_until_needed(loop.phase, loop.total_steps + running)});
+        std::min({most, capacity, loop.callbacks.steps_until_needed(loop.phase, total),
+                  loop.period > 0 ? loop.period - total % loop.period : most});
     const int32_t agreed = state.hosts()->smallest(static_cast<int32_t>(wanted));
     next.reading_seconds -= seconds_now();
     next.group = batches.take(agreed);
@@ -86,6 +87,7 @@ void StepLoop::run(BatchStream& batches, std::optional<int64_t> limit) {
   };
 
   for (std::optional<Execution> ahead; !is_stopped();) {
+    if (between_calls) between_calls();
     const Execution current = ahead ? std::move(*ahead) : fetch(0);
     if (!std::exchange(ahead, std::nullopt)) input_wait_seconds += current.reading_seconds;
     if (current.error) std::rethrow_exception(current.error);
@@ -109,17 +111,19 @@ void StepLoop::run(BatchStream& batches, std::optional<int64_t> limit) {
     }
     steps += count;
     total_steps = range.total;
+    position = current.group.end_position;
     if (collect) collect(logs);
     callbacks.after_steps(phase, range, logs);
   }
 }
 
 Logs run_evaluation(Model& model, const Dataset& batches, std::optional<int64_t> limit,
-                    const CallbackList& callbacks) {
+                    const CallbackList& callbacks, const std::function<void()>& between_calls) {
   BatchStream stream(batches, {}, model.state().hosts());
   require(stream.has_next(), "the data to evaluate on is empty");
   callbacks.call(&Callback::on_test_begin);
   StepLoop loop{model, Phase::Test, callbacks};
+  loop.between_calls = between_calls;
   loop.run(stream, limit);
   callbacks.call(&Callback::on_test_end, loop.logs);
   return loop.logs;

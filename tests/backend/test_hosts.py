@@ -1,17 +1,14 @@
 """Jobs of several processes, on real Open MPI."""
 
-import os
 import re
 import subprocess
 
 import keras
 import pytest
-from harness import BIN, assert_close, assert_same_variables, integers, normal, run, save_data
+from harness import BIN, LOCAL_MPIRUN, MPIRUN, PRIVATE_MOUNTS, assert_close, assert_same_variables, integers, normal, run, save_data
 from keras import layers as L
 
-# Shared memory and loopback only, unless a test has made a network of its own.
-MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "pml", "ob1"]
-LOCAL = [*MPIRUN, "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]
+
 
 
 @pytest.fixture
@@ -41,7 +38,7 @@ def training(tmp_path):
 @pytest.mark.parametrize(("ranks", "replicas"), [(2, 1), (3, 1), (4, 1), (2, 2)])
 def test_ranks_match_one_process(training, tmp_path, ranks, replicas):
     command, expected = training
-    printed = run(*LOCAL, "-n", ranks, *command, "--replicas", replicas).stdout
+    printed = run(*LOCAL_MPIRUN, "-n", ranks, *command, "--replicas", replicas).stdout
     assert printed.count("Epoch 2/2") == printed.count("Saved") == 1
     assert f"Training on {ranks * replicas} cpu replicas" in printed
     assert_same_variables(keras.saving.load_model(tmp_path / "job.keras"), expected)
@@ -71,8 +68,7 @@ def test_ranks_in_two_network_namespaces(training, tmp_path):
     agent.chmod(0o755)
     launch = [*MPIRUN, "--mca", "btl", "self,tcp", "--mca", "plm_rsh_agent", agent]
     launch += ["--host", "10.77.0.1,10.77.0.2", "-n", 2]
-    isolated = ["unshare", "--net", "--mount", *([] if os.geteuid() == 0 else ["--map-root-user"])]
-    printed = run(*isolated, "sh", "-c", TWO_HOSTS, "sh", *launch, *command).stdout
+    printed = run(*PRIVATE_MOUNTS, "--net", "sh", "-c", TWO_HOSTS, "sh", *launch, *command).stdout
     assert int(re.search(r"received (\d+)", printed)[1]) > 5000
     assert_same_variables(keras.saving.load_model(tmp_path / "job.keras"), expected)
 
@@ -87,7 +83,7 @@ def test_ranks_in_two_network_namespaces(training, tmp_path):
     ],
 )
 def test_hosts_agree(name, lines):
-    printed = run(*LOCAL, "-n", len(lines), BIN / "host_scenarios", name).stdout
+    printed = run(*LOCAL_MPIRUN, "-n", len(lines), BIN / "host_scenarios", name).stdout
     assert sorted(printed.splitlines()) == lines
 
 
@@ -96,7 +92,7 @@ def test_hosts_agree(name, lines):
     [("die", "signal 9"), ("freeze", "waited 3 seconds"), ("unmarked", "the hosts' data differ")],
 )
 def test_trouble_ends_the_job_with_an_error(name, words):
-    command = [*LOCAL, "-n", "2", BIN / "host_scenarios", name]
+    command = [*LOCAL_MPIRUN, "-n", "2", BIN / "host_scenarios", name]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert done.returncode != 0
     assert words in done.stdout + done.stderr
@@ -112,4 +108,4 @@ def test_examples_run_unchanged_everywhere(example):
     assert 1 < expected < 3 if example == "custom_step" else expected < 0.3
     assert_close(result(BIN / example, "cpu", 3), expected)
     assert_close(result(BIN / example, "xla-cpu", 4), expected)
-    assert_close(result(*LOCAL, "-n", 3, BIN / example), expected)
+    assert_close(result(*LOCAL_MPIRUN, "-n", 3, BIN / example), expected)

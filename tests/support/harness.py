@@ -1,6 +1,7 @@
 """Runs the built programs, and holds them to real Keras."""
 
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -12,6 +13,12 @@ BIN = ROOT / "build" / "bin"
 
 # Every comparison with Keras runs with each of these.
 PLACEMENTS = [[], ["--replicas", 3], ["--device", "xla-cpu"]]
+
+
+MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "pml", "ob1"]
+# Shared memory and loopback only.
+LOCAL_MPIRUN = [*MPIRUN, "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]
+PRIVATE_MOUNTS = ["unshare", "--mount", *([] if os.geteuid() == 0 else ["--map-root-user"])]
 
 
 def run(*command, status=0, **options):

@@ -85,8 +85,20 @@ void CSVLogger::on_epoch_end(int epoch, Logs& logs) {
   std::vector<std::string> row;
   for (const std::string& heading : csv_headings(contents_, separator))
     row.push_back(cells.contains(heading) ? cells[heading] : "NA");
-  contents_ += join(row, {&separator, 1}) + '\n';
+  const std::string line = join(row, {&separator, 1}) + '\n';
+  // A run that was killed before its first checkpoint writes the very same rows again.
+  if (run().has_checkpoints && epoch == run().initial_epoch) {
+    if (const size_t at = contents_.rfind('\n' + line); at != std::string::npos)
+      contents_.resize(at + 1);
+  }
+  contents_ += line;
   write_file(filename_, contents_);
+}
+
+void CSVLogger::on_checkpoint(Checkpoint& checkpoint) {
+  checkpoint.keep("contents", contents_);
+  if (checkpoint.is_restoring() && run().is_chief && !contents_.empty())
+    write_file(filename_, contents_);
 }
 
 }  // namespace lockstep

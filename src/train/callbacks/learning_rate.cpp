@@ -47,6 +47,13 @@ void ReduceLROnPlateau::on_epoch_end(int epoch, Logs& logs) {
     std::cout << text("Lowered the learning rate to {:.4g} after epoch {}\n", reduced, epoch + 1);
 }
 
+void ReduceLROnPlateau::on_checkpoint(Checkpoint& checkpoint) {
+  Checkpoint part = checkpoint.part(options_.monitor);
+  part.keep("best", best_);
+  part.keep("waited", waited_);
+  part.keep("cooling", cooling_);
+}
+
 LearningRateScheduler::LearningRateScheduler(Schedule schedule) : schedule_(std::move(schedule)) {
   require(schedule_ != nullptr, "LearningRateScheduler needs a function");
 }

@@ -99,6 +99,11 @@ void ModelCheckpoint::on_epoch_end(int /*epoch*/, Logs& logs) {
   if (options_.save_freq == 0) save(logs);
 }
 
+void ModelCheckpoint::on_checkpoint(Checkpoint& checkpoint) {
+  checkpoint.part(options_.monitor).keep("best", best_);
+  checkpoint.keep("steps_in_epoch", steps_in_epoch_);
+}
+
 void ModelCheckpoint::save(const Logs& logs) {
   for (const std::string& name : monitored()) {
     if (!logs.has(name)) return;

@@ -31,4 +31,22 @@ void PlotCurves::on_epoch_end(int epoch, Logs& logs) {
   write_file(filename_, draw_svg(charts_->all));
 }
 
+void PlotCurves::on_checkpoint(Checkpoint& checkpoint) {
+  std::vector<std::string> titles;
+  for (const LineChart& chart : charts_->all) titles.push_back(chart.title);
+  checkpoint.keep("titles", titles);
+  for (const std::string& title : titles) {
+    for (Curve& curve : charts_->named(title).curves) {
+      Array points = Array::copy_of(curve.points.data(), DType::Float64, {std::ssize(curve.points), 2});
+      checkpoint.part(title).keep(curve.label, points);
+      const std::vector<double> numbers = points.to_vector<double>();
+      curve.points.clear();
+      for (size_t i = 0; i + 1 < numbers.size(); i += 2)
+        curve.points.push_back({numbers[i], numbers[i + 1]});
+    }
+  }
+  if (checkpoint.is_restoring() && run().is_chief && !titles.empty())
+    write_file(filename_, draw_svg(charts_->all));
+}
+
 }  // namespace lockstep

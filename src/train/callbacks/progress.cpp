@@ -78,13 +78,14 @@ class Progress : public Callback {
   void start(std::string title) {
     title_ = std::move(title);
     started_ = Clock::now();
-    done_ = 0;
+    done_ = timed_ = 0;
     next_drawing_ = 0;
   }
 
   // Logs are read only when they are drawn, since reading one may wait for the device.
   void advance(const Steps& steps, const Logs& logs) {
     done_ = steps.first + steps.count;
+    timed_ += steps.count;
     stepping_seconds_ = elapsed();
     if (!shows_bar_ || stepping_seconds_ < next_drawing_) return;
     constexpr double kSecondsBetweenDrawings = 0.1;
@@ -95,7 +96,7 @@ class Progress : public Callback {
       constexpr int64_t kWidth = 20;
       position = text("{}/{} [{:.<{}}] {} left", done_, total,
                       std::string(done_ * kWidth / total, '='), kWidth,
-                      format_duration(stepping_seconds_ / static_cast<double>(done_) *
+                      format_duration(stepping_seconds_ / static_cast<double>(timed_) *
                                       static_cast<double>(total - done_)));
     }
     draw(fit_to_terminal(title_ + " " + position + format_logs(logs)));
@@ -105,7 +106,7 @@ class Progress : public Callback {
     steps_last_time_ = done_;
     draw(text("{} - {} step{} - {} - {}/step{}", title_, done_, done_ == 1 ? "" : "s",
               format_duration(elapsed()),
-              format_duration(stepping_seconds_ / static_cast<double>(std::max<int64_t>(done_, 1))),
+              format_duration(stepping_seconds_ / static_cast<double>(std::max<int64_t>(timed_, 1))),
               format_logs(logs)));
     if (run().is_chief) std::cout << '\n' << std::flush;
     drawn_ = 0;
@@ -123,6 +124,8 @@ class Progress : public Callback {
   std::string title_;
   Clock::time_point started_;
   int64_t done_ = 0;
+  /// Fewer than those done, in an epoch that was resumed.
+  int64_t timed_ = 0;
   int64_t steps_last_time_ = kUnknown;
   double stepping_seconds_ = 0;
   double next_drawing_ = 0;
@@ -144,6 +147,17 @@ void print_replicas(const Strategy& strategy, int64_t rows) {
   std::cout << text("Training on {} {} replicas: a global batch of {}, {} per replica\n",
                     strategy.replicas(), strategy.device(), rows,
                     ceil_div(rows, strategy.replicas()));
+}
+
+void print_resumption(int64_t steps, int epoch, bool is_over) {
+  std::cout << (is_over ? text("This run ended at step {}, so there is nothing to train\n", steps)
+                        : text("Resuming from step {}, in epoch {}\n", steps, epoch + 1))
+            << std::flush;
+}
+
+void print_replay(int64_t batches) {
+  std::cout << text("The data cannot seek, so {} batches are read again and dropped\n", batches)
+            << std::flush;
 }
 
 void print_input_wait(const History& history) {

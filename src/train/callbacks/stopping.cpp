@@ -40,9 +40,18 @@ void EarlyStopping::on_train_end(const Logs& /*logs*/) {
     std::cout << text("Stopped early after epoch {}: {} no longer improves\n",
                       *progress_.stopped_epoch + 1, options_.monitor);
   }
-  if (!options_.restore_best_weights || !progress_.best_epoch) return;
+  if (!options_.restore_best_weights || !progress_.best_epoch || progress_.best_weights.empty()) return;
   model().set_weights(std::exchange(progress_.best_weights, {}));
   if (speaks) std::cout << text("Restored the weights of epoch {}\n", *progress_.best_epoch + 1);
+}
+
+void EarlyStopping::on_checkpoint(Checkpoint& checkpoint) {
+  Checkpoint part = checkpoint.part(options_.monitor);
+  checkpoint.keep("best", progress_.best);
+  checkpoint.keep("best_epoch", progress_.best_epoch);
+  checkpoint.keep("stopped_epoch", progress_.stopped_epoch);
+  checkpoint.keep("waited", progress_.waited);
+  checkpoint.keep("best_weights", progress_.best_weights);
 }
 
 // With `stop_on_nan`, the device checks each step itself.

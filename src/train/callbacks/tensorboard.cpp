@@ -68,6 +68,20 @@ void TensorBoard::on_epoch_end(int epoch, Logs& logs) {
   writers_->flush_after(std::chrono::seconds(1));
 }
 
+void TensorBoard::on_checkpoint(Checkpoint& checkpoint) {
+  if (!writers_) return;
+  checkpoint.keep("first_step", writers_->first_step);
+  for (const auto& [name, writer] : {std::pair("train", &writers_->training),
+                                     std::pair("validation", &writers_->validation)}) {
+    EventWriter::Position position = writer->position();
+    Checkpoint part = checkpoint.part(name);
+    part.keep("started", position.started);
+    part.keep("files", position.files);
+    part.keep("records", position.records);
+    if (checkpoint.is_restoring()) writer->go_back_to(position);
+  }
+}
+
 void TensorBoard::on_train_end(const Logs& /*logs*/) {
   if (writers_) writers_->flush_after({});
 }

@@ -1,0 +1,139 @@
+#include "train/checkpoints/folder.h"
+
+#include <charconv>
+#include <csignal>
+
+#include "core/fail.h"
+#include "io/file.h"
+
+namespace lockstep {
+
+void CheckpointFolder::Saved::restore(const Lister& list) const {
+  Checkpoint checkpoint(contents, true);
+  try {
+    list(checkpoint);
+  } catch (const Error& error) {
+    fail("cannot resume from {}: {}. To start a new run, use another folder", path, error.what());
+  }
+}
+
+CheckpointFolder::CheckpointFolder(const std::string& model_dir,
+                                   std::shared_ptr<HostExchange> hosts, int keep, bool only_finite)
+    : folder_(model_dir + (model_dir.ends_with('/') ? "" : "/") + "checkpoints"),
+      hosts_(std::move(hosts)),
+      keep_(keep),
+      only_finite_(only_finite) {
+  require(!model_dir.empty(), "the folder for checkpoints is empty text");
+  require(keep >= 1, "at least 1 checkpoint must be kept, got {}", keep);
+  if (!is_chief()) return;
+  lock_.emplace(folder_);
+  remove_abandoned_writes(folder_);
+  remove_abandoned_writes(model_dir);
+}
+
+CheckpointFolder::~CheckpointFolder() {
+  try {
+    wait();
+  } catch (const std::exception& error) {
+    warn(error.what());
+  }
+}
+
+std::string CheckpointFolder::path_of(int64_t step) const {
+  return text("{}/step-{:09}.ckpt", folder_, step);
+}
+
+std::vector<int64_t> CheckpointFolder::list_steps() const {
+  constexpr std::string_view kPrefix = "step-";
+  std::vector<int64_t> steps;
+  for (const FileEntry& entry : list_folder(folder_)) {
+    if (entry.is_folder || !entry.name.starts_with(kPrefix)) continue;
+    int64_t step = -1;
+    std::from_chars(&entry.name[kPrefix.size()], entry.name.data() + entry.name.size(), step);
+    if (step >= 0 && path_of(step) == folder_ + "/" + entry.name) steps.push_back(step);
+  }
+  std::ranges::sort(steps, std::greater());
+  return steps;
+}
+
+// A file that cannot be read is an error rather than damage: the next try may read it.
+std::string CheckpointFolder::read_newest() {
+  std::vector<std::string> faults;
+  for (const int64_t step : list_steps()) {
+    std::string bytes = read_file(path_of(step));
+    try {
+      verify_checkpoint(bytes);
+    } catch (const Error& error) {
+      faults.push_back(text("{} is damaged: {}", path_of(step), error.what()));
+      damaged_steps_.push_back(step);
+      continue;
+    }
+    if (!faults.empty())
+      warn(text("{}. Falling back to the checkpoint of step {}", join(faults, "; "), step));
+    committed_step_ = step;
+    return bytes;
+  }
+  require(faults.empty(), "no checkpoint is whole: {}. To start again, delete {}",
+          join(faults, "; "), folder_);
+  return {};
+}
+
+std::optional<CheckpointFolder::Saved> CheckpointFolder::newest() {
+  wait();
+  const std::string bytes = hosts_->broadcast(is_chief() ? read_newest() : "");
+  if (bytes.empty()) return std::nullopt;
+  last_step_ = std::stoll(hosts_->broadcast(std::to_string(committed_step_.value_or(0))));
+  const Saved saved{path_of(last_step_), last_step_, std::make_shared<Checkpoint::Contents>()};
+  saved.contents->file = with_context("cannot resume from " + saved.path,
+                                      [&] { return decode_checkpoint(bytes); });
+  return saved;
+}
+
+void CheckpointFolder::save(int64_t step, const Lister& list) {
+  require(step >= last_step_, "cannot save a checkpoint of step {} after step {}", step, last_step_);
+  last_step_ = step;
+  if (!is_chief()) return;
+  wait();
+  const auto contents = std::make_shared<Checkpoint::Contents>();
+  Checkpoint checkpoint(contents, false);
+  list(checkpoint);
+  if (only_finite_ && !contents->has_finite_weights()) return;
+  writing_ = std::async(std::launch::async,
+                        [this, step, contents] { commit(step, std::move(contents->file)); });
+}
+
+// Older files go only once the new one is safe.
+void CheckpointFolder::commit(int64_t step, CheckpointFile file) {
+  write_file(path_of(step), encode_checkpoint(std::move(file)));
+  committed_step_ = step;
+  int kept = 1;
+  for (const int64_t other : list_steps()) {
+    if (other != step && (contains(damaged_steps_, other) || (other < step && ++kept > keep_)))
+      remove_file(path_of(other));
+  }
+  damaged_steps_.clear();
+}
+
+void CheckpointFolder::wait() {
+  if (writing_.valid()) writing_.get();
+}
+
+int CheckpointFolder::poll() {
+  if (writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready)
+    wait();
+  return -hosts_->smallest(-SignalCatcher::caught());
+}
+
+void CheckpointFolder::exit_on(int signal) {
+  SignalCatcher::mark_handled();
+  wait();
+  // A launcher kills the other hosts as soon as one exits, so they all wait for the chief.
+  const std::string outcome = hosts_->broadcast(
+      committed_step_ ? text("Saved {}; run again to resume", path_of(*committed_step_))
+                      : "There is no checkpoint yet");
+  throw Interrupted(text("stopped by {} at step {}. {}", signal == SIGINT ? "SIGINT" : "SIGTERM",
+                         last_step_, outcome),
+                    signal);
+}
+
+}  // namespace lockstep
