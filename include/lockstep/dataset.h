@@ -41,7 +41,7 @@ struct PadOptions {
   bool drop_remainder = false;
 };
 
-struct WindowOptions {
+struct SlidingWindowOptions {
   /// From the start of one window to that of the next.
   std::int64_t shift = 1;
   /// Between the elements of a window.
@@ -130,7 +130,7 @@ class Dataset {
   Dataset bucket_by_length(std::vector<std::int64_t> lengths, std::int64_t batch_size,
                            const PadOptions& options = {}) const;
   /// Sliding windows of `size` elements, stacked along a new first axis. Short ones are left out.
-  Dataset window(std::int64_t size, const WindowOptions& options = {}) const;
+  Dataset window(std::int64_t size, const SlidingWindowOptions& options = {}) const;
   Dataset filter(std::function<bool(const Element&)> keep) const;
   /// Keeps the elements in memory as they are read. Every pass then gives those of the first, so
   /// shuffle after it.

@@ -8,7 +8,7 @@ namespace {
 
 struct WindowShape {
   int64_t size;
-  WindowOptions options;
+  SlidingWindowOptions options;
 
   /// The elements from a window's first to its target.
   int64_t extent() const { return (size - 1) * options.stride + options.horizon.value_or(0) + 1; }
@@ -100,7 +100,7 @@ class Windowing : public Transform {
   }
   void describe(Recipe& recipe) const override {
     Transform::describe(recipe);
-    const WindowOptions& options = shape_.options;
+    const SlidingWindowOptions& options = shape_.options;
     recipe.add(text("windows of {}, shift {}, stride {}, horizon {}", shape_.size, options.shift,
                     options.stride, options.horizon ? std::to_string(*options.horizon) : "none"));
   }
@@ -117,7 +117,7 @@ class Windowing : public Transform {
 
 }  // namespace
 
-Dataset Dataset::window(int64_t size, const WindowOptions& options) const {
+Dataset Dataset::window(int64_t size, const SlidingWindowOptions& options) const {
   for (const int64_t value : {size, options.shift, options.stride}) {
     require(value > 0 && value < 1 << 30,
             "window: size, shift and stride must be from 1 to 2^30, got {}, {} and {}", size,
