@@ -130,7 +130,7 @@ class ReduceLROnPlateau : public MonitorCallback {
   void on_train_begin() override;
   void on_epoch_end(int epoch, Logs& logs) override;
 
- void on_checkpoint(Checkpoint& checkpoint) override;
+  void on_checkpoint(Checkpoint& checkpoint) override;
 
  private:
   ReduceLROnPlateauOptions options_;
@@ -199,7 +199,7 @@ class CSVLogger : public Callback {
   void on_train_begin() override;
   void on_epoch_end(int epoch, Logs& logs) override;
 
- void on_checkpoint(Checkpoint& checkpoint) override;
+  void on_checkpoint(Checkpoint& checkpoint) override;
 
  private:
   std::string filename_;
@@ -223,7 +223,7 @@ class TensorBoard : public Callback {
   void on_epoch_end(int epoch, Logs& logs) override;
   void on_train_end(const Logs& logs) override;
 
- void on_checkpoint(Checkpoint& checkpoint) override;
+  void on_checkpoint(Checkpoint& checkpoint) override;
 
  private:
   struct Writers;
@@ -241,7 +241,7 @@ class PlotCurves : public Callback {
   void on_train_begin() override;
   void on_epoch_end(int epoch, Logs& logs) override;
 
- void on_checkpoint(Checkpoint& checkpoint) override;
+  void on_checkpoint(Checkpoint& checkpoint) override;
 
  private:
   struct Charts;

@@ -31,8 +31,9 @@ class Checkpoint {
 
   /// A number, a bool or a Config, or an optional or a vector of those.
   template <class T>
-    requires std::is_arithmetic_v<T> || std::same_as<T, Config> ||
-             requires { typename T::value_type; }
+  requires std::is_arithmetic_v<T> || std::same_as<T, Config> || requires {
+    typename T::value_type;
+  }
   void keep(const std::string& name, T& value) {
     if (!restoring_) return store(name, detail::encode(value));
     if (const Config* stored = find(name)) value = detail::decode<T>(*stored);
@@ -70,8 +71,8 @@ class Checkpoint {
   std::string prefix_;
 };
 
-/// SIGINT or SIGTERM ended a run that has checkpoints, after it saved one. By custom, a program then
-/// exits with 128 plus the signal.
+/// SIGINT or SIGTERM ended a run that has checkpoints, after it saved one. By custom, a program
+/// then exits with 128 plus the signal.
 class Interrupted : public Error {
  public:
   Interrupted(const std::string& message, int signal) : Error(message), signal_(signal) {}

@@ -68,9 +68,9 @@ void train(const Arguments& arguments) {
                      .validation_steps = arguments.validation_steps,
                      .validation_freq = parse_epochs(arguments.validation_freq),
                      .model_dir = arguments.model_dir,
-  .checkpoint_every = arguments.checkpoint_every,
-  .keep_checkpoints = arguments.keep_checkpoints,
-  .verbose = arguments.verbose.value_or(kAutoVerbose)};
+                     .checkpoint_every = arguments.checkpoint_every,
+                     .keep_checkpoints = arguments.keep_checkpoints,
+                     .verbose = arguments.verbose.value_or(kAutoVerbose)};
   Model model = open_model(arguments);
   expect_loss(model, arguments);
   const Data data = read_data(arguments.data);

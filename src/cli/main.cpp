@@ -99,10 +99,19 @@ void add_training_options(CLI::App& command, Arguments& arguments) {
   command.add_option("--learning-rate", arguments.learning_rate, "Replaces the optimizer's rate");
   command.add_flag("--no-nan-check", arguments.no_nan_check,
                    "Carries on when the loss is NaN or infinite");
-  CLI::Option* const folder = command.add_option("--model-dir", arguments.model_dir,
-                     "The run's folder, local or gs://: checkpoints, the model and summaries. The same command run again resumes");
-  command.add_option("--checkpoint-every", arguments.checkpoint_every, "In steps; by default, each epoch")->check(at_least(1))->needs(folder);
-  command.add_option("--keep-checkpoints", arguments.keep_checkpoints, "How many of the newest stay")->check(at_least(1))->capture_default_str();
+  CLI::Option* const folder =
+      command.add_option("--model-dir", arguments.model_dir,
+                         "The run's folder, local or gs://: checkpoints, the model and summaries. "
+                         "The same command run again resumes");
+  command
+      .add_option("--checkpoint-every", arguments.checkpoint_every,
+                  "In steps; by default, each epoch")
+      ->check(at_least(1))
+      ->needs(folder);
+  command
+      .add_option("--keep-checkpoints", arguments.keep_checkpoints, "How many of the newest stay")
+      ->check(at_least(1))
+      ->capture_default_str();
   command.add_option("--output", arguments.output,
                      "The trained model; by default, DIR/model.keras");
   command.add_option("--history", arguments.history, "A JSON file of each epoch's logs");

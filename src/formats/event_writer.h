@@ -29,7 +29,7 @@ class EventWriter {
   void add_scalar(const std::string& tag, std::int64_t step, double value);
   void flush();
 
- const Position& position() const { return position_; }
+  const Position& position() const { return position_; }
   /// Carries on from where an earlier writer once was, and removes the files that it wrote later.
   void go_back_to(const Position& position);
 

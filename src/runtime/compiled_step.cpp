@@ -100,7 +100,8 @@ CompiledStep::Variant CompiledStep::trace(const Element& batch,
   return variant;
 }
 
-CompiledStep::Variant& CompiledStep::find_or_trace(const Element& structure, const std::vector<Type>& feed_types) {
+CompiledStep::Variant& CompiledStep::find_or_trace(const Element& structure,
+                                                   const std::vector<Type>& feed_types) {
   const auto found = std::find_if(variants_.begin(), variants_.end(), [&](const Variant& variant) {
     return variant.feed_types == feed_types && have_same_structure(variant.signature, structure);
   });

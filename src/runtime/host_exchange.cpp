@@ -50,7 +50,11 @@ HostExchange::HostExchange(const Strategy& strategy)
               return Logs{{"rows", batch.x}};
             },
             {.steps_per_execution = 1}),
-      summing_step_(strategy, [](const Batch& batch) { return Logs{{"sum", sum(batch.x, {0})}}; }, {.steps_per_execution = 1}) {}
+      summing_step_(strategy,
+                    [](const Batch& batch) {
+                      return Logs{{"sum", sum(batch.x, {0})}};
+                    },
+                    {.steps_per_execution = 1}) {}
 
 // A step that returns its batch gives every host all the rows.
 std::vector<HostExchange::Words> HostExchange::gather(const Words& words) {
@@ -82,7 +86,8 @@ std::string HostExchange::broadcast(std::string bytes) {
   const auto words = static_cast<int64_t>(std::bit_ceil(std::min(bytes.size(), kPiece) + 3) / 4);
   for (size_t first = 0; first < bytes.size(); first += kPiece) {
     const size_t count = std::min(kPiece, bytes.size() - first);
-    const Element own{Array::zeros({layout_.local, std::min<int64_t>(words, kPiece / 4)}, DType::Int32)};
+    const Element own{
+        Array::zeros({layout_.local, std::min<int64_t>(words, kPiece / 4)}, DType::Int32)};
     if (layout_.host_index() == 0) std::memcpy(own.x[0].bytes(), &bytes[first], count);
     const Array sum = summing_step_.run(summing_step_.stage({&own, 1}, layout_.total)).array("sum");
     std::memcpy(&bytes[first], sum.bytes(), count);

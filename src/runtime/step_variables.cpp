@@ -69,7 +69,8 @@ std::vector<Variable> CompiledStep::variables_for(const Config& signatures) {
     int64_t last_role = 0;
     for (const Config& feed : feeds.items()) {
       const int64_t role = feed.at(0).integer();
-      require(role >= last_role && role < count_of(kFeedRoles), "{} is not a part of a batch", feed);
+      require(role >= last_role && role < count_of(kFeedRoles), "{} is not a part of a batch",
+              feed);
       Arrays& arrays = structure.*kFeedRoles[last_role = role];
       feed.at(1).is_null() ? arrays.add(Array()) : arrays.add(feed.at(1).text(), Array());
       types.push_back({parse_dtype(feed.at(2).text()), detail::decode<Shape>(feed.at(3))});

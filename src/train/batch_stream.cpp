@@ -8,9 +8,11 @@ int64_t whole_rows(const BatchGroup& group) {
   return group.global_rows > 0 ? group.global_rows : group.batches.front().x[0].shape()[0];
 }
 
-BatchStream::BatchStream(const Dataset& batches, Pass pass, std::shared_ptr<HostExchange> hosts, int64_t position)
+BatchStream::BatchStream(const Dataset& batches, Pass pass, std::shared_ptr<HostExchange> hosts,
+                         int64_t position)
     : hosts_(std::move(hosts)),
-      per_host_(batches.source().is_per_host() && hosts_->layout().hosts() > 1), position_(position) {
+      per_host_(batches.source().is_per_host() && hosts_->layout().hosts() > 1),
+      position_(position) {
   if (!per_host_) pass.layout = hosts_->layout();
   reader_ = batches.source().open(pass);
   if (position > 0) reader_->skip(position);

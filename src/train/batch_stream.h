@@ -20,7 +20,8 @@ struct BatchGroup {
 class BatchStream {
  public:
   /// It starts after the first `position` elements.
-  BatchStream(const Dataset& batches, Pass pass, std::shared_ptr<HostExchange> hosts, int64_t position = 0);
+  BatchStream(const Dataset& batches, Pass pass, std::shared_ptr<HostExchange> hosts,
+              int64_t position = 0);
 
   /// Whether another batch comes. Batches with no rows are passed over.
   bool has_next();

@@ -28,8 +28,10 @@ void report_replay(const Dataset& batches, int64_t position, bool is_printing) {
   Recipe recipe;
   batches.source().describe(recipe);
   if (position > 0 && recipe.one_shot) {
-    warn(text("a generator cannot seek, so its first {} batches are taken to be those of the "
-              "earlier run, and dropped", position));
+    warn(
+        text("a generator cannot seek, so its first {} batches are taken to be those of the "
+             "earlier run, and dropped",
+             position));
   } else if (position > 0 && recipe.replays && is_printing) {
     print_replay(position);
   }
@@ -183,7 +185,8 @@ class Training {
   Logs validate(const Dataset& batches) {
     const auto evaluate = [&](const std::function<void()>& between_calls) {
       return with_context("validation", [&] {
-        return run_evaluation(model_, batches, options_.validation_steps, callbacks_, between_calls);
+        return run_evaluation(model_, batches, options_.validation_steps, callbacks_,
+                              between_calls);
       });
     };
     return resumption_ ? resumption_->validate(evaluate) : evaluate({});

@@ -5,10 +5,19 @@ import subprocess
 
 import keras
 import pytest
-from harness import BIN, LOCAL_MPIRUN, MPIRUN, PRIVATE_MOUNTS, assert_close, assert_same_variables, integers, normal, run, save_data
+from harness import (
+    BIN,
+    LOCAL_MPIRUN,
+    MPIRUN,
+    PRIVATE_MOUNTS,
+    assert_close,
+    assert_same_variables,
+    integers,
+    normal,
+    run,
+    save_data,
+)
 from keras import layers as L
-
-
 
 
 @pytest.fixture

@@ -33,15 +33,13 @@ def scalars(folder):
 def run(tmp_path):
     """Four epochs in two runs. Gives the folder, and the history of both."""
     saved_model(tmp_path, [keras.metrics.MeanAbsoluteError(name=AWKWARD)])
-    folder, history = tmp_path / "run", {}
+    folder = tmp_path / "run"
     options = ["--model-dir", folder, "--validation-split", 0.25, "--validation-freq", 2]
     model = tmp_path / "model.keras"
     for first in (0, 2):
         epochs = ["--initial-epoch", first, "--epochs", first + 2]
         result, model = train(tmp_path, model, tmp_path / "data.npz", *options, *epochs)
-        for name, values in result["history"].items():
-            history.setdefault(name, []).extend(values)
-    return folder, history
+    return folder, result["history"]
 
 
 def test_tensorboard_reads_the_summaries(run):

@@ -1,5 +1,5 @@
-// Preloaded into a program, it makes one of its writes to files fail: number FAIL_AT, counted from 1.
-// Syncs and renames count too. A write is half done first, as on a disk that fills up.
+// Preloaded into a program, it makes one of its writes to files fail: number FAIL_AT, counted
+// from 1. Syncs and renames count too. A write is half done first, as on a disk that fills up.
 
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -39,7 +39,8 @@ int fail_with(int error) {
 // The system's headers give these parameters reserved names.
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 extern "C" ssize_t write(int descriptor, const void* bytes, size_t size) {
-  if (!is_named_file(descriptor) || !is_the_one()) return syscall(SYS_write, descriptor, bytes, size);
+  if (!is_named_file(descriptor) || !is_the_one())
+    return syscall(SYS_write, descriptor, bytes, size);
   syscall(SYS_write, descriptor, bytes, size / 2);
   return fail_with(ENOSPC);
 }

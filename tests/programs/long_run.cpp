@@ -9,10 +9,13 @@ namespace ls = lockstep;
 int main(int argc, char** argv) try {
   const std::string folder = argc > 1 ? argv[1] : "";
   ls::Sequential model({ls::Input({16}), ls::Dense({.units = 64, .activation = "relu"}),
-                        ls::BatchNormalization(), ls::Dropout({.rate = 0.2}), ls::Dense({.units = 1})});
-  model.compile({.optimizer = ls::Adam({.learning_rate = 0.003}), .loss = "mse",
+                        ls::BatchNormalization(), ls::Dropout({.rate = 0.2}),
+                        ls::Dense({.units = 1})});
+  model.compile({.optimizer = ls::Adam({.learning_rate = 0.003}),
+                 .loss = "mse",
                  .strategy = ls::Strategy::on("cpu", {.threads = 1})});
-  const auto rows = ls::Dataset::from_arrays(ls::random_normal({1003, 16}, 1), ls::random_normal({1003, 1}, 2));
+  const auto rows =
+      ls::Dataset::from_arrays(ls::random_normal({1003, 16}, 1), ls::random_normal({1003, 1}, 2));
   const auto copy = [](const ls::Element& batch) { return batch; };
   const ls::History history = model.fit(
       rows.skip(200).repeat().shuffle(100).batch(16).map(copy, {.threads = 2}).prefetch(),

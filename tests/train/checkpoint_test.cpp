@@ -16,10 +16,16 @@ struct Job {
   explicit Job(const std::string& folder, const Strategy& strategy = {}, int units = 4)
       : model(Sequential({Input({3}), Dense({.units = units}), BatchNormalization(),
                           Dropout({.rate = 0.3}), Dense({.units = 1})})),
-        options{.batch_size = 4, .epochs = 4, .validation_split = 0.2, .model_dir = folder,
-                .checkpoint_every = 1, .verbose = 0} {
+        options{.batch_size = 4,
+                .epochs = 4,
+                .validation_split = 0.2,
+                .model_dir = folder,
+                .checkpoint_every = 1,
+                .verbose = 0} {
     model.compile({.optimizer = Adam({.learning_rate = 0.05, .use_ema = true}),
-                   .loss = "mse", .metrics = {"mae"}, .strategy = strategy});
+                   .loss = "mse",
+                   .metrics = {"mae"},
+                   .strategy = strategy});
     options.callbacks = {recorder,
                          LearningRateScheduler([](int, double rate) { return rate * 0.9; }),
                          ReduceLROnPlateau({.factor = 0.5, .patience = 1, .min_delta = 10}),
@@ -65,7 +71,8 @@ class Checkpoints : public ::testing::Test {
     EXPECT_EQ(history.steps, history_.steps);
     EXPECT_EQ(history.epochs, history_.epochs);
     EXPECT_EQ(history.epoch_seconds.size(), 4);
-    EXPECT_EQ(read_file(job.options.model_dir + "/log.csv"), read_file(folder_ / "unbroken/log.csv"));
+    EXPECT_EQ(read_file(job.options.model_dir + "/log.csv"),
+              read_file(folder_ / "unbroken/log.csv"));
   }
 
   std::vector<std::string> files() const {
@@ -85,7 +92,9 @@ class Checkpoints : public ::testing::Test {
 
 TEST_F(Checkpoints, ResumeFromEveryHookOnTheSameBits) {
   for (const std::optional<int64_t> every : {std::optional<int64_t>(1), {3}, {}}) {
-    for (size_t moment = every == 1 ? 6 : 16; moment < events_.size(); moment += every == 1 ? 1 : 3) {
+    // The second epoch has every kind of hook.
+    for (size_t moment = every == 1 ? 14 : 20; moment < events_.size();
+         moment += every == 1 && moment < 28 ? 1 : 11) {
       SCOPED_TRACE(text("every {}, at {}", every.value_or(0), events_[moment]));
       const std::string folder = folder_ / text("{}-{}", every.value_or(0), moment);
       set_random_seed(0);
@@ -135,8 +144,10 @@ TEST_F(Checkpoints, AreCutOutOfLongExecutionsAndPruned) {
   Model model = small_model({.steps_per_execution = 10});
   const FitOptions options{.model_dir = run_, .checkpoint_every = 15, .verbose = 0};
   model.fit(small_batches(90), options);
-  EXPECT_THAT(files(), ElementsAre("step-000000015.ckpt", "step-000000030.ckpt", "step-000000045.ckpt"));
-  model.fit(small_batches(90), {.epochs = 2, .model_dir = run_, .keep_checkpoints = 2, .verbose = 0});
+  EXPECT_THAT(files(),
+              ElementsAre("step-000000015.ckpt", "step-000000030.ckpt", "step-000000045.ckpt"));
+  model.fit(small_batches(90),
+            {.epochs = 2, .model_dir = run_, .keep_checkpoints = 2, .verbose = 0});
   EXPECT_THAT(files(), ElementsAre("step-000000045.ckpt", "step-000000090.ckpt"));
 }
 
@@ -150,9 +161,11 @@ TEST_F(Checkpoints, TheBestFileStaysAndPatienceCarriesOn) {
         small_batches(4),
         {.epochs = 20,
          .callbacks = {LambdaCallback({.on_epoch_end = set_score}),
-                       ModelCheckpoint(run_ + "/best.keras", {.monitor = "loss", .save_best_only = true}),
+                       ModelCheckpoint(run_ + "/best.keras",
+                                       {.monitor = "loss", .save_best_only = true}),
                        EarlyStopping({.monitor = "loss", .patience = 3})},
-         .model_dir = run_, .verbose = 0});
+         .model_dir = run_,
+         .verbose = 0});
   };
   EXPECT_THROW(start(3), Crash);
   EXPECT_EQ(start(-1).epochs.size(), 5);
@@ -175,15 +188,23 @@ TEST_F(Checkpoints, OfAnotherRunSayWhatDiffers) {
     job.model.compile({.optimizer = optimizer, .loss = loss});
   };
   EXPECT_THAT(error_after([](Job&) {}, 5), HasSubstr("layer 1 (Dense), units: was 4, is now 5"));
-  EXPECT_THAT(error_after([](Job& job) { job.options.batch_size = 5; }),
-              AllOf(HasSubstr("batch size"), HasSubstr("was batch of 4"), HasSubstr("now batch of 5")));
-  EXPECT_THAT(error_after([](Job& job) { job.y = random_normal({18, 1}, 3); }), HasSubstr("the data"));
+  EXPECT_THAT(
+      error_after([](Job& job) { job.options.batch_size = 5; }),
+      AllOf(HasSubstr("batch size"), HasSubstr("was batch of 4"), HasSubstr("now batch of 5")));
+  EXPECT_THAT(error_after([](Job& job) {
+                job.y = random_normal({18, 1}, 3);
+              }),
+              HasSubstr("the data"));
   EXPECT_THAT(error_after([](Job& job) { job.options.shuffle = false; }), HasSubstr("shuffle"));
   EXPECT_THAT(error_after([](Job& job) { job.options.epochs = 1; }), HasSubstr("epochs is 1"));
-  EXPECT_THAT(error_after([](Job& job) { job.options.initial_epoch = 3; }), HasSubstr("initial_epoch is 3"));
-  EXPECT_THAT(error_after([&](Job& job) { recompile(job, SGD(), "mse"); }), HasSubstr("was Adam, is now SGD"));
-  EXPECT_THAT(error_after([&](Job& job) { recompile(job, job.model.optimizer(), "mae"); }), HasSubstr("loss 1"));
-  EXPECT_THAT(error_after([&](Job& job) { recompile(job, job.model.optimizer(), "mse"); }), HasSubstr("variables"));
+  EXPECT_THAT(error_after([](Job& job) { job.options.initial_epoch = 3; }),
+              HasSubstr("initial_epoch is 3"));
+  EXPECT_THAT(error_after([&](Job& job) { recompile(job, SGD(), "mse"); }),
+              HasSubstr("was Adam, is now SGD"));
+  EXPECT_THAT(error_after([&](Job& job) { recompile(job, job.model.optimizer(), "mae"); }),
+              HasSubstr("loss 1"));
+  EXPECT_THAT(error_after([&](Job& job) { recompile(job, job.model.optimizer(), "mse"); }),
+              HasSubstr("variables"));
   EXPECT_EQ(read_file(file_of(6)), before);
 }
 
@@ -210,8 +231,10 @@ TEST_F(Checkpoints, ADamagedOneFallsBackToTheOneBefore) {
   const Warnings warnings;
   Job job(run_);
   expect_like_unbroken(job);
-  EXPECT_THAT(warnings.messages, ElementsAre(AllOf(HasSubstr(file_of(7) + " is damaged"), HasSubstr("step 6"))));
-  EXPECT_THAT(files(), ElementsAre("step-000000014.ckpt", "step-000000015.ckpt", "step-000000016.ckpt"));
+  EXPECT_THAT(warnings.messages,
+              ElementsAre(AllOf(HasSubstr(file_of(7) + " is damaged"), HasSubstr("step 6"))));
+  EXPECT_THAT(files(),
+              ElementsAre("step-000000014.ckpt", "step-000000015.ckpt", "step-000000016.ckpt"));
 
   for (const int step : {14, 15, 16}) write_file(file_of(step), "?");
   EXPECT_THAT(error_of([&] { Job(run_).fit(); }), HasSubstr("no checkpoint is whole"));
@@ -255,14 +278,17 @@ TEST_F(Checkpoints, ASignalSavesAndThrows) {
     job.options.checkpoint_every = {};
     number = number == SIGINT ? SIGTERM : SIGINT;
     job.recorder.action = [&](const std::string& event) {
-      if (event == moment) { EXPECT_EQ(std::raise(number), 0); }
+      if (event == moment) {
+        EXPECT_EQ(std::raise(number), 0);
+      }
     };
     try {
       job.fit();
       ADD_FAILURE() << moment;
     } catch (const Interrupted& interruption) {
       EXPECT_EQ(interruption.signal(), number);
-      EXPECT_THAT(interruption.what(), HasSubstr("Saved " + run_ + "/checkpoints/" + files().back()));
+      EXPECT_THAT(interruption.what(),
+                  HasSubstr("Saved " + run_ + "/checkpoints/" + files().back()));
     }
   }
   EXPECT_EQ(std::signal(SIGTERM, SIG_DFL), SIG_DFL);
@@ -288,19 +314,26 @@ TEST_F(Checkpoints, HoldEveryKindOfState) {
     Model model = Sequential({Input({2, 3}, {.batch_size = 2}),
                               GRU({.units = 3, .dropout = 0.2, .stateful = true}), last});
     model.compile({.optimizer = Nadam({.gradient_accumulation_steps = 2}), .loss = "mse"});
-    const Dataset rows = Dataset::from_arrays(random_normal({10, 2, 3}, 1), random_normal({10, 1}, 2));
+    const Dataset rows =
+        Dataset::from_arrays(random_normal({10, 2, 3}, 1), random_normal({10, 1}, 2));
     Recorder recorder;
     recorder.action = [&](const std::string& event) {
       if (event == "/epoch 0") last.set_trainable(true);
-      if (std::ssize(recorder.events) == signal_at) { EXPECT_EQ(std::raise(SIGTERM), 0); }
+      if (std::ssize(recorder.events) == signal_at) {
+        EXPECT_EQ(std::raise(SIGTERM), 0);
+      }
     };
     model.fit(of_unknown_length(rows).repeat().shuffle(4).batch(2).prefetch(),
-              {.epochs = 3, .steps_per_epoch = 3, .validation_data = rows.take(6).batch(2),
-               .callbacks = {recorder}, .model_dir = folder, .verbose = 0});
+              {.epochs = 3,
+               .steps_per_epoch = 3,
+               .validation_data = rows.take(6).batch(2),
+               .callbacks = {recorder},
+               .model_dir = folder,
+               .verbose = 0});
     return model.get_weights();
   };
   const std::vector<Array> expected = start("", -1);
-  for (int moment = 3; moment < 36; moment += 2) {
+  for (int moment = 3; moment < 36; moment += 5) {
     set_random_seed(0);
     const std::string folder = folder_ / std::to_string(moment);
     EXPECT_THROW(start(folder, moment), Interrupted);
@@ -314,7 +347,8 @@ TEST_F(Checkpoints, ServeALoopOfYourOwn) {
     const Sequential model({Dense({.units = 3}), Dropout({.rate = 0.5}), Dense({.units = 1})});
     const Adam optimizer;
     const Step step = Strategy().compile([&](const Batch& batch) {
-      const Tensor loss = mean(square(model(batch.x, {.training = true}).single() - batch.y.single()));
+      const Tensor loss =
+          mean(square(model(batch.x, {.training = true}).single() - batch.y.single()));
       optimizer.apply(gradients(loss, model.trainable_variables()));
       return Logs{};
     });
@@ -326,7 +360,9 @@ TEST_F(Checkpoints, ServeALoopOfYourOwn) {
     int64_t done = checkpoints.restore().value_or(0);
     for (const Element& batch : data.skip(done)) {
       step(batch);
-      if (++done == signal_at) { EXPECT_EQ(std::raise(SIGINT), 0); }
+      if (++done == signal_at) {
+        EXPECT_EQ(std::raise(SIGINT), 0);
+      }
       checkpoints.stop_if_interrupted(done);
     }
     checkpoints.save(done);

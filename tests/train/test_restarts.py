@@ -84,13 +84,15 @@ def kill_until_done(command, root, kills, **reading):
     seconds = time.monotonic() - began
     expected = outputs(f"{root}/unbroken", **reading)
     assert 6 < expected["history"]["epoch_seconds"] < 100
+    # A few kills must reach past a slow start; many can come in quick succession.
+    longest = seconds * (0.9 if kills < 10 else 0.4)
     chance, resumed = random.Random(0), 0
     for attempt in itertools.count():
         folder = f"{root}/{attempt}"
         while True:
             job = start(command(folder))
             try:
-                job.wait(chance.uniform(0, 0.9 * seconds) if kills > 0 or not resumed else 600)
+                job.wait(chance.uniform(0, longest) if kills > 0 or not resumed else 600)
             except subprocess.TimeoutExpired:
                 for pid in [job.pid, *descendants(job.pid)]:
                     with contextlib.suppress(ProcessLookupError):

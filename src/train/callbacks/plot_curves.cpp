@@ -37,7 +37,8 @@ void PlotCurves::on_checkpoint(Checkpoint& checkpoint) {
   checkpoint.keep("titles", titles);
   for (const std::string& title : titles) {
     for (Curve& curve : charts_->named(title).curves) {
-      Array points = Array::copy_of(curve.points.data(), DType::Float64, {std::ssize(curve.points), 2});
+      Array points =
+          Array::copy_of(curve.points.data(), DType::Float64, {std::ssize(curve.points), 2});
       checkpoint.part(title).keep(curve.label, points);
       const std::vector<double> numbers = points.to_vector<double>();
       curve.points.clear();

@@ -104,10 +104,11 @@ class Progress : public Callback {
 
   void finish(const Logs& logs) {
     steps_last_time_ = done_;
-    draw(text("{} - {} step{} - {} - {}/step{}", title_, done_, done_ == 1 ? "" : "s",
-              format_duration(elapsed()),
-              format_duration(stepping_seconds_ / static_cast<double>(std::max<int64_t>(timed_, 1))),
-              format_logs(logs)));
+    draw(
+        text("{} - {} step{} - {} - {}/step{}", title_, done_, done_ == 1 ? "" : "s",
+             format_duration(elapsed()),
+             format_duration(stepping_seconds_ / static_cast<double>(std::max<int64_t>(timed_, 1))),
+             format_logs(logs)));
     if (run().is_chief) std::cout << '\n' << std::flush;
     drawn_ = 0;
   }

@@ -40,7 +40,8 @@ void EarlyStopping::on_train_end(const Logs& /*logs*/) {
     std::cout << text("Stopped early after epoch {}: {} no longer improves\n",
                       *progress_.stopped_epoch + 1, options_.monitor);
   }
-  if (!options_.restore_best_weights || !progress_.best_epoch || progress_.best_weights.empty()) return;
+  if (!options_.restore_best_weights || !progress_.best_epoch || progress_.best_weights.empty())
+    return;
   model().set_weights(std::exchange(progress_.best_weights, {}));
   if (speaks) std::cout << text("Restored the weights of epoch {}\n", *progress_.best_epoch + 1);
 }

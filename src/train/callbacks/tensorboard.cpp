@@ -71,8 +71,8 @@ void TensorBoard::on_epoch_end(int epoch, Logs& logs) {
 void TensorBoard::on_checkpoint(Checkpoint& checkpoint) {
   if (!writers_) return;
   checkpoint.keep("first_step", writers_->first_step);
-  for (const auto& [name, writer] : {std::pair("train", &writers_->training),
-                                     std::pair("validation", &writers_->validation)}) {
+  for (const auto& [name, writer] :
+       {std::pair("train", &writers_->training), std::pair("validation", &writers_->validation)}) {
     EventWriter::Position position = writer->position();
     Checkpoint part = checkpoint.part(name);
     part.keep("started", position.started);

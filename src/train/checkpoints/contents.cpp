@@ -37,8 +37,9 @@ std::vector<std::string> numbered_names(const std::vector<Variable>& variables) 
 Config describe_stages(const std::vector<std::string>& stages) {
   Config described = Config::object();
   for (size_t i = 0; i < stages.size(); ++i) {
-    described.set(text(stages[i].starts_with("batch") ? "stage {} (batch size)" : "stage {}", i + 1),
-                  stages[i]);
+    described.set(
+        text(stages[i].starts_with("batch") ? "stage {} (batch size)" : "stage {}", i + 1),
+        stages[i]);
   }
   return described;
 }

@@ -84,13 +84,14 @@ std::optional<CheckpointFolder::Saved> CheckpointFolder::newest() {
   if (bytes.empty()) return std::nullopt;
   last_step_ = std::stoll(hosts_->broadcast(std::to_string(committed_step_.value_or(0))));
   const Saved saved{path_of(last_step_), last_step_, std::make_shared<Checkpoint::Contents>()};
-  saved.contents->file = with_context("cannot resume from " + saved.path,
-                                      [&] { return decode_checkpoint(bytes); });
+  saved.contents->file =
+      with_context("cannot resume from " + saved.path, [&] { return decode_checkpoint(bytes); });
   return saved;
 }
 
 void CheckpointFolder::save(int64_t step, const Lister& list) {
-  require(step >= last_step_, "cannot save a checkpoint of step {} after step {}", step, last_step_);
+  require(step >= last_step_, "cannot save a checkpoint of step {} after step {}", step,
+          last_step_);
   last_step_ = step;
   if (!is_chief()) return;
   wait();

@@ -72,13 +72,14 @@ RunIdentity::RunIdentity(const Model& model, const FitData& data, const FitOptio
   Config class_weight = Config::list();
   for (const auto& [label, weight] : options.class_weight)
     class_weight.push_back(Config::list({label, weight}));
-  settings_ = Config::object({{"optimizer", describe_optimizer(compiled.optimizer)},
-                              {"losses", losses},
-                              {"steps_per_epoch", detail::encode(options.steps_per_epoch)},
-                              {"class_weight", class_weight},
-                              {"validation", data.validation ? "on" : "off"},
-                              {"data of each host", describe_shares(model, data.training)},
-  {"validation data of each host", describe_shares(model, data.validation)}});
+  settings_ =
+      Config::object({{"optimizer", describe_optimizer(compiled.optimizer)},
+                      {"losses", losses},
+                      {"steps_per_epoch", detail::encode(options.steps_per_epoch)},
+                      {"class_weight", class_weight},
+                      {"validation", data.validation ? "on" : "off"},
+                      {"data of each host", describe_shares(model, data.training)},
+                      {"validation data of each host", describe_shares(model, data.validation)}});
 }
 
 void RunIdentity::keep(Checkpoint& checkpoint) const {

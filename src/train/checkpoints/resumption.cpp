@@ -202,8 +202,8 @@ void Resumption::finish_restoring() {
 void Resumption::save() {
   const int64_t own = progress_.position.value_or(-1);
   positions_.clear();
-  for (const auto& words :
-       model_.state().hosts()->gather({static_cast<int32_t>(own >> 31), static_cast<int32_t>(own & INT32_MAX)})) {
+  for (const auto& words : model_.state().hosts()->gather(
+           {static_cast<int32_t>(own >> 31), static_cast<int32_t>(own & INT32_MAX)})) {
     const int64_t position = int64_t{words[0]} * (int64_t{1} << 31) + words[1];
     positions_.push_back(position < 0 ? std::nullopt : std::optional(position));
   }
@@ -235,7 +235,8 @@ Logs Resumption::validate(
     const std::function<Logs(const std::function<void()>& between_steps)>& evaluate) {
   if (model_.state().is_stopped()) return evaluate({});
   std::vector<std::pair<Variable, Array>> before;
-  for (const Variable& variable : model_.state().step_of(model_, Phase::Test)->changed_variables()) {
+  for (const Variable& variable :
+       model_.state().step_of(model_, Phase::Test)->changed_variables()) {
     if (!variable.state().accumulates_metric) before.emplace_back(variable, variable.value());
   }
   try {
