@@ -94,10 +94,25 @@ class ShuffleReader : public Reader {
   std::vector<Item> buffer_;
 };
 
+class PermutedRows : public LazyRows {
+ public:
+  PermutedRows(RowRange rows, uint64_t key) : rows_(std::move(rows)), order_(rows_.count, key) {}
+
+  Element read(int64_t row) const override { return rows_.at(order_[row]).element(); }
+  int concurrency() const override { return rows_.first.concurrency(); }
+
+ private:
+  RowRange rows_;
+  Permutation order_;
+};
+
 class Shuffle : public Transform {
  public:
   Shuffle(Dataset upstream, int64_t capacity, const ShuffleOptions& options)
-      : Transform(std::move(upstream)), capacity_(capacity), key_(options) {}
+      : Transform(std::move(upstream)),
+        capacity_(capacity),
+        key_(options),
+        is_fixed_(!options.reshuffle_each_iteration) {}
 
   // A peek wants shapes, not an order, so it need not wait for the buffer to fill.
   ReaderPointer open(const Pass& pass) const override {
@@ -109,6 +124,11 @@ class Shuffle : public Transform {
     Transform::describe(recipe);
     key_.describe(recipe, "shuffle", all_rows() ? " of all rows" : text(" of {}", capacity_));
   }
+  std::optional<RowRange> plain_rows() const override {
+    const std::optional<RowRange> rows = is_fixed_ ? all_rows() : std::nullopt;
+    if (!rows) return std::nullopt;
+    return RowRange{{.row = 0, .lazy = std::make_shared<PermutedRows>(*rows, key_.of({}))}, size()};
+  }
 
  private:
   /// Rows that can be read in any order need no buffer.
@@ -118,6 +138,7 @@ class Shuffle : public Transform {
 
   int64_t capacity_;
   ShuffleKey key_;
+  bool is_fixed_;
 };
 
 }  // namespace

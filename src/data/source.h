@@ -28,6 +28,7 @@ struct Item {
 
   static Item of(Element element);
   bool defined() const { return whole || lazy; }
+  int concurrency() const { return lazy ? lazy->concurrency() : 1; }
   void load();
   Element element() const;
 };

@@ -40,13 +40,26 @@ class ZippedItems : public LazyRows {
   }
   int concurrency() const override {
     int most = 1;
-    for (const Item& item : items_) most = std::max(most, item.lazy ? item.lazy->concurrency() : 1);
+    for (const Item& item : items_) most = std::max(most, item.concurrency());
     return most;
   }
 
  private:
   std::shared_ptr<const Labelled<Dataset>> roles_;
   std::vector<Item> items_;
+};
+
+struct ZippedRows : LazyRows {
+  Element read(int64_t row) const override { return at(row).read(0); }
+  int concurrency() const override { return at(0).concurrency(); }
+  ZippedItems at(int64_t row) const {
+    std::vector<Item> items;
+    for (const RowRange& rows : parts) items.push_back(rows.at(row));
+    return {roles, items};
+  }
+
+  std::shared_ptr<const Labelled<Dataset>> roles;
+  std::vector<RowRange> parts;
 };
 
 class SideBySideReader : public Reader {
@@ -104,6 +117,16 @@ class SideBySide : public Combination {
     Combination::describe(recipe);
     recipe.add(text("zip of {} inputs, {} targets and {} weights", roles_->x.size(),
                     roles_->y.size(), roles_->sample_weight.size()));
+  }
+  std::optional<RowRange> plain_rows() const override {
+    const auto zipped = std::make_shared<ZippedRows>();
+    zipped->roles = roles_;
+    for (const Dataset& part : parts_) {
+      const std::optional<RowRange> rows = part.source().plain_rows();
+      if (!rows) return std::nullopt;
+      zipped->parts.push_back(*rows);
+    }
+    return RowRange{{.row = 0, .lazy = zipped}, size()};
   }
 
  private:

@@ -1,0 +1,111 @@
+#include "data/readers/csv/records.h"
+
+#include "core/fail.h"
+
+namespace lockstep {
+namespace {
+
+constexpr size_t kLongestCsvRow = 16 << 20;
+constexpr size_t kMostCsvColumns = 1 << 18;
+
+}  // namespace
+
+CsvRecords::CsvRecords(const std::string& path, char separator)
+    : file_(path), separator_(separator) {
+  for (const unsigned char c : {separator, '\n', '\r', '"', '\0'}) is_special_[c] = true;
+  if (has_more() && unread_.starts_with("\ufeff")) unread_.remove_prefix(3);
+}
+
+bool CsvRecords::take_if(char wanted) {
+  if (!has_more() || unread_[0] != wanted) return false;
+  unread_.remove_prefix(1);
+  return true;
+}
+
+void CsvRecords::take(size_t count) {
+  require(
+      text_.size() + count <= kLongestCsvRow,
+      "line {}, column {}: the row is longer than the limit of {} bytes; is a quote not closed?",
+      line_, ends_.size() + 1, kLongestCsvRow);
+  text_.append(unread_.data(), count);
+  unread_.remove_prefix(count);
+}
+
+void CsvRecords::read_quoted() {
+  while (true) {
+    require(has_more(), "line {}, column {}: a quote is never closed", line_, ends_.size() + 1);
+    const size_t run = std::min(unread_.find('"'), unread_.size());
+    next_line_ += std::count(unread_.begin(), unread_.begin() + run, '\n');
+    take(run);
+    if (!take_if('"')) continue;
+    if (!has_more() || unread_[0] != '"') break;
+    take(1);
+  }
+  while (separator_ != ' ' && take_if(' ')) continue;
+  if (has_more() && unread_[0] != separator_ && unread_[0] != '\n' && unread_[0] != '\r' &&
+      unread_[0] != '\x1a' && column_with_stray_quote_ == 0)
+    column_with_stray_quote_ = ends_.size() + 1;
+}
+
+void CsvRecords::read_row() {
+  text_.clear();
+  ends_.clear();
+  column_with_stray_quote_ = 0;
+  line_ = next_line_++;
+  size_t start = 0;
+  bool may_open_quote = true;
+  const auto end_cell = [&] {
+    require(ends_.size() < kMostCsvColumns, "line {} has more than the limit of {} columns", line_,
+            kMostCsvColumns);
+    const auto first = text_.begin() + static_cast<std::ptrdiff_t>(start);
+    if (std::any_of(first, text_.end(), [](unsigned char byte) { return byte > 127; }))
+      text_.replace(start, text_.size(), to_utf8(std::string_view(text_).substr(start)));
+    ends_.push_back(start = text_.size());
+    may_open_quote = true;
+  };
+  while (has_more()) {
+    size_t run = 0;
+    while (run < unread_.size() && !is_special_[static_cast<unsigned char>(unread_[run])]) ++run;
+    take(run);
+    if (unread_.empty()) continue;
+    const char special = unread_[0];
+    unread_.remove_prefix(1);
+    require(special != 0, "line {}, column {}: it holds a zero byte, so it is not a text file",
+            line_, ends_.size() + 1);
+    if (special == '\r') take_if('\n');
+    if (special == '\r' || special == '\n') break;
+    if (special == separator_) {
+      end_cell();
+    } else if (std::exchange(may_open_quote, false) &&
+               text_.find_first_not_of(" \t", start) == std::string::npos) {
+      read_quoted();
+    } else {
+      text_ += special;
+    }
+  }
+  end_cell();
+}
+
+bool CsvRecords::next() {
+  for (width_ = 0; width_ == 0;) {
+    if (!has_more()) return false;
+    read_row();
+    cells_.clear();
+    size_t start = 0;
+    for (const size_t end : ends_) {
+      cells_.push_back(trim({text_.data() + start, end - start}));
+      if (!cells_.back().empty()) width_ = count_of(cells_);
+      start = end;
+    }
+  }
+  return true;
+}
+
+void CsvRecords::expect_sound_quotes() const {
+  require(column_with_stray_quote_ == 0,
+          "line {}, column {}: text follows a closing quote. Close each quote, and write a quote "
+          "inside a cell twice",
+          line_, column_with_stray_quote_);
+}
+
+}  // namespace lockstep

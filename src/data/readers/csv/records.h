@@ -1,0 +1,46 @@
+#pragma once
+
+#include <array>
+
+#include "data/readers/text.h"
+
+namespace lockstep {
+
+/// Cuts a text file into rows of cells. Lines may end in LF, CRLF or CR.
+class CsvRecords {
+ public:
+  CsvRecords(const std::string& path, char separator);
+
+  /// Moves to the next row that is not blank. False at the end.
+  bool next();
+  /// In UTF-8, unquoted and trimmed. They last until the next row.
+  const std::vector<std::string_view>& cells() const { return cells_; }
+  /// The cells up to the last that is not empty.
+  int width() const { return width_; }
+  /// Where the row starts, from 1.
+  int64_t line() const { return line_; }
+  /// Throws if text follows a closing quote, which may mean that rows were swallowed.
+  void expect_sound_quotes() const;
+
+ private:
+  bool has_more() { return !unread_.empty() || !(unread_ = file_.read_piece()).empty(); }
+  bool take_if(char wanted);
+  void take(size_t count);
+  void read_row();
+  void read_quoted();
+
+  TextFile file_;
+  char separator_;
+  std::array<bool, 256> is_special_{};
+  std::string_view unread_;
+  int64_t next_line_ = 1;
+
+  std::string text_;
+  std::vector<uint32_t> ends_;
+  std::vector<std::string_view> cells_;
+  int width_ = 0;
+  int64_t line_ = 0;
+  size_t column_with_stray_quote_ = 0;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,52 @@
+#include "core/fail.h"
+#include "data/readers/record_file.h"
+#include "data/readers/text.h"
+#include "io/zip.h"
+#include "lockstep/readers.h"
+
+namespace lockstep {
+namespace {
+
+DataFormat format_of_file(const std::string& path) {
+  const std::string name = fold_case(path.substr(path.rfind('/') + 1));
+  if (name.ends_with(".npz")) return DataFormat::Npz;
+  if (name.ends_with(".npy")) return DataFormat::Npy;
+  if (name.ends_with(".csv") || name.ends_with(".tsv")) return DataFormat::Csv;
+  if (name.find(".tfrec") != std::string::npos) return DataFormat::TfRecord;
+  constexpr size_t kEnough = 12;
+  std::string start = read_prefix(path, kEnough);
+  // Text may start as zlib does, so only gzip is looked into.
+  if (start.starts_with("\x1f\x8b") && looks_compressed(start))
+    start.resize(open_maybe_gzipped(path)->read_up_to(start.data(), start.size()));
+  if (looks_like_tfrecord(start) || start.starts_with("x\x9c")) return DataFormat::TfRecord;
+  if (looks_like_zip(start)) return DataFormat::Npz;
+  return start.starts_with("\x93NUMPY") ? DataFormat::Npy : DataFormat::Csv;
+}
+
+DataFormat format_of_folder(const std::string& path) {
+  const std::vector<FileEntry> entries = list_folder(path);
+  require(!entries.empty(), "No such file or directory, or an empty folder");
+  for (const FileEntry& entry : entries) {
+    if (entry.is_folder ? entry.name == "x" && !match_files(path + "/x/*.npy").empty()
+                        : entry.name == "x.npy")
+      return DataFormat::Npy;
+    if (!entry.is_folder && entry.name.find(".tfrec") != std::string::npos)
+      return DataFormat::TfRecord;
+  }
+  return DataFormat::Images;
+}
+
+}  // namespace
+
+DataFormat data_format(const std::string& path) {
+  return with_context("cannot read " + path, [&] {
+    if (file_exists(path)) return format_of_file(path);
+    const std::vector<std::string> matches = match_files(path);
+    if (matches.empty()) return format_of_folder(path);
+    require(format_of_file(matches[0]) == DataFormat::TfRecord,
+            "only TFRecord files can be given as a pattern, and {} is none", matches[0]);
+    return DataFormat::TfRecord;
+  });
+}
+
+}  // namespace lockstep

@@ -1,0 +1,203 @@
+#include "data/readers/example.h"
+
+#include <protozero/pbf_reader.hpp>
+
+#include "core/fail.h"
+#include "data/readers/image.h"
+#include "data/readers/text.h"
+
+namespace lockstep {
+namespace {
+
+using protozero::pbf_reader;
+using Wire = protozero::pbf_wire_type;
+
+/// Moves to the next field that holds a message or bytes under this number.
+bool next_part(pbf_reader& message, protozero::pbf_tag_type field) {
+  return message.next(field, Wire::length_delimited);
+}
+
+std::string_view get_text(pbf_reader& message) {
+  const protozero::data_view view = message.get_view();
+  return {view.data(), view.size()};
+}
+
+pbf_reader message_of(std::string_view bytes) { return {bytes.data(), bytes.size()}; }
+
+/// Calls `visit` with the name and the message of each feature.
+template <class Visit>
+void for_each_feature(std::string_view bytes, const Visit& visit) {
+  for (pbf_reader example = message_of(bytes); next_part(example, 1);) {
+    for (pbf_reader features = example.get_message(); next_part(features, 1);) {
+      const std::string_view entry = get_text(features);
+      std::string_view name;
+      std::string_view value = entry.substr(0, 0);
+      for (pbf_reader fields = message_of(entry); next_part(fields, 1);) name = get_text(fields);
+      for (pbf_reader fields = message_of(entry); next_part(fields, 2);) value = get_text(fields);
+      visit(name, value);
+    }
+  }
+}
+
+Array from_raw_bytes(std::string_view bytes, DType dtype) {
+  require(bytes.size() % size_of(dtype) == 0, "its {} bytes are not a whole number of {} values",
+          bytes.size(), dtype);
+  return Array::copy_of(bytes.data(), dtype, {static_cast<int64_t>(bytes.size() / size_of(dtype))});
+}
+
+// A list of numbers may be packed, or repeat its field.
+Array parse_floats(pbf_reader list) {
+  std::vector<float> values;
+  while (list.next(1)) {
+    if (list.wire_type() == Wire::fixed32) {
+      values.push_back(list.get_float());
+      continue;
+    }
+    require(list.wire_type() == Wire::length_delimited, "its list of floats is damaged");
+    Array packed = from_raw_bytes(get_text(list), DType::Float32);
+    if (values.empty() && list.length() == 0) return packed;
+    append(values, packed.to_vector());
+  }
+  return Array(values);
+}
+
+Array parse_integers(pbf_reader list) {
+  std::vector<int64_t> values;
+  while (list.next(1)) {
+    if (list.wire_type() == Wire::varint) {
+      values.push_back(list.get_int64());
+      continue;
+    }
+    require(list.wire_type() == Wire::length_delimited, "its list of integers is damaged");
+    for (const int64_t value : list.get_packed_int64()) values.push_back(value);
+  }
+  return Array(values);
+}
+
+std::optional<DType> tensorflow_dtype(int code) {
+  switch (code) {
+    case 1: return DType::Float32;
+    case 2: return DType::Float64;
+    case 3: return DType::Int32;
+    case 4: return DType::UInt8;
+    case 5: return DType::Int16;
+    case 6: return DType::Int8;
+    case 9: return DType::Int64;
+    case 10: return DType::Bool;
+    case 14: return DType::BFloat16;
+    case 17: return DType::UInt16;
+    case 19: return DType::Float16;
+    case 22: return DType::UInt32;
+    case 23: return DType::UInt64;
+    default: return std::nullopt;
+  }
+}
+
+/// What tf.io.serialize_tensor writes: a dtype, a shape, and exactly the bytes that those need.
+std::optional<Array> parse_serialized_tensor(std::string_view bytes) {
+  if (bytes.size() < 4 || bytes[0] != 0x08 || bytes[2] != 0x12) return std::nullopt;
+  const std::optional<DType> dtype = tensorflow_dtype(bytes[1]);
+  if (!dtype) return std::nullopt;
+  try {
+    pbf_reader tensor = message_of(bytes.substr(2));
+    tensor.next();
+    auto expected = static_cast<double>(size_of(*dtype));
+    for (pbf_reader shape = tensor.get_message(); next_part(shape, 2);) {
+      pbf_reader axis = shape.get_message();
+      expected *= axis.next(1, Wire::varint) ? static_cast<double>(axis.get_int64()) : 0;
+    }
+    if (!next_part(tensor, 4)) return std::nullopt;
+    const std::string_view content = get_text(tensor);
+    if (tensor.length() != 0 || static_cast<double>(content.size()) != expected)
+      return std::nullopt;
+    return from_raw_bytes(content, *dtype);
+  } catch (const protozero::exception&) {
+    return std::nullopt;
+  }
+}
+
+Array parse_bytes(pbf_reader list, const Feature& feature) {
+  require(next_part(list, 1), "its list of bytes is empty");
+  const std::string_view bytes = get_text(list);
+  require(!next_part(list, 1), "it holds several strings; only one can be read as numbers");
+  if (feature.dtype) return from_raw_bytes(bytes, *feature.dtype);
+  const Shape& shape = feature.shape;
+  const int64_t count = contains(shape, kUnknown) ? kUnknown : shape.elements();
+  if (std::optional<Array> tensor = parse_serialized_tensor(bytes)) return *tensor;
+  // Raw values may start as a JPEG does, but then they fill the shape and end otherwise.
+  const bool fills_shape = count == std::ssize(bytes) || count * 4 == std::ssize(bytes);
+  if (looks_like_png(bytes) ||
+      (looks_like_jpeg(bytes) && (!fills_shape || bytes.ends_with("\xff\xd9")))) {
+    Array image = decode_image(bytes, shape.rank() == 2 ? shape + Shape{1} : shape);
+    return shape.rank() == 2 ? image.reshape(image.shape().axes(0, 2)) : image;
+  }
+  require(fills_shape,
+          "it holds the {} bytes {}, which are no JPEG, PNG or serialized tensor, and do not fill "
+          "the shape {} as uint8 or float32. For raw values, give their dtype",
+          bytes.size(), in_quotes(bytes.substr(0, 20)), shape);
+  return from_raw_bytes(bytes, count == std::ssize(bytes) ? DType::UInt8 : DType::Float32);
+}
+
+Array parse_feature(std::string_view bytes, const Feature& feature) {
+  Array values = Array::zeros({0});
+  pbf_reader kind = message_of(bytes);
+  if (kind.next()) {
+    require(kind.wire_type() == Wire::length_delimited && kind.tag() <= 3,
+            "it is not a list of bytes, floats or integers");
+    const protozero::pbf_tag_type field = kind.tag();
+    const pbf_reader list = kind.get_message();
+    values = field == 1   ? parse_bytes(list, feature)
+             : field == 2 ? parse_floats(list)
+                          : parse_integers(list);
+  }
+  if (values.shape().rank() > 1) return values;
+  require(contains(feature.shape, kUnknown) || values.size() == feature.shape.elements(),
+          "it has {} values, which do not fit the shape {}", values.size(), feature.shape);
+  return values.reshape(feature.shape);
+}
+
+template <class Parse>
+auto parse_protobuf(const Parse& parse) {
+  try {
+    return parse();
+  } catch (const protozero::exception& error) {
+    fail("it is not a tf.train.Example: {}", error.what());
+  }
+}
+
+}  // namespace
+
+Element parse_example(std::string_view bytes, const Labelled<Feature>& features) {
+  return parse_protobuf([&] {
+    return features.map([&](const Feature& feature) {
+      std::optional<std::string_view> found;
+      for_each_feature(bytes, [&](std::string_view name, std::string_view value) {
+        if (name == feature.name) found = value;
+      });
+      if (!found) {
+        fail("it has no feature \"{}\"; its features are: {}", feature.name,
+             list_names(example_features(bytes)));
+      }
+      try {
+        return parse_feature(*found, feature);
+      } catch (const Error& error) {
+        fail("feature \"{}\": {}", feature.name, error.what());
+      }
+    });
+  });
+}
+
+std::vector<std::string> example_features(std::string_view bytes) {
+  constexpr size_t kMostFeatures = 1 << 16;
+  std::vector<std::string> names;
+  parse_protobuf([&] {
+    for_each_feature(bytes, [&](std::string_view name, std::string_view /*value*/) {
+      require(names.size() < kMostFeatures, "it has more than {} features", kMostFeatures);
+      names.emplace_back(name);
+    });
+  });
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+}  // namespace lockstep
