@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cli/callbacks.h"
+#include "cli/data.h"
 #include "lockstep/lockstep.h"
 
 namespace lockstep::cli {
@@ -18,6 +19,7 @@ struct UsageError : Error {
 struct Arguments {
   std::string model;
   std::string data;
+  DataArguments reading;
   std::string output;
   std::int64_t batch_size = 32;
   std::optional<int> verbose;
@@ -63,6 +65,5 @@ Strategy open_strategy(const Arguments& arguments);
 
 /// The model of the file, on the chosen device, with the settings that the options override.
 Model open_model(const Arguments& arguments);
-Data read_data(const std::string& path);
 
 }  // namespace lockstep::cli

@@ -73,9 +73,8 @@ void train(const Arguments& arguments) {
                      .verbose = arguments.verbose.value_or(kAutoVerbose)};
   Model model = open_model(arguments);
   expect_loss(model, arguments);
-  const Data data = read_data(arguments.data);
-  if (!arguments.validation_data.empty())
-    options.validation_data = read_data(arguments.validation_data);
+  DataNames names = load_names(arguments);
+  const Data data = read_training_data(arguments, model, names, options);
   options.callbacks = make_callbacks(arguments.callbacks, arguments.model_dir, options);
 
   std::string output = arguments.output;
@@ -83,6 +82,7 @@ void train(const Arguments& arguments) {
   if (is_chief(model)) {
     if (!output.empty()) check_saveable(output);
     if (!arguments.history.empty()) check_writable(arguments.history);
+    save_names(names, arguments, false);
     if (output.empty())
       std::cerr << "notice: the trained model will not be saved; give --output or --model-dir to "
                    "keep it\n";
@@ -91,6 +91,7 @@ void train(const Arguments& arguments) {
   const History history = naming_files(arguments, [&] { return model.fit(data, options); });
   if (!is_chief(model)) return;
   if (!output.empty()) model.save(output);
+  save_names(names, arguments, true);
   if (!arguments.history.empty()) write_file(arguments.history, history.to_json());
   if (!output.empty() && options.verbose != 0) std::cout << "Saved " << output << '\n';
 }
@@ -98,9 +99,9 @@ void train(const Arguments& arguments) {
 void evaluate(const Arguments& arguments) {
   Model model = open_model(arguments);
   expect_loss(model, arguments);
-  const Data data = read_data(arguments.data);
-  const Logs logs =
-      naming_files(arguments, [&] { return model.evaluate(data, run_options(arguments)); });
+  RunOptions options = run_options(arguments);
+  const Data data = read_data(arguments, model, true, options);
+  const Logs logs = naming_files(arguments, [&] { return model.evaluate(data, options); });
   if (!is_chief(model)) return;
   Config results = Config::object();
   for (const std::string& name : logs.names()) {
@@ -115,15 +116,15 @@ void evaluate(const Arguments& arguments) {
 
 void predict(const Arguments& arguments) {
   Model model = open_model(arguments);
-  const Data data = read_data(arguments.data);
+  RunOptions options = run_options(arguments);
+  const Data data = read_data(arguments, model, false, options);
   const bool as_archive = arguments.output.ends_with(".npz");
   if (model.outputs().size() > 1 && !as_archive) {
     throw UsageError(fmt::format("{} has {} outputs, so --output must be an .npz", arguments.model,
                                  model.outputs().size()));
   }
   if (is_chief(model)) check_writable(arguments.output);
-  const Arrays outputs =
-      naming_files(arguments, [&] { return model.predict(data, run_options(arguments)); });
+  const Arrays outputs = naming_files(arguments, [&] { return model.predict(data, options); });
   if (!is_chief(model)) return;
   if (!as_archive) return save_npy(arguments.output, outputs);
   Arrays named;

@@ -5,7 +5,7 @@
 
 #include "cli/arguments.h"
 
-// The model and the data that a command names.
+// The model that a command names.
 namespace lockstep::cli {
 namespace {
 
@@ -27,17 +27,6 @@ void keep_freed_memory() {
   mallopt(M_TRIM_THRESHOLD, INT32_MAX);
   mallopt(M_ARENA_MAX, 1);
 #endif
-}
-
-/// The array named `role`, or those named `role/NAME`.
-Arrays arrays_for(const Arrays& all, const std::string& role) {
-  Arrays found;
-  for (size_t i = 0; i < all.size(); ++i) {
-    const std::string& name = all.names()[i];
-    if (name == role) return all[i];
-    if (name.starts_with(role + "/")) found.add(name.substr(role.size() + 1), all[i]);
-  }
-  return found;
 }
 
 /// A fixed rate also replaces a schedule. The rest of the optimizer's state stays.
@@ -97,16 +86,6 @@ Model open_model(const Arguments& arguments) {
   }
   model.compile(options);
   return model;
-}
-
-Data read_data(const std::string& path) {
-  const Arrays all =
-      path.ends_with(".npy") ? Arrays::named({{"x", load_npy(path)}}) : load_npz(path);
-  Data data(arrays_for(all, "x"), arrays_for(all, "y"), arrays_for(all, "sample_weight"));
-  if (data.empty())
-    throw Error(
-        fmt::format("{} has no array named x; it holds: {}", path, fmt::join(all.names(), ", ")));
-  return data;
 }
 
 }  // namespace lockstep::cli

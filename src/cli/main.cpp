@@ -56,8 +56,10 @@ void add_step_options(CLI::App& command, Arguments& arguments) {
 
 void add_run_options(CLI::App& command, Arguments& arguments) {
   command
-      .add_option("--data", arguments.data, "An .npz with arrays x, y and optionally sample_weight")
+      .add_option("--data", arguments.data,
+                  "An .npz, .npy, CSV, TFRecord pattern or folder of images")
       ->required();
+  add_data_options(command, arguments.reading, command.get_name() == "train");
   add_step_options(command, arguments);
   command.add_option("--seed", arguments.seed, "For shuffling and dropout")->capture_default_str();
   command.add_option("--verbose", arguments.verbose, "0 silent, 1 progress bar, 2 a line an epoch")

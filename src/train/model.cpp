@@ -48,8 +48,7 @@ Logs run_one_batch(Model& model, Phase phase, const Element& batch) {
 
 /// Casts once what every step would otherwise cast: where that saves time, or where integers are
 /// features that int32 might not hold.
-Arrays cast_inputs(const Model& model, const Arrays& x) {
-  const Symbols inputs = model.inputs();
+Arrays cast_inputs(const Symbols& inputs, const Arrays& x) {
   if (inputs.size() != x.size() || (x.size() > 1 && !x.names().empty())) return x;
   size_t index = 0;
   return x.map([&](const Array& array) {
@@ -87,11 +86,14 @@ Dataset to_batches(const Model& model, const Data& data, std::optional<int64_t> 
                    bool shuffle) {
   if (const std::optional<Dataset>& batches = data.dataset()) {
     require(!batch_size, "batch_size is for arrays; a dataset brings its own batches");
-    return *batches;
+    const auto cast = [inputs = model.inputs()](const Element& batch) {
+      return Element{cast_inputs(inputs, batch.x), batch.y, batch.sample_weight};
+    };
+    return batches->map(cast, {.rowwise = true});
   }
   const Element& arrays = data.arrays();
   const Dataset rows =
-      Dataset::from_arrays(cast_inputs(model, arrays.x), arrays.y, arrays.sample_weight);
+      Dataset::from_arrays(cast_inputs(model.inputs(), arrays.x), arrays.y, arrays.sample_weight);
   constexpr int64_t kDefaultBatchSize = 32;
   return (shuffle && rows.size() > 0 ? rows.shuffle(rows.size()) : rows)
       .batch(batch_size.value_or(kDefaultBatchSize));

@@ -7,12 +7,16 @@
 namespace lockstep {
 namespace {
 
-DataFormat format_of_file(const std::string& path) {
+std::optional<DataFormat> format_by_name(const std::string& path) {
   const std::string name = fold_case(path.substr(path.rfind('/') + 1));
   if (name.ends_with(".npz")) return DataFormat::Npz;
   if (name.ends_with(".npy")) return DataFormat::Npy;
   if (name.ends_with(".csv") || name.ends_with(".tsv")) return DataFormat::Csv;
   if (name.find(".tfrec") != std::string::npos) return DataFormat::TfRecord;
+  return std::nullopt;
+}
+
+DataFormat format_by_content(const std::string& path) {
   constexpr size_t kEnough = 12;
   std::string start = read_prefix(path, kEnough);
   // Text may start as zlib does, so only gzip is looked into.
@@ -40,10 +44,13 @@ DataFormat format_of_folder(const std::string& path) {
 
 DataFormat data_format(const std::string& path) {
   return with_context("cannot read " + path, [&] {
-    if (file_exists(path)) return format_of_file(path);
+    if (file_exists(path)) {
+      const std::optional<DataFormat> format = format_by_name(path);
+      return format ? *format : format_by_content(path);
+    }
     const std::vector<std::string> matches = match_files(path);
     if (matches.empty()) return format_of_folder(path);
-    require(format_of_file(matches[0]) == DataFormat::TfRecord,
+    require(format_by_name(matches[0]).value_or(DataFormat::TfRecord) == DataFormat::TfRecord,
             "only TFRecord files can be given as a pattern, and {} is none", matches[0]);
     return DataFormat::TfRecord;
   });

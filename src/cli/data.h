@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lockstep/lockstep.h"
+
+namespace CLI {
+class App;
+}
+
+namespace lockstep::cli {
+
+struct Arguments;
+
+/// How to read the files of --data and --validation-data.
+struct DataArguments {
+  std::vector<std::string> targets;
+  std::string validation_target;
+  std::string sample_weight;
+  std::vector<std::string> features;
+  std::vector<std::string> ignored;
+  std::string labels;
+  bool new_labels = false;
+  std::optional<double> missing_value;
+  std::string separator;
+  std::string decimal_mark;
+  std::optional<std::int64_t> header_line;
+  std::vector<std::int64_t> image_size;
+  std::optional<std::int64_t> shuffle_buffer;
+};
+
+void add_data_options(CLI::App& command, DataArguments& arguments, bool for_training);
+
+/// What the numbers that a model takes and gives stand for. They are saved beside it.
+struct DataNames {
+  std::vector<std::string> labels;
+  /// The columns of a CSV.
+  std::vector<std::string> features;
+  std::vector<std::string> targets;
+  /// Where they were read from, if they were.
+  std::string file;
+};
+
+/// Those of --labels, or those saved with the model, or none.
+DataNames load_names(const Arguments& arguments);
+/// Writes them into the run's folder and beside each model that the run saves. Until the run has
+/// ended well, files from an earlier run stay.
+void save_names(const DataNames& names, const Arguments& arguments, bool has_ended);
+
+/// Sets the validation data too, and clears the options that a dataset has taken over.
+Data read_training_data(const Arguments& arguments, const Model& model, DataNames& names,
+                        FitOptions& options);
+Data read_data(const Arguments& arguments, const Model& model, bool with_targets,
+               RunOptions& options);
+
+}  // namespace lockstep::cli

@@ -1,0 +1,232 @@
+#include "cli/data_files.h"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <iostream>
+
+namespace lockstep::cli {
+namespace {
+
+std::string some_of(const std::vector<std::string>& names) {
+  constexpr std::ptrdiff_t kMost = 30;
+  const auto end = names.begin() + std::min(kMost, std::ssize(names));
+  return fmt::format("{}{}", fmt::join(names.begin(), end, ", "),
+                     end == names.end() ? "" : ", ...");
+}
+
+/// The array named `role`, or those named `role/NAME`.
+Arrays arrays_for(const Arrays& all, const std::string& role) {
+  Arrays found;
+  for (size_t i = 0; i < all.size(); ++i) {
+    const std::string& name = all.names()[i];
+    if (name == role) return all[i];
+    if (name.starts_with(role + "/")) found.add(name.substr(role.size() + 1), all[i]);
+  }
+  return found;
+}
+
+/// The same, of the files in a folder.
+Group<std::string> files_for(const std::string& folder, const std::string& role) {
+  const std::string stem = std::filesystem::path(folder) / role;
+  if (file_exists(stem + ".npy")) return stem + ".npy";
+  Group<std::string> found;
+  for (const std::string& path : match_files(stem + "/*.npy"))
+    found.add(std::filesystem::path(path).stem(), path);
+  return found;
+}
+
+std::optional<char> character_of(const std::string& value, const char* option) {
+  if (value.empty()) return std::nullopt;
+  if (value == "tab" || value == "\\t") return '\t';
+  if (value.size() > 1)
+    throw UsageError(fmt::format("{}: expected one character, got \"{}\"", option, value));
+  return value[0];
+}
+
+/// Says where the names came from, if the file did not fit them.
+template <class Read>
+NamedRows using_names(const DataNames& names, Purpose purpose, const Read& read) {
+  try {
+    return read();
+  } catch (const Error& error) {
+    const std::string_view message = error.what();
+    if (names.file.empty() || (message.find("among the labels") == std::string::npos &&
+                               message.find("column is named") == std::string::npos))
+      throw;
+    throw Error(fmt::format("{}. The model's names are in {}{}", message, names.file,
+                            purpose == Purpose::Training ? "; --new-labels sets them aside" : ""));
+  }
+}
+
+/// A feature for each input or output: those given, or the first of the usual names that is there.
+Group<Feature> choose_features(const std::vector<ModelShapes::Port>& ports,
+                               const std::vector<std::string>& given,
+                               const std::vector<std::string>& usual, const char* option,
+                               const std::vector<std::string>& stored) {
+  if (!given.empty() && given.size() != ports.size()) {
+    throw UsageError(fmt::format("{}: the model needs {} TFRecord features, got {}", option,
+                                 ports.size(), given.size()));
+  }
+  Group<Feature> features;
+  for (const ModelShapes::Port& port : ports) {
+    std::vector<std::string> wanted = {usual[0] + "/" + port.name, port.name};
+    if (ports.size() == 1) wanted.insert(wanted.begin(), usual[0]);
+    if (ports.size() == 1) wanted.insert(wanted.end(), usual.begin() + 1, usual.end());
+    if (!given.empty()) wanted = {given[features.size()]};
+    const auto name =
+        std::find_first_of(wanted.begin(), wanted.end(), stored.begin(), stored.end());
+    if (name == wanted.end()) {
+      throw Error(fmt::format("the examples have no feature {}; choose among {} with {}",
+                              fmt::join(wanted, " or "), some_of(stored), option));
+    }
+    features.add({*name, port.shape});
+  }
+  return features;
+}
+
+}  // namespace
+
+Element DataFiles::npz(const std::string& path) const {
+  const Arrays all = load_npz(path);
+  Element arrays{arrays_for(all, "x"), arrays_for(all, "y"), arrays_for(all, "sample_weight")};
+  if (arrays.x.empty())
+    throw Error(fmt::format("{} has no array named x; it holds: {}", path, some_of(all.names())));
+  return arrays;
+}
+
+Dataset DataFiles::npy(const std::string& path, Purpose purpose) const {
+  const DataArguments& given = arguments.reading;
+  Labelled<std::string> files{.x = path};
+  if (!file_exists(path)) {
+    files = {files_for(path, "x"), files_for(path, "y"), files_for(path, "sample_weight")};
+  } else if (purpose == Purpose::Validation) {
+    if (!given.validation_target.empty()) files.y = given.validation_target;
+  } else {
+    files.y = given.targets;
+    if (!given.sample_weight.empty()) files.sample_weight = given.sample_weight;
+  }
+  if (purpose == Purpose::Prediction) return read_npy({.x = files.x});
+  if (files.y.empty()) {
+    throw Error(fmt::format("{} has no targets (y); give their .npy file with {}", path,
+                            purpose == Purpose::Validation ? "--validation-target" : "--target"));
+  }
+  return read_npy(files);
+}
+
+Dataset DataFiles::csv(const std::string& path, Purpose purpose) const {
+  const DataArguments& given = arguments.reading;
+  const bool is_chosen = purpose != Purpose::Validation && !given.features.empty();
+  CsvOptions options{
+      .targets = given.targets.empty() ? names.targets : given.targets,
+      .features = is_chosen || names.features.empty() ? given.features : names.features,
+      .ignored = given.ignored,
+      .sample_weight = given.sample_weight,
+      .labels = names.labels,
+      .class_count = model.outputs.size() == 1 ? model.outputs[0].classes : std::nullopt,
+      .missing_value = given.missing_value,
+      .separator = character_of(given.separator, "--separator"),
+      .decimal_mark = character_of(given.decimal_mark, "--decimal-mark"),
+      .header_line = given.header_line};
+  if (purpose == Purpose::Prediction) {
+    options.ignored.insert(options.ignored.end(), options.targets.begin(), options.targets.end());
+    if (!given.sample_weight.empty()) options.ignored.push_back(given.sample_weight);
+    options.targets.clear();
+    options.sample_weight.clear();
+  } else if (options.targets.empty()) {
+    throw UsageError(fmt::format("{} is read as CSV, so name the column of y with --target", path));
+  }
+  if (model.inputs.size() > 1)
+    throw Error(fmt::format("a CSV feeds one input, but the model has {}", model.inputs.size()));
+
+  const NamedRows table = using_names(names, purpose, [&] { return read_csv(path, options); });
+  if (!model.inputs.empty() && !fills(std::ssize(table.features), model.inputs[0].shape)) {
+    throw Error(fmt::format(
+        "{} has {} columns of features, but the model takes rows of shape {}. They are: {}. Choose "
+        "with --features or --ignore",
+        path, table.features.size(), to_string(model.inputs[0].shape), some_of(table.features)));
+  }
+  names.features = table.features;
+  names.targets = options.targets;
+  keep_labels(table.labels, path, purpose);
+  return table.rows;
+}
+
+Shape DataFiles::sized(const Shape& input) const {
+  const std::vector<std::int64_t>& size = arguments.reading.image_size;
+  if (size.empty()) return input;
+  if (size.size() != 2) throw UsageError("--image-size: expected HEIGHT,WIDTH");
+  const bool is_flat = input.rank() == 1 && input[0] > 0;
+  return {size[0], size[1],
+          is_flat             ? input[0] / (size[0] * size[1])
+          : input.rank() == 3 ? input[2]
+                              : 1};
+}
+
+Dataset DataFiles::images(const std::string& path, Purpose purpose) const {
+  const Shape input = model.inputs.empty() ? Shape{kUnknown, kUnknown, 3} : model.inputs[0].shape;
+  Shape shape = sized(input);
+  if (shape.rank() == 2) shape.push_back(1);
+  if (model.inputs.size() > 1 || shape.rank() != 3 || shape[0] < 0 || shape[1] < 0) {
+    throw Error(fmt::format(
+        "{} is read as images, which feed one input of (height, width, channels), but the model "
+        "takes {}. If that leaves their size open, give --image-size",
+        path, model.inputs.size() > 1 ? "several" : to_string(input)));
+  }
+  const NamedRows found = using_names(names, purpose, [&] {
+    return read_images(path, {.height = shape[0],
+                              .width = shape[1],
+                              .channels = static_cast<int>(shape[2]),
+                              .labels = names.labels,
+                              .with_targets = purpose != Purpose::Prediction});
+  });
+  keep_labels(found.labels, path, purpose);
+  return found.rows;
+}
+
+Dataset DataFiles::tfrecords(const std::string& path, Purpose purpose,
+                             const InterleaveOptions& files) const {
+  const DataArguments& given = arguments.reading;
+  const std::vector<std::string> stored = tfrecord_features(path);
+  const auto or_one = [](const std::vector<ModelShapes::Port>& ports, const char* name) {
+    return ports.empty() ? std::vector<ModelShapes::Port>{{name, {kUnknown}}} : ports;
+  };
+  Labelled<Feature> features;
+  features.x = choose_features(or_one(model.inputs, "x"), given.features, {"x", "image"},
+                               "--features", stored)
+                   .map([&](const Feature& x) {
+                     return Feature{x.name, sized(x.shape)};
+                   });
+  if (purpose == Purpose::Prediction) return read_tfrecords(path, features, files);
+  // A target may be a class or have the output's shape, which shows once it is read.
+  features.y =
+      choose_features(or_one(model.outputs, "y"), given.targets, {"y", "label"}, "--target", stored)
+          .map([](const Feature& y) { return Feature{y.name}; });
+  if (!given.sample_weight.empty()) {
+    features.sample_weight = Feature{given.sample_weight};
+  } else if (std::count(stored.begin(), stored.end(), "sample_weight") > 0) {
+    features.sample_weight = Feature{"sample_weight"};
+  }
+  return read_tfrecords(path, features, files);
+}
+
+// Numbering a file's own labels is right only if it has all the classes, or if it trains the model.
+void DataFiles::keep_labels(const std::vector<std::string>& labels, const std::string& path,
+                            Purpose purpose) const {
+  if (labels.empty()) return;
+  const bool are_new = std::exchange(names.labels, labels).empty();
+  if (model.outputs.size() != 1 || model.outputs[0].shape.empty()) return;
+  const std::int64_t classes = std::max<std::int64_t>(model.outputs[0].shape.back(), 2);
+  const std::string counts = fmt::format("{} has {} labels ({}), but the model has {} classes",
+                                         path, labels.size(), some_of(labels), classes);
+  if (std::ssize(labels) > classes) throw Error(counts);
+  if (!are_new || std::ssize(labels) == classes) return;
+  if (purpose != Purpose::Training) {
+    throw Error(counts +
+                ", and no label names were saved with it. Give them in the order of its "
+                "classes, as a JSON list, with --labels FILE");
+  }
+  std::cerr << "notice: " << counts << '\n';
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,106 @@
+#include "cli/data_shapes.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+namespace lockstep::cli {
+namespace {
+
+Shape row_shape(const Shape& shape) { return shape.empty() ? shape : shape.axes(1, shape.rank()); }
+
+std::string loss_class(const Losses& losses, const std::string& output, size_t index) {
+  const std::vector<std::string>& names = losses.names();
+  if (!names.empty()) index = std::find(names.begin(), names.end(), output) - names.begin();
+  if (names.empty() && losses.size() == 1) index = 0;
+  if (index >= losses.size() || !losses[index].to_config().is_object()) return {};
+  const Config& name = losses[index].to_config()["class_name"];
+  return name.is_text() ? name.text() : "";
+}
+
+Array one_hot_rows(const Array& labels, const Shape& shape) {
+  const std::int64_t classes = shape.back();
+  Array rows = Array::zeros(shape);
+  auto* row = rows.data<float>();
+  for (const double label : labels.to_vector<double>()) {
+    if (!(label >= 0 && label < static_cast<double>(classes)) || label != std::floor(label)) {
+      throw Error(fmt::format("the label {} is outside the range 0 to {} of the model's {} classes",
+                              label, classes - 1, classes));
+    }
+    row[static_cast<std::int64_t>(label)] = 1;
+    row += classes;
+  }
+  return rows;
+}
+
+Array conform_target(const Array& target, const ModelShapes::Port& output, const Shape& input,
+                     bool has_labels) {
+  Shape shape = Shape{target.shape()[0]} + output.shape;
+  // An output's open sizes are taken to be the input's, as in tagging a sequence.
+  for (int axis = 1; axis < shape.rank(); ++axis) {
+    if (shape[axis] == kUnknown && axis >= input.rank()) return target;
+    if (shape[axis] == kUnknown) shape[axis] = input[axis];
+  }
+  if (target.size() == shape.elements()) return target.reshape(shape);
+  if (shape.rank() < 2 || target.size() * shape.back() != shape.elements()) return target;
+  const bool is_sparse = output.classes && !output.wants_one_hot;
+  return output.wants_one_hot || (has_labels && !is_sparse) ? one_hot_rows(target, shape)
+                                                            : target.reshape(shape.axes(0, -1));
+}
+
+}  // namespace
+
+bool fills(std::int64_t values, const Shape& shape) {
+  std::int64_t known = 1;
+  for (const std::int64_t size : shape) known *= size == kUnknown ? 1 : size;
+  const auto open = std::count(shape.begin(), shape.end(), kUnknown);
+  return open == 0 ? values == known : open == 1 && known > 0 && values % known == 0;
+}
+
+ModelShapes::ModelShapes(const Model& model) {
+  for (const Symbol& input : model.inputs())
+    inputs.push_back({input.layer().name(), row_shape(input.shape())});
+  const std::vector<std::string> names = model.output_names();
+  for (const Symbol& symbol : model.outputs()) {
+    const size_t index = outputs.size();
+    Port& output = outputs.emplace_back(Port{names.at(index), row_shape(symbol.shape())});
+    const std::string loss = loss_class(model.compile_options().loss, output.name, index);
+    const auto mentions = [&](const char* word) { return loss.find(word) != std::string::npos; };
+    const std::int64_t width = output.shape.empty() ? 1 : output.shape.back();
+    if (width > 0 && (mentions("Crossentropy") || mentions("Hinge") || mentions("KLDivergence"))) {
+      output.classes = std::max<std::int64_t>(width, 2);
+      output.wants_one_hot = !mentions("Sparse") && width > 1;
+    }
+  }
+}
+
+Element ModelShapes::conform(const Element& batch, bool has_labels) const {
+  const std::int64_t rows = batch.x[0].shape()[0];
+  Element conformed = batch;
+  size_t index = 0;
+  conformed.x = batch.x.map([&](const Array& x) {
+    const size_t i = index++;
+    const bool fits = i < inputs.size() && fills(x.size() / rows, inputs[i].shape);
+    return fits ? x.reshape(Shape{rows} + inputs[i].shape) : x;
+  });
+  // The columns of a table may each be the target of one output.
+  if (batch.y.size() == 1 && outputs.size() > 1 &&
+      batch.y.shape() == Shape{rows, std::ssize(outputs)}) {
+    const std::vector<float> values = batch.y[0].to_vector();
+    std::vector<std::vector<float>> columns(outputs.size());
+    for (size_t i = 0; i < values.size(); ++i) columns[i % columns.size()].push_back(values[i]);
+    conformed.y = {};
+    for (const std::vector<float>& column : columns) conformed.y.add(Array(column));
+  }
+  index = 0;
+  if (conformed.y.size() == outputs.size()) {
+    conformed.y = conformed.y.map([&](const Array& y) {
+      return conform_target(y, outputs[index++], conformed.x[0].shape(), has_labels);
+    });
+  }
+  conformed.sample_weight = batch.sample_weight.map(
+      [&](const Array& weight) { return weight.size() == rows ? weight.reshape({rows}) : weight; });
+  return conformed;
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "lockstep/lockstep.h"
+
+namespace lockstep::cli {
+
+/// What a model takes, for data whose files don't say what shape it has.
+class ModelShapes {
+ public:
+  struct Port {
+    std::string name;
+    /// Without the batch axis.
+    Shape shape;
+    /// For an output: its loss compares distributions over classes.
+    bool wants_one_hot = false;
+    /// For an output: the classes that it tells apart, if its loss is one for classes.
+    std::optional<std::int64_t> classes{};
+  };
+
+  explicit ModelShapes(const Model& model);
+
+  /// Reshapes a batch where its values fill the model's shapes, and makes classes one-hot where
+  /// the loss needs that. `has_labels` says that the targets are classes, whatever the loss.
+  Element conform(const Element& batch, bool has_labels) const;
+
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+};
+
+/// Whether so many values can take the shape, in which one size may be unknown.
+bool fills(std::int64_t values, const Shape& shape);
+
+}  // namespace lockstep::cli

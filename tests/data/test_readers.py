@@ -1,0 +1,221 @@
+"""The program on each format of data, beside what TensorFlow, Keras and NumPy read."""
+
+import gzip
+import json
+import shutil
+import struct
+import sys
+import zlib
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+from harness import (
+    BIN,
+    LOCAL_MPIRUN,
+    assert_close,
+    assert_same_variables,
+    integers,
+    lockstep,
+    normal,
+    run,
+    save_data,
+)
+from keras import layers as L
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tensorflow")
+    run(sys.executable, Path(__file__).with_name("make_tensorflow_files.py"), folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def expected(files):
+    return dict(np.load(files / "expected.npz"))
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def read_back(shape, data, *options, **checks):
+    """What the program feeds a model whose rows have this shape, or else what it printed."""
+    keras.Sequential([keras.Input(shape), L.Identity()]).save("same.keras")
+    done = lockstep(
+        "predict", "same.keras", "--data", data, "--output", "out.npy", *options, **checks
+    )
+    return done.stderr if done.returncode else np.load("out.npy")
+
+
+def classifier(shape, classes=3, loss="sparse_categorical_crossentropy"):
+    layers = [keras.Input(shape), L.Flatten(), L.Rescaling(0.01), L.Dense(classes, "softmax")]
+    model = keras.Sequential(layers)
+    model.compile("sgd", loss, metrics=["accuracy"])
+    model.save("model.keras")
+    return model
+
+
+def history(data, *options):
+    options = ["--epochs", 2, "--batch-size", 4, "--history", "h.json", *options]
+    lockstep("train", "model.keras", "--data", data, *options)
+    return json.loads(Path("h.json").read_text())["history"]
+
+
+def scores(model, data, *options):
+    return json.loads(lockstep("evaluate", model, "--data", data, "--json", *options).stdout)
+
+
+def write_csv(path, header, rows):
+    Path(path).write_text("".join(",".join(map(str, row)) + "\n" for row in [header, *rows]))
+
+
+@pytest.mark.parametrize("compression", ["", "GZIP", "ZLIB"])
+def test_tfrecords_read_back_equal(files, expected, compression):
+    pattern = files / f"records{compression}-*"
+    assert np.array_equal(read_back((2, 3), pattern), expected["x"])
+    for name in ("wide", "raw", "tensor", "picture"):
+        actual = read_back((2, 3), pattern, "--features", name)
+        assert np.array_equal(actual, expected[name].astype("float32")), name
+
+
+def test_tfrecords_of_several_lengths_are_padded(files):
+    actual = read_back((None,), files / "records-*", "--features", "tokens")
+    assert actual[:3].tolist() == [[1, 0, 0, 0], [1, 2, 0, 0], [1, 2, 3, 0]]
+
+
+def test_tfrecords_train_as_arrays_do(files, expected):
+    classifier((2, 3), loss="categorical_crossentropy")
+    x, y, weights = (expected[name] for name in ("x", "y", "sample_weight"))
+    save_data("data.npz", x=x, y=np.eye(3)[y], sample_weight=weights)
+    options = ["--no-shuffle", "--validation-split", 0.3, "--steps-per-epoch", 7]
+    assert history(files / "recordsGZIP-*", *options) == history("data.npz", *options)
+    still = ["--learning-rate", 0]
+    assert_close(history(files / "records-*", *still)["loss"], history("data.npz", *still)["loss"])
+    assert history(files / "records-*") != history(files / "records-*", "--seed", 1)
+
+
+def test_tfrecord_features_go_to_the_inputs_of_their_names(files, expected):
+    inputs = [keras.Input((6,), name="raw"), keras.Input((6,), name="x")]
+    keras.Model(inputs, L.Subtract()(inputs)).save("two.keras")
+    lockstep("predict", "two.keras", "--data", files / "records-*", "--output", "out.npy")
+    assert_close(np.load("out.npy"), (expected["raw"] - expected["x"]).reshape(-1, 6))
+    error = read_back((5,), files / "records-*", status=1)
+    assert 'records-1: record 1: feature "x": it has 6 values' in error
+
+
+@pytest.mark.parametrize(("mode", "channels"), [("rgb", 3), ("grayscale", 1), ("rgba", 4)])
+def test_images_are_read_as_keras_reads_them(files, expected, mode, channels):
+    assert_close(read_back((10, 12, channels), files / mode), expected[mode])
+
+
+def test_image_classes_keep_their_numbers(files, expected):
+    classifier((10, 12, 3), 4)
+    x, y = expected["rgb"], expected["rgb_labels"]
+    ours = history(files / "rgb", "--output", "out/trained.keras")
+    assert_close(ours["loss"], history(save_data("data.npz", x=x, y=y))["loss"])
+    saved = json.loads(Path("out/trained.labels.json").read_text())
+    assert saved["labels"] == ["ant", "bee", "cat", "dog"]
+
+    shutil.copytree(files / "rgb/dog", "some/dog")
+    dogs = keras.saving.load_model("out/trained.keras").evaluate(x[y == 3], y[y == 3], verbose=0)
+    assert_close(scores("out/trained.keras", "some")["loss"], dogs[0])
+    assert "--labels" in lockstep("evaluate", "model.keras", "--data", "some", status=1).stderr
+
+
+def test_a_split_of_images_is_not_the_last_class(files):
+    model = classifier((10, 12, 3), 4)
+    model.set_weights([np.zeros((360, 4)), np.array([0, 0, 0, 1])])
+    model.save("model.keras")
+    logs = history(files / "rgb", "--validation-split", 0.28, "--learning-rate", 0)
+    assert logs["val_accuracy"][0] == logs["val_accuracy"][1] < 1
+
+
+def test_a_damaged_image_is_named(files):
+    jpeg, png = ((files / "rgb" / name).read_bytes() for name in ("ant/colour.jpg", "dog/rgb.png"))
+    header = b"IHDR" + struct.pack(">II", 16000, 16000) + png[24:29]
+    size_at = jpeg.index(b"\xff\xc0") + 5
+    Path("bad").mkdir()
+    for content, cause in [
+        (jpeg[:-300], "damaged JPEG"),
+        (png[:-300], "damaged PNG"),
+        (png[:100] + b"?" + png[101:], "damaged PNG"),
+        (png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:], "cannot hold"),
+        (jpeg[:size_at] + b"\xf0\0\xf0\0" + jpeg[size_at + 4 :], "the limit is"),
+        (b"<html>", "neither a JPEG nor a PNG"),
+    ]:
+        Path("bad/one.jpg").write_bytes(content)
+        error = read_back((4, 4, 3), "bad", status=1)
+        assert "bad/one.jpg" in error and cause in error
+
+
+@pytest.mark.parametrize(("dtype", "order"), [(">f8", "C"), ("<f2", "F"), (">i8", "F"), ("?", "C")])
+def test_any_npy_is_mapped(dtype, order):
+    x = np.asarray(integers(200, 3000, 20, 11), dtype, order)
+    np.save("x.npy", x)
+    assert np.array_equal(read_back((20, 11), "x.npy"), x.astype("float32"))
+
+
+@pytest.mark.parametrize("options", [[], ["--validation-split", 0.2, "--steps-per-epoch", 9]])
+def test_npy_and_csv_train_to_the_same_bits_as_an_npz(options):
+    classifier((4,))
+    x, y = normal(30, 4), integers(3, 30)
+    Path("arrays").mkdir()
+    np.save("arrays/x.npy", x)
+    np.save("arrays/y.npy", y)
+    write_csv("table.csv", "abcdy", ([*row, "klm"[i]] for row, i in zip(x, y, strict=True)))
+    Path("table.gz").write_bytes(gzip.compress(Path("table.csv").read_bytes()))
+    wanted = history(save_data("data.npz", x=x, y=y), *options)
+    assert history("arrays", *options) == wanted
+    assert history("arrays/x.npy", "--target", "arrays/y.npy", *options) == wanted
+    assert history("table.csv", "--target", "y", *options) == wanted
+    assert history("table.gz", "--target", "y", *options) == wanted
+
+
+def test_a_csv_is_read_with_the_names_of_the_run():
+    classifier((2,), loss="categorical_crossentropy")
+    x = normal(3, 2) * 100
+    write_csv("all.csv", ["id", "a", "b", "y"], ([i, *x[i], "mlk"[i]] for i in range(3)))
+    write_csv("some.csv", ["Y", "b", "a"], [["M", x[0, 1], x[0, 0]]])
+    options = ["--target", "y", "--validation-data", "some.csv", "--model-dir", "run"]
+    done = lockstep("train", "model.keras", "--data", "all.csv", *options, status=1)
+    assert "3 columns of features" in done.stderr and "id, a, b" in done.stderr
+    logs = history("all.csv", "--ignore", "id", *options)
+    assert json.loads(Path("run/labels.json").read_text())["labels"] == ["k", "l", "m"]
+
+    trained = keras.saving.load_model("run/model.keras")
+    loss = trained.evaluate(x[:1], np.eye(3)[[2]], verbose=0)[0]
+    assert_close(logs["val_loss"][-1], loss)
+    assert_close(scores("run/model.keras", "some.csv")["loss"], loss)
+    write_csv("new.csv", ["b", "a"], x[:, ::-1])
+    lockstep("predict", "run/model.keras", "--data", "new.csv", "--output", "out.npy")
+    assert_close(np.load("out.npy"), trained(x))
+    write_csv("other.csv", ["a", "b", "y"], [[1, 2, "z"]])
+    error = lockstep("train", "run/model.keras", "--data", "other.csv", status=1).stderr
+    assert "line 2, column 3" in error and "--new-labels" in error
+    lockstep("train", "run/model.keras", "--data", "other.csv", "--target", "y", "--new-labels")
+
+
+def test_csv_columns_may_be_the_targets_of_several_outputs():
+    inputs = keras.Input((1,))
+    model = keras.Model(inputs, [L.Dense(1)(inputs), L.Dense(1)(inputs)])
+    model.compile("sgd", ["mse", "mae"])
+    model.save("model.keras")
+    table = np.abs(normal(5, 4))
+    write_csv("table.csv", "axbw", table)
+    a, x, b, w = table.T
+    logs = model.evaluate(x[:, None], [b, a], sample_weight=[w, w], verbose=0)
+    options = ["--target", "b", "--target", "a", "--sample-weight", "w"]
+    assert_close(scores("model.keras", "table.csv", *options)["loss"], logs[0])
+
+
+@pytest.mark.parametrize(("data", "shape"), [("records-*", (2, 3)), ("rgb", (10, 12, 3))])
+def test_ranks_share_streamed_data(files, data, shape):
+    classifier(shape, 4, "categorical_crossentropy")
+    command = [BIN / "lockstep", "train", "model.keras", "--data", files / data, "--batch-size", 5]
+    run(*command, "--output", "one.keras")
+    run(*LOCAL_MPIRUN, "-n", 2, *command, "--output", "job.keras")
+    assert_same_variables(*map(keras.saving.load_model, ["job.keras", "one.keras"]))
