@@ -3,7 +3,9 @@ project(lockstep VERSION 0.1.0 LANGUAGES C CXX)
 
 option(LOCKSTEP_BUILD_TESTS "Build the tests and benchmarks" OFF)
 option(LOCKSTEP_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(LOCKSTEP_WITH_GCS "Read and write gs:// paths, with libcurl and OpenSSL" ON)
 option(LOCKSTEP_WERROR "Treat warnings as errors" OFF)
+option(LOCKSTEP_FUZZ "Instrument the library for libFuzzer, which needs Clang" OFF)
 set(LOCKSTEP_SANITIZERS "" CACHE STRING "For example address,undefined")
 set(LOCKSTEP_UNITY_SIZE 12 CACHE STRING "Source files compiled together; 0 for a whole room")
 
@@ -22,7 +24,7 @@ target_include_directories(lockstep PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 target_compile_features(lockstep PUBLIC cxx_std_20)
 
 lockstep_room(core LIBRARIES nlohmann_json::nlohmann_json)
-lockstep_room(io LIBRARIES PkgConfig::libzip ZLIB::ZLIB)
+lockstep_room(io LIBRARIES PkgConfig::libzip ZLIB::ZLIB lockstep_gcs)
 lockstep_room(graph)
 lockstep_room(ops)
 lockstep_room(backend LIBRARIES PkgConfig::highway lockstep_onednn lockstep_pjrt MPI::MPI_CXX)

@@ -12,6 +12,18 @@ find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
 add_library(lockstep_protozero INTERFACE IMPORTED)
 target_include_directories(lockstep_protozero INTERFACE ${PROTOZERO_INCLUDE_DIR})
 
+add_library(lockstep_gcs INTERFACE IMPORTED)
+if(LOCKSTEP_WITH_GCS)
+  find_package(CURL 7.62)
+  find_package(OpenSSL COMPONENTS Crypto)
+  if(NOT CURL_FOUND OR NOT OPENSSL_FOUND)
+    message(FATAL_ERROR "gs:// paths need libcurl and OpenSSL (libcurl4-openssl-dev, libssl-dev). "
+                        "Install them, or configure with -DLOCKSTEP_WITH_GCS=OFF.")
+  endif()
+  target_compile_definitions(lockstep_gcs INTERFACE LOCKSTEP_HAS_GCS)
+  target_link_libraries(lockstep_gcs INTERFACE CURL::libcurl OpenSSL::Crypto)
+endif()
+
 # The header comes with OpenXLA's CPU plugin, which programs then also find in that folder.
 set(LOCKSTEP_PJRT_FOLDER ${PROJECT_SOURCE_DIR}/build/pjrt CACHE PATH
     "Where `pip install --target` put xla-cpu-pjrt")

@@ -1,7 +1,7 @@
 # The settings of every target of ours. LIGHT is for code whose speed doesn't matter: it
-# optimizes less and so builds sooner.
+# optimizes less and so builds sooner. UNWATCHED is for code that a fuzzer need not explore.
 function(lockstep_defaults target)
-  cmake_parse_arguments(arg "LIGHT" "" "" ${ARGN})
+  cmake_parse_arguments(arg "LIGHT;UNWATCHED" "" "" ${ARGN})
   target_compile_features(${target} PRIVATE cxx_std_20)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow
                          $<$<CONFIG:Release>:$<IF:$<BOOL:${arg_LIGHT}>,-O1,-O2>>
@@ -17,6 +17,11 @@ function(lockstep_defaults target)
     target_compile_options(${target} PRIVATE -fsanitize=${LOCKSTEP_SANITIZERS}
                            -fno-sanitize-recover=all -fno-omit-frame-pointer)
     target_link_options(${target} PRIVATE -fsanitize=${LOCKSTEP_SANITIZERS})
+  endif()
+  if(LOCKSTEP_FUZZ AND arg_UNWATCHED)
+    target_compile_options(${target} PRIVATE -O0)
+  elseif(LOCKSTEP_FUZZ)
+    target_compile_options(${target} PRIVATE -O1 -fsanitize=fuzzer-no-link -D_GLIBCXX_ASSERTIONS)
   endif()
   # Headers dominate the build, so files are compiled in batches.
   get_target_property(sources ${target} SOURCES)
@@ -34,9 +39,14 @@ function(lockstep_room room)
   if(NOT PJRT_INCLUDE_DIR)
     list(FILTER sources EXCLUDE REGEX "/pjrt/client/")
   endif()
+  if(NOT LOCKSTEP_WITH_GCS)
+    list(FILTER sources EXCLUDE REGEX "/src/io/gcs/")
+  endif()
   set(target lockstep_${room})
   add_library(${target} OBJECT ${sources})
-  if(room MATCHES "^(core|backend|runtime|data)$")
+  if(room STREQUAL "backend")
+    lockstep_defaults(${target} UNWATCHED)
+  elseif(room MATCHES "^(core|runtime|data)$")
     lockstep_defaults(${target})
   else()
     lockstep_defaults(${target} LIGHT)

@@ -1,7 +1,10 @@
 find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER test_sources EXCLUDE REGEX "/programs/")
+list(FILTER test_sources EXCLUDE REGEX "/(programs|fuzz)/")
+if(NOT LOCKSTEP_WITH_GCS)
+  list(FILTER test_sources EXCLUDE REGEX "/credentials_test")
+endif()
 add_executable(lockstep_tests ${test_sources})
 lockstep_defaults(lockstep_tests LIGHT)
 # Optimizing test bodies takes far longer than running them.
@@ -11,7 +14,7 @@ target_link_libraries(lockstep_tests PRIVATE lockstep fmt::fmt PkgConfig::highwa
 target_compile_definitions(lockstep_tests PRIVATE LOCKSTEP_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 add_test(NAME lockstep_tests COMMAND lockstep_tests)
 
-foreach(program host_scenarios long_run)
+foreach(program file_tool host_scenarios long_run)
   add_executable(${program} programs/${program}.cpp)
   lockstep_defaults(${program} LIGHT)
   target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/src)
@@ -21,3 +24,11 @@ endforeach()
 add_library(failing_writes MODULE programs/failing_writes.cpp)
 lockstep_defaults(failing_writes LIGHT)
 set_target_properties(failing_writes PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# It links only with LOCKSTEP_FUZZ. It is always declared, so that clang-tidy sees its sources.
+file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cpp)
+add_executable(lockstep_fuzz EXCLUDE_FROM_ALL ${fuzz_sources})
+lockstep_defaults(lockstep_fuzz LIGHT UNWATCHED)
+target_include_directories(lockstep_fuzz PRIVATE . ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(lockstep_fuzz PRIVATE lockstep fmt::fmt ZLIB::ZLIB)
+target_link_options(lockstep_fuzz PRIVATE -fsanitize=fuzzer)

@@ -5,9 +5,10 @@ build_packages=(
   ccache cmake g++ ninja-build pkg-config
   libcli11-dev libdnnl-dev libfmt-dev libhdf5-dev libhwy-dev libopenmpi-dev libprotozero-dev
   libzip-dev nlohmann-json3-dev openmpi-bin zlib1g-dev
-  libjpeg-dev libpng-dev
+  libcurl4-openssl-dev libjpeg-dev libpng-dev libssl-dev
 )
 test_packages=(libgmock-dev libgtest-dev)
+fuzz_packages=(clang libclang-rt-dev libomp-dev)
 lint_packages=(clang-format clang-tidy git shellcheck)
 
 need_packages() {

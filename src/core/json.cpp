@@ -10,7 +10,10 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::size_t kDeepestJson = 200;
+constexpr std::size_t kLongestJson = std::size_t{256} << 20;
 constexpr std::size_t kMostJsonKeys = 10000;
+/// Each key is compared with those before it in its object.
+constexpr std::size_t kMostKeyComparisons = 100'000'000;
 
 // Python writes these bare words, which JSON lacks. They pass through the parser as strings that
 // start with a NUL.
@@ -41,6 +44,9 @@ std::string quote_bare_words(std::string_view json) {
 
 class ConfigBuilder : public nlohmann::json_sax<Json> {
  public:
+  /// A value takes some 100 bytes of memory, however short its text.
+  explicit ConfigBuilder(std::size_t bytes) : most_values_(1'000'000 + bytes / 8) {}
+
   bool null() override { return add({}); }
   bool boolean(bool value) override { return add(value); }
   bool number_integer(std::int64_t value) override { return add(value); }
@@ -61,8 +67,10 @@ class ConfigBuilder : public nlohmann::json_sax<Json> {
   bool end_object() override { return close(); }
   bool end_array() override { return close(); }
   bool key(std::string& key) override {
-    require(open_.back().first.keys().size() < kMostJsonKeys, "a JSON object has over {} keys",
-            kMostJsonKeys);
+    const std::size_t earlier = open_.back().first.keys().size();
+    require(earlier < kMostJsonKeys, "a JSON object has over {} keys", kMostJsonKeys);
+    key_comparisons_ += earlier * (1 + key.size() / 256);
+    require(key_comparisons_ <= kMostKeyComparisons, "the JSON has too many large objects");
     open_.back().second = std::move(key);
     return true;
   }
@@ -76,6 +84,8 @@ class ConfigBuilder : public nlohmann::json_sax<Json> {
 
  private:
   bool add(Config value) {
+    require(++values_ <= most_values_, "the JSON has over {} values, the limit for its length",
+            most_values_);
     if (open_.empty()) {
       result_ = std::move(value);
     } else if (auto& [parent, key] = open_.back(); parent.is_list()) {
@@ -98,6 +108,9 @@ class ConfigBuilder : public nlohmann::json_sax<Json> {
 
   std::vector<std::pair<Config, std::string>> open_;
   Config result_;
+  std::size_t most_values_;
+  std::size_t values_ = 0;
+  std::size_t key_comparisons_ = 0;
 };
 
 std::string quoted_json(const std::string& value) {
@@ -113,7 +126,9 @@ std::string real_json(double value) {
 }  // namespace
 
 Config Config::parse(std::string_view json) {
-  ConfigBuilder builder;
+  require(json.size() <= kLongestJson, "the JSON has {} bytes; the limit is {}", json.size(),
+          kLongestJson);
+  ConfigBuilder builder(json.size());
   Json::sax_parse(quote_bare_words(json), &builder);
   return builder.take_result();
 }

@@ -4,13 +4,18 @@
 #include "formats/keras_weights.h"
 #include "formats/legacy/upgrade.h"
 #include "formats/network_config.h"
-#include "io/zip.h"
 
 namespace lockstep {
 namespace {
 
 Config parse_entry(const ZipReader& archive, const std::string& name) {
-  return with_context(name, [&] { return Config::parse(archive.read(name)); });
+  const uint64_t most = std::max<uint64_t>(16 << 20, 20 * archive.file_size());
+  const auto stream = archive.open(name);
+  return with_context(name, [&] {
+    require(stream->most_remaining() <= most, "it would expand to {} bytes; the limit is {}",
+            stream->most_remaining(), most);
+    return Config::parse(stream->read_text(stream->most_remaining()));
+  });
 }
 
 bool is_from_keras2(const ZipReader& archive) {
@@ -21,8 +26,11 @@ bool is_from_keras2(const ZipReader& archive) {
 
 }  // namespace
 
-ModelFile read_keras_archive(const std::string& path) {
-  const ZipReader archive(path);
+Hdf5File open_archived_weights(const ZipReader& archive) {
+  return Hdf5File(archive.read("model.weights.h5"), archive.file_size());
+}
+
+ModelFile read_keras_archive(const ZipReader& archive) {
   require(contains(archive.names(), "config.json"),
           "it is not a Keras model file: it has no config.json, only {}", join(archive.names()));
   const Config config = parse_entry(archive, "config.json");
@@ -30,7 +38,7 @@ ModelFile read_keras_archive(const std::string& path) {
   const Config network = keras2 ? upgrade_network(config) : config;
   ModelFile model{load_network(network)};
 
-  const Hdf5File weights(archive.read("model.weights.h5"));
+  const Hdf5File weights = open_archived_weights(archive);
   std::vector<NamedWeight> stored;
   for (const Variable& weight : read_layer_weights(weights, model.network, network))
     stored.push_back({weight, ""});
@@ -45,7 +53,7 @@ ModelFile read_keras_archive(const std::string& path) {
 std::string encode_keras_archive(const ModelFile& model) {
   Config config = describe_network(model.network);
   if (!model.compile_config.is_null()) config.set("compile_config", model.compile_config);
-  Hdf5File weights;
+  Hdf5Writer weights;
   write_layer_weights(weights, model.network);
   if (!model.optimizer_state.empty())
     write_numbered_arrays(weights, kOptimizerFolder, model.optimizer_state);

@@ -16,12 +16,16 @@ struct PlacedLayer {
 
 class Placement {
  public:
-  Placement(const Hdf5File& file, const Layer& root, const Config& config) : file_(file) {
+  /// `file` is null when writing.
+  Placement(const Hdf5File* file, const Layer& root, const Config& config) : file_(file) {
     edit_objects(config, [&](const Config& object) {
       if (!object["layers"].is_list()) return;
-      std::vector<Config> names;
-      for (const Config& layer : object["layers"].items()) names.push_back(layer["config"]["name"]);
-      listings_.emplace_back(object["name"], names);
+      std::map<std::string, size_t> positions;
+      for (const Config& layer : object["layers"].items()) {
+        const Config& name = layer["config"]["name"];
+        if (name.is_text()) positions.emplace(name.text(), positions.size());
+      }
+      listings_.emplace_back(object["name"], positions);
     });
     place(root, "");
   }
@@ -31,9 +35,7 @@ class Placement {
  private:
   /// A shared layer is stored where it first appears.
   void place(const Layer& layer, const std::string& folder) {
-    if (std::any_of(placed.begin(), placed.end(),
-                    [&](const PlacedLayer& other) { return other.layer == layer; }))
-      return;
+    if (!seen_.insert(&layer.definition()).second) return;
     placed.push_back({layer, folder});
     if (as_network(layer) != nullptr) return place_list(in_listed_order(layer), folder);
     // In Keras 2, the parts of an attention layer are private attributes.
@@ -57,7 +59,7 @@ class Placement {
   }
 
   std::string older_if_present(const std::string& older, const std::string& folder) const {
-    return (file_.has(older + "/vars") ? older : folder) + "/";
+    return (file_ != nullptr && file_->has(older + "/vars") ? older : folder) + "/";
   }
 
   /// Layers at one depth are in the order in which they were passed to a later layer, and a config
@@ -66,23 +68,22 @@ class Placement {
     std::vector<Layer> layers = network.layers();
     for (const auto& listing : listings_) {
       if (listing.first != Config(network.name())) continue;
-      const std::vector<Config>& names = listing.second;
-      const auto position = [&](const Layer& layer) {
-        return std::find(names.begin(), names.end(), Config(layer.name()));
-      };
+      const std::map<std::string, size_t>& positions = listing.second;
       if (std::any_of(layers.begin(), layers.end(),
-                      [&](const Layer& layer) { return position(layer) == names.end(); }))
+                      [&](const Layer& layer) { return !positions.contains(layer.name()); }))
         continue;
-      std::sort(layers.begin(), layers.end(),
-                [&](const Layer& a, const Layer& b) { return position(a) < position(b); });
+      std::sort(layers.begin(), layers.end(), [&](const Layer& a, const Layer& b) {
+        return positions.at(a.name()) < positions.at(b.name());
+      });
       break;
     }
     return layers;
   }
 
-  const Hdf5File& file_;
-  /// The name of each model in the config, and those of its layers.
-  std::vector<std::pair<Config, std::vector<Config>>> listings_;
+  const Hdf5File* file_;
+  std::set<const LayerDefinition*> seen_;
+  /// The name of each model in the config, and the positions of its layers.
+  std::vector<std::pair<Config, std::map<std::string, size_t>>> listings_;
 };
 
 }  // namespace
@@ -94,7 +95,7 @@ std::vector<Array> read_numbered_arrays(const Hdf5File& file, const std::string&
   return arrays;
 }
 
-void write_numbered_arrays(Hdf5File& file, const std::string& folder,
+void write_numbered_arrays(Hdf5Writer& file, const std::string& folder,
                            const std::vector<Array>& arrays) {
   file.add_group(folder);
   for (size_t i = 0; i < arrays.size(); ++i) file.write(text("{}/{}", folder, i), arrays[i]);
@@ -121,7 +122,7 @@ std::vector<Variable> read_layer_weights(const Hdf5File& file, const Layer& laye
                                          const Config& config) {
   PendingWeights pending;
   std::vector<Variable> stored;
-  for (const auto& [inner, folder] : Placement(file, layer, config).placed) {
+  for (const auto& [inner, folder] : Placement(&file, layer, config).placed) {
     const LayerDefinition::State& state = inner.definition().state();
     std::vector<Variable> variables;
     for (const auto& weight : state.weights) variables.push_back(weight.variable);
@@ -132,8 +133,8 @@ std::vector<Variable> read_layer_weights(const Hdf5File& file, const Layer& laye
   return stored;
 }
 
-void write_layer_weights(Hdf5File& file, const Layer& layer) {
-  for (const auto& [inner, folder] : Placement(file, layer, {}).placed) {
+void write_layer_weights(Hdf5Writer& file, const Layer& layer) {
+  for (const auto& [inner, folder] : Placement(nullptr, layer, {}).placed) {
     const LayerDefinition::State& state = inner.definition().state();
     std::vector<Array> arrays;
     for (const auto& weight : state.weights) arrays.push_back(weight.variable.value());

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "formats/hdf5.h"
+#include "formats/hdf5/reader.h"
+#include "formats/hdf5/writer.h"
 #include "lockstep/layer.h"
 
 // Keras 3's weights file. A layer's arrays are numbered from 0, in a folder that follows from the
@@ -10,7 +11,7 @@ namespace lockstep {
 inline constexpr const char* kOptimizerFolder = "optimizer/vars";
 
 std::vector<Array> read_numbered_arrays(const Hdf5File& file, const std::string& folder);
-void write_numbered_arrays(Hdf5File& file, const std::string& folder,
+void write_numbered_arrays(Hdf5Writer& file, const std::string& folder,
                            const std::vector<Array>& arrays);
 
 /// Holds values back until all of them are known to fit.
@@ -29,6 +30,6 @@ class PendingWeights {
 /// one that was saved with them, if any.
 std::vector<Variable> read_layer_weights(const Hdf5File& file, const Layer& layer,
                                          const Config& config = {});
-void write_layer_weights(Hdf5File& file, const Layer& layer);
+void write_layer_weights(Hdf5Writer& file, const Layer& layer);
 
 }  // namespace lockstep

@@ -17,23 +17,30 @@ bool names_hdf5_model(const std::string& path) {
          path.ends_with(".hd5");
 }
 
+Hdf5File open_hdf5(const RandomFile& file) {
+  require(looks_like_hdf5(read_prefix(file, 8)), "it is not HDF5");
+  return Hdf5File(read_prefix(file, SIZE_MAX), file.size());
+}
+
 }  // namespace
 
 ModelFile read_model_file(const std::string& path) {
   return with_context("cannot load " + path, [&] {
-    const std::string prefix = read_prefix(path, 8);
+    const std::shared_ptr<const RandomFile> file = open_random(path);
+    const std::string prefix = read_prefix(*file, 8);
     require(!prefix.empty(), "the file is empty");
-    if (looks_like_hdf5(prefix)) return read_hdf5_model(Hdf5File(read_prefix(path, SIZE_MAX)));
+    if (looks_like_hdf5(prefix)) return read_hdf5_model(open_hdf5(*file));
     require(looks_like_zip(prefix), "it is not a Keras model file");
-    return read_keras_archive(path);
+    return read_keras_archive(ZipReader(file));
   });
 }
 
 void read_weights_file(const std::string& path, const Layer& network) {
   with_context("cannot load " + path, [&] {
-    const bool is_archive = looks_like_zip(read_prefix(path, 4));
-    const Hdf5File file(is_archive ? ZipReader(path).read("model.weights.h5")
-                                   : read_prefix(path, SIZE_MAX));
+    const std::shared_ptr<const RandomFile> bytes = open_random(path);
+    const Hdf5File file = looks_like_zip(read_prefix(*bytes, 4))
+                              ? open_archived_weights(ZipReader(bytes))
+                              : open_hdf5(*bytes);
     if (has_named_weights(file)) {
       read_named_weights(file, network, MatchLayers::ByOrder);
     } else {
@@ -45,7 +52,7 @@ void read_weights_file(const std::string& path, const Layer& network) {
 void write_weights_file(const std::string& path, const Layer& network) {
   require(path.ends_with(kWeightsEnding),
           "cannot write {}: the path of a weights file must end in {}", path, kWeightsEnding);
-  Hdf5File file;
+  Hdf5Writer file;
   write_layer_weights(file, network);
   write_file(path, file.image());
 }

@@ -1,11 +1,28 @@
 #include "formats/network_config.h"
 
+#include <map>
+
 #include "formats/config_edits.h"
+#include "graph/trace_budget.h"
 #include "nn/catalog.h"
 #include "nn/network.h"
+#include "nn/network_run.h"
 
 namespace lockstep {
 namespace {
+
+constexpr int64_t kMostLayers = 10'000;
+constexpr int64_t kMostLayerCalls = 10'000;
+/// Nesting multiplies calls, so a small config can describe any number of ops.
+constexpr int64_t kMostTracedOps = 1'000'000;
+
+/// The items of all the lists that stand under `key`, at any depth.
+int64_t count_listed(const Config& config, const char* key) {
+  if (!config.is_list() && !config.is_object()) return 0;
+  int64_t count = config[key].is_list() ? std::ssize(config[key].items()) : 0;
+  for (const Config& item : config.items()) count += count_listed(item, key);
+  return count;
+}
 
 /// Keras 3 takes a layer as an activation. So the weights, their penalties and the optimizer's
 /// state need no rescaling, and Keras 3 trains the model as Keras 2 did.
@@ -78,18 +95,57 @@ void bind_training(const Network& network) {
   }
 }
 
+using SharedIds = std::map<const LayerDefinition*, int64_t>;
+
+/// The layers with weights that are parts of several others.
+SharedIds number_shared_layers(const Layer& network) {
+  SharedIds uses;
+  SharedIds ids;
+  for (const Layer& owner : flatten_layers(network)) {
+    for (const Layer& part : owner.layers()) {
+      if (++uses[&part.definition()] == 2 && !part.weights().empty())
+        ids.emplace(&part.definition(), std::ssize(ids) + 1);
+    }
+  }
+  return ids;
+}
+
+Config with_shared_ids(Config description, const Layer& layer, const SharedIds& ids) {
+  if (ids.contains(&layer.definition())) description.set(kSharedId, ids.at(&layer.definition()));
+  std::map<std::string, Layer> parts;
+  for (const Layer& part : layer.layers()) parts.emplace(part.name(), part);
+  const auto mark = [&](const Config& inner) {
+    const Config& name = inner["config"]["name"];
+    const auto part = name.is_text() ? parts.find(name.text()) : parts.end();
+    return part == parts.end() ? inner : with_shared_ids(inner, part->second, ids);
+  };
+  Config options = description["config"];
+  if (options.has("layers")) options.set("layers", map_items(options["layers"], mark));
+  if (options.has("layer")) options.set("layer", mark(options["layer"]));
+  description.set("config", options);
+  return description;
+}
+
 }  // namespace
 
 Layer load_network(const Config& config) {
   const Config hard_sigmoid = hard_sigmoid_as_layers();
+  const int64_t layers = count_listed(config, "layers");
+  require(layers <= kMostLayers, "it has {} layers; the limit is {}", layers, kMostLayers);
+  const int64_t calls = count_listed(config, "inbound_nodes");
+  require(calls <= kMostLayerCalls, "it has {} calls of layers; the limit is {}", calls,
+          kMostLayerCalls);
+  const TraceBudget budget(kMostTracedOps);
   const SkipInitializers loading;
   Layer network = Layer::from_config(edit_objects(config, [&](Config& object) {
     replace_activations(object, hard_sigmoid, kKeras2HardSigmoid);
     drop_unknown_initializers(object);
-    if (!object.has(kBoundTraining)) return;
-    Config keywords = object["kwargs"];
-    keywords.set(kBoundTraining, object[kBoundTraining]);
-    object.set("kwargs", keywords);
+    for (const char* key : {kBoundTraining, kKeras2Masks}) {
+      if (!object.has(key)) continue;
+      Config keywords = object["kwargs"];
+      keywords.set(key, object[key]);
+      object.set("kwargs", keywords);
+    }
   }));
   if (!network.built() && config["build_config"]["input_shape"].is_list())
     network.build({detail::decode<Shape>(config["build_config"]["input_shape"])});
@@ -101,10 +157,25 @@ Layer load_network(const Config& config) {
 
 Config describe_network(const Layer& network) {
   const Config hard_sigmoid = hard_sigmoid_as_layers();
-  return edit_objects(network.to_config(), [&](Config& object) {
+  bool has_keras2_masks = false;
+  Config described = edit_objects(network.to_config(), [&](Config& object) {
     replace_activations(object, kKeras2HardSigmoid, hard_sigmoid);
     if (object["kwargs"]["training"] == Config(true)) object.set(kBoundTraining, true);
+    if (!object["kwargs"].has(kKeras2Masks)) return;
+    Config keywords = object["kwargs"];
+    keywords.erase(kKeras2Masks);
+    object.set("kwargs", keywords);
+    object.set(kKeras2Masks, true);
+    has_keras2_masks = true;
   });
+  if (has_keras2_masks) {
+    warn(
+        text("\"{}\" treats masks as Keras 2 did, here and in the saved file. Keras 3 runs that "
+             "file by its own rules, so its results on padded rows may differ",
+             network.name()));
+  }
+  const SharedIds shared = number_shared_layers(network);
+  return shared.empty() ? described : with_shared_ids(described, network, shared);
 }
 
 }  // namespace lockstep

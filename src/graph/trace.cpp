@@ -1,6 +1,7 @@
 #include "graph/trace.h"
 
 #include "core/fail.h"
+#include "graph/trace_budget.h"
 
 namespace lockstep {
 namespace {
@@ -64,6 +65,7 @@ Tensor Trace::operand_of(const Tensor& tensor, int index) {
 Tensor Trace::parameter(const Type& type) { return tensor_of(graph_.add_parameter(type)); }
 
 TensorList Trace::emit(Op op, const TensorList& inputs, Attributes attributes) {
+  TraceBudget::spend();
   std::vector<ValueId> ids;
   ids.reserve(inputs.size());
   for (const Tensor& input : inputs) ids.push_back(id_of(input));

@@ -12,8 +12,13 @@ namespace {
 
 Storage& storage_of(const std::string& path) {
   require(!contains(path, '\0'), "the path holds a NUL character");
-  require(is_local(path), "only local paths are supported");
-  return local_storage();
+  if (is_local(path)) return local_storage();
+  require(path.starts_with("gs://"), "a path must be local or start with gs://");
+#ifdef LOCKSTEP_HAS_GCS
+  return cloud_storage();
+#else
+  fail("this build has no Cloud Storage; configure it with -DLOCKSTEP_WITH_GCS=ON");
+#endif
 }
 
 /// Adds the files that `pattern` matches below `folder`, which is empty or ends in a slash.

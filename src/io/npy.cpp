@@ -114,9 +114,10 @@ Array load_npy(const std::string& path) {
 
 Arrays load_npz(const std::string& path) {
   return with_context("cannot read " + path, [&] {
-    require(looks_like_zip(read_prefix(path, 4)),
+    const std::shared_ptr<const RandomFile> file = open_random(path);
+    require(looks_like_zip(read_prefix(*file, 4)),
             "it is not a NumPy .npz file; numpy.savez writes one");
-    const ZipReader archive(path);
+    const ZipReader archive(file);
     Arrays arrays;
     for (const std::string& entry : archive.names()) {
       if (!entry.ends_with(".npy")) continue;

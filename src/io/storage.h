@@ -19,5 +19,7 @@ class Storage {
 };
 
 Storage& local_storage();
+/// Reads the environment and the credentials on its first call.
+Storage& cloud_storage();
 
 }  // namespace lockstep

@@ -124,6 +124,11 @@ std::unique_ptr<ByteStream> open_maybe_gzipped(const std::string& path) {
 
 Array read_values(ByteStream& stream, const Shape& shape, DType dtype, bool big_endian) {
   const size_t width = size_of(dtype);
+  // An empty array has no bytes to vouch for its other sizes.
+  Shape filled = shape;
+  std::replace(filled.begin(), filled.end(), 0, 1);
+  require(shape.elements() > 0 || filled.elements() <= INT32_MAX, "its shape, {}, is too large",
+          shape);
   require(static_cast<uint64_t>(shape.elements()) <= stream.most_remaining() / width,
           "it is cut short: too few bytes remain for {} values of shape {}", dtype, shape);
   Array array = Array::uninitialized(shape, dtype);

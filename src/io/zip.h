@@ -12,16 +12,24 @@ bool looks_like_zip(std::string_view prefix);
 
 class ZipReader {
  public:
-  explicit ZipReader(const std::string& path);
+  /// Refuses an archive whose entries overlap, or would expand too far.
+  explicit ZipReader(std::shared_ptr<const RandomFile> file);
+  ~ZipReader();
+  ZipReader(const ZipReader&) = delete;
+  ZipReader& operator=(const ZipReader&) = delete;
 
-  std::vector<std::string> names() const;
+  const std::vector<std::string>& names() const { return names_; }
+  uint64_t file_size() const;
   /// The stream throws if the entry's checksum is wrong. It must not outlive the reader.
   std::unique_ptr<ByteStream> open(const std::string& name) const;
   std::string read(const std::string& name) const;
 
+  class Source;
+
  private:
-  uint64_t file_size_;
+  std::unique_ptr<Source> source_;
   std::unique_ptr<zip, void (*)(zip*)> archive_;
+  std::vector<std::string> names_;
 };
 
 /// An archive of (name, contents), stored without compression. Its bytes depend on them alone.

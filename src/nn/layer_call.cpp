@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include "core/fail.h"
+#include "graph/trace_budget.h"
 #include "nn/layer_state.h"
 #include "runtime/step_context.h"
 
@@ -116,6 +117,7 @@ Tensors Layer::operator()(const Tensors& inputs, const CallOptions& options) con
   const std::string path = outer.empty() ? name() : outer + "/" + name();
   const Trace::Scope scope(path);
   return naming_layer(path, [&] {
+    TraceBudget::spend();
     const Tensors all = all_inputs(*this, inputs, options);
     build(shapes_of(all));
     return run_layer(*definition_, all, options);

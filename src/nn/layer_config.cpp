@@ -55,15 +55,7 @@ Layer make_layer(const std::string& class_name, Config options) {
   return layer;
 }
 
-}  // namespace
-
-void register_layer(const std::string& class_name, LayerMaker make) {
-  require(make != nullptr, "register_layer: the function for \"{}\" is empty", class_name);
-  const std::scoped_lock lock(registry_mutex);
-  registered_layers()[class_name] = std::move(make);
-}
-
-Layer Layer::from_config(const Config& config) {
+Layer load_layer(const Config& config) {
   const std::string class_name = described_name(config);
   const Config options = config["config"].is_object() ? config["config"] : Config::object();
   const std::string name = options["name"].is_text() ? options["name"].text() : "";
@@ -74,6 +66,65 @@ Layer Layer::from_config(const Config& config) {
                : make_layer(class_name, options);
   });
 }
+
+/// The layers made so far by the outermost from_config of this thread.
+///
+/// Keras often leaves the id off the first use of a shared layer. So a description with an id is
+/// matched by its name and options, and by the id only among equals.
+class SharedLayers {
+ public:
+  SharedLayers() {
+    if (outermost_ == nullptr) outermost_ = this;
+  }
+  ~SharedLayers() {
+    if (outermost_ == this) outermost_ = nullptr;
+  }
+  SharedLayers(const SharedLayers&) = delete;
+  SharedLayers& operator=(const SharedLayers&) = delete;
+
+  Layer load(const Config& config) const {
+    size_t digest = 0;
+    add_to_digest(config["class_name"], digest);
+    add_to_digest(config["config"], digest);
+    std::vector<std::pair<Config, Layer>>& equals = outermost_->layers_[digest];
+    const Config& id = config[kSharedId];
+    for (const Config& wanted : {id, Config()}) {
+      for (auto& [known_id, layer] : equals) {
+        if (id.is_null() || known_id != wanted) continue;
+        known_id = id;
+        return layer;
+      }
+    }
+    Layer layer = load_layer(config);
+    if (!is_input_layer(layer)) equals.emplace(equals.begin(), id, layer);
+    return layer;
+  }
+
+ private:
+  static void add_to_digest(const Config& config, size_t& digest) {
+    if (!config.is_list() && !config.is_object()) {
+      digest = digest * 1'000'003 + std::hash<std::string>()(config.dump());
+      return;
+    }
+    for (size_t i = 0; i < config.items().size(); ++i) {
+      if (config.is_list() || config.keys()[i] != kSharedId) add_to_digest(config.at(i), digest);
+    }
+  }
+
+  static inline thread_local SharedLayers* outermost_ = nullptr;
+  /// By digest, the newest first, each with its id.
+  std::map<size_t, std::vector<std::pair<Config, Layer>>> layers_;
+};
+
+}  // namespace
+
+void register_layer(const std::string& class_name, LayerMaker make) {
+  require(make != nullptr, "register_layer: the function for \"{}\" is empty", class_name);
+  const std::scoped_lock lock(registry_mutex);
+  registered_layers()[class_name] = std::move(make);
+}
+
+Layer Layer::from_config(const Config& config) { return SharedLayers().load(config); }
 
 Config Layer::to_config() const {
   const LayerDefinition::State& state = definition_->state();

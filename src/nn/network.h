@@ -43,6 +43,9 @@ Layer make_sequential(const std::vector<Layer>& layers, const std::string& name)
 Layer load_sequential(const Config& config);
 void add_to_sequential(const Layer& sequential, const Layer& layer);
 
+/// Descriptions that have the same number under this key are of one layer.
+inline constexpr const char* kSharedId = "shared_object_id";
+
 /// Loads each layer of a list, and throws one error that names all that fail.
 std::vector<Layer> load_layers(const Config& descriptions);
 

@@ -1,6 +1,7 @@
 #include "nn/network_run.h"
 
 #include "core/numbers.h"
+#include "lockstep/ops.h"
 
 namespace lockstep {
 namespace {
@@ -18,6 +19,42 @@ bool has_mask_argument(const Layer& layer) {
 
 bool is_attention(const Layer& layer) { return is_among(layer, {"MultiHeadAttention"}); }
 
+bool is_elementwise_merge(const Layer& layer) {
+  return is_among(layer, {"Add", "Average", "Maximum", "Minimum", "Multiply", "Subtract"});
+}
+
+Tensor merge_as_keras2(const Layer& layer, const Tensors& inputs, const CallOptions& options) {
+  const Tensor merged = layer(inputs.map([](const Tensor& x) { return x.with_mask({}); }), options);
+  Tensor valid;
+  if (is_elementwise_merge(layer)) {
+    for (const Tensor& x : inputs) {
+      if (!x.mask().defined()) continue;
+      const Tensor mask = cast(x.mask(), DType::Bool);
+      valid = valid.defined() ? logical_and(valid, mask) : mask;
+    }
+  } else if (std::any_of(inputs.begin(), inputs.end(),
+                         [](const Tensor& x) { return x.mask().defined(); })) {
+    std::vector<Tensor> masks;
+    for (const Tensor& x : inputs) {
+      Tensor mask = x.mask().defined() ? cast(x.mask(), DType::Bool) : full({}, 1, DType::Bool);
+      if (mask.rank() < x.rank()) mask = expand_dims(mask, -1);
+      masks.push_back(broadcast_to(mask, x.shape()));
+    }
+    const auto axis = static_cast<int>(layer.definition().config()["axis"].integer());
+    valid = all(concatenate(masks, axis), {-1});
+  }
+  return merged.with_mask(valid);
+}
+
+Tensors call_as_keras2(const Layer& layer, const Tensors& inputs, CallOptions options) {
+  if (is_elementwise_merge(layer) || is_among(layer, {"Concatenate"}))
+    return merge_as_keras2(layer, inputs, options);
+  if (!is_attention(layer) && !inputs.empty() && inputs[0].mask().defined() &&
+      options.all_named("mask").empty())
+    options.tensors.add("mask", inputs[0].mask());
+  return layer(inputs, options);
+}
+
 }  // namespace
 
 void NetworkRun::feed(const Symbol& input, const Tensor& value) {
@@ -30,9 +67,11 @@ void NetworkRun::evaluate(const LayerCall& call, bool training) {
     const auto& [tensor, removed_mask] = value_of(symbol);
     return restores && removed_mask.defined() ? tensor.with_mask(removed_mask) : tensor;
   };
-  const Tensors outputs = call.layer(call.inputs.map(argument),
-                                     {training || call.options.training,
-                                      call.options.tensors.map(argument), call.options.arguments});
+  const CallOptions options{training || call.options.training, call.options.tensors.map(argument),
+                            call.options.arguments};
+  const bool as_keras2 = options.arguments.has(kKeras2Masks);
+  const Tensors outputs = as_keras2 ? call_as_keras2(call.layer, call.inputs.map(argument), options)
+                                    : call.layer(call.inputs.map(argument), options);
   for (int i = 0; i < count_of(outputs); ++i) values_[{&call, i}] = {outputs[i]};
 
   std::vector<Symbol> inputs = call.inputs.items();
@@ -40,7 +79,7 @@ void NetworkRun::evaluate(const LayerCall& call, bool training) {
     append(inputs, call.options.all_named(name));
   if (!outputs[0].mask().defined())
     values_[{&call, 0}].removed_mask = inherited_mask(call.layer, inputs);
-  if (!is_attention(call.layer)) return;
+  if (as_keras2 || !is_attention(call.layer)) return;
   for (const Symbol& input : inputs) {
     Value& value = values_.at({input.call().get(), input.index()});
     if (value.tensor.mask().defined()) value = {value.tensor.with_mask({}), value.tensor.mask()};
@@ -58,7 +97,7 @@ const NetworkRun::Value& NetworkRun::value_of(const Symbol& symbol) const {
 Tensor NetworkRun::inherited_mask(const Layer& layer, const std::vector<Symbol>& inputs) const {
   if (layer.definition().passes_mask() || is_attention(layer))
     return value_of(inputs[0]).removed_mask;
-  if (!is_among(layer, {"Add", "Average", "Maximum", "Minimum", "Multiply", "Subtract"})) return {};
+  if (!is_elementwise_merge(layer)) return {};
   Tensor merged;
   for (const Symbol& input : inputs) {
     const auto& [tensor, removed_mask] = value_of(input);

@@ -6,6 +6,11 @@
 
 namespace lockstep {
 
+/// A key of a call's `arguments`: masks go through it as they did in Keras 2. There, attention
+/// left them on its inputs, a recurrent layer saw one also when given its first state, and a merge
+/// ignored them and was valid where all of its masked inputs were.
+inline constexpr const char* kKeras2Masks = "keras2_masks";
+
 /// The values of a network's symbols during one call.
 ///
 /// In Keras 3, attention takes the masks off its inputs, so the layers, losses and metrics that

@@ -17,21 +17,23 @@ class SequentialNetwork : public Network {
     return Config::object({{"layers", layers}});
   }
 
-  void add(const Layer& layer) {
-    if (is_input_layer(layer)) {
-      require(!input_ && layers_.empty(),
-              "an Input can only be the first part of a sequential model");
-      input_ = last_ = symbol_of_input(layer);
-      return;
-    }
+  void add(const std::vector<Layer>& layers) {
     std::vector<Layer> longer = layers_;
-    longer.push_back(layer);
-    if (input_ && last_) {
-      last_ = apply(layer, *last_);
-      connect(*input_, *last_);
+    std::optional<Symbol> last = last_;
+    for (const Layer& layer : layers) {
+      if (is_input_layer(layer)) {
+        require(!input_ && longer.empty(),
+                "an Input can only be the first part of a sequential model");
+        input_ = last = symbol_of_input(layer);
+        continue;
+      }
+      longer.push_back(layer);
+      if (last) last = apply(layer, *last);
     }
     adopt(longer);
+    if (input_ && last && !longer.empty()) connect(*input_, *last);
     layers_ = longer;
+    last_ = last;
   }
 
   void build(const std::vector<Shape>& shapes) override {
@@ -66,12 +68,12 @@ class SequentialNetwork : public Network {
 
 Layer make_sequential(const std::vector<Layer>& layers, const std::string& name) {
   const auto network = std::make_shared<SequentialNetwork>(name);
-  for (const Layer& layer : layers) network->add(layer);
+  network->add(layers);
   return Layer(network);
 }
 
 void add_to_sequential(const Layer& sequential, const Layer& layer) {
-  dynamic_cast<SequentialNetwork&>(sequential.definition()).add(layer);
+  dynamic_cast<SequentialNetwork&>(sequential.definition()).add({layer});
 }
 
 Layer load_sequential(const Config& config) {

@@ -1,4 +1,4 @@
-#include "formats/hdf5.h"
+#include "formats/hdf5/writer.h"
 #include "io/zip.h"
 #include "support/models.h"
 
@@ -8,7 +8,7 @@ namespace {
 /// Writes a copy of an archive with one entry changed.
 void rewrite_entry(const std::string& from, const std::string& to, const std::string& name,
                    const std::function<std::string(std::string)>& change) {
-  const ZipReader archive(from);
+  const ZipReader archive(open_random(from));
   std::vector<std::pair<std::string, std::string>> entries;
   for (const std::string& entry : archive.names())
     entries.emplace_back(entry, entry == name ? change(archive.read(entry)) : archive.read(entry));
@@ -48,7 +48,7 @@ TEST(KerasArchive, ACutOrWrongFileIsAClearError) {
                 [](const std::string& bytes) { return bytes.substr(0, 2000); });
   EXPECT_THAT(failure(), HasSubstr("HDF5 data is cut short"));
   rewrite_entry(good, bad, "model.weights.h5",
-                [](const std::string& /*bytes*/) { return Hdf5File().image(); });
+                [](const std::string& /*bytes*/) { return Hdf5Writer().image(); });
   EXPECT_THAT(failure(), HasSubstr("has 2 weights, but the file holds 0"));
   rewrite_entry(good, bad, "config.json", [](std::string json) {
     return json.replace(json.find("\"units\": 4"), 10, "\"units\": 4000000000");

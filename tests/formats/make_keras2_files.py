@@ -74,6 +74,43 @@ def attention():
     )
 
 
+def masks():
+    """Each branch is one that Keras 3 would treat otherwise on padded rows."""
+    ids = keras.Input((6,), dtype="int32")
+    words = layers.Embedding(9, 4, mask_zero=True)(ids)
+    others = layers.Embedding(9, 4, mask_zero=True)(layers.ReLU()(ids - 1))
+    unmasked = layers.Embedding(9, 4)(ids)
+    _, *state = layers.LSTM(3, return_state=True)(words)
+    branches = [
+        layers.LSTM(3)(words, initial_state=state),
+        layers.Bidirectional(layers.GRU(3))(words, initial_state=state),
+    ]
+    hidden = layers.Add()([words, unmasked])
+    for dropout in (0, 0.1):
+        attended = layers.MultiHeadAttention(2, 3, dropout=dropout)(hidden, hidden)
+        hidden = layers.LayerNormalization()(layers.Add()([hidden, attended]))
+    branches.append(layers.Flatten()(hidden))
+    merged = [
+        merge(name=merge.__name__)([words, others])
+        for merge in (layers.Multiply, layers.Maximum, layers.Concatenate)
+    ]
+    branches += [layers.GlobalAveragePooling1D()(sequence) for sequence in (hidden, *merged)]
+    branches.append(layers.Flatten()(merged[0]))
+    x = np.array([[2, 3, 4, 5, 6, 7], [8, 1, 2, 0, 0, 0], [0, 0, 3, 1, 0, 4]], "int32")
+    write("masks", keras.Model(ids, layers.Concatenate(name="all")(branches)), x)
+
+
+def tied():
+    shared = layers.Dense(3, "tanh")
+    first = keras.Sequential([keras.Input((3,)), shared, layers.Dense(3)])
+    second = keras.Sequential([keras.Input((3,)), layers.Dense(3), shared])
+    inputs = keras.Input((3,))
+    model = keras.Model(inputs, second(first(inputs)))
+    model.compile(keras.optimizers.Adam(0.1), "mse", run_eagerly=True)
+    for ending in ("h5", "keras"):
+        write_in_training(f"tied_{ending}", model, normal(8, 3), normal(8, 3), ending)
+
+
 def bound_training():
     inputs = keras.Input((3,))
     outputs = layers.BatchNormalization()(inputs, training=True)
@@ -168,6 +205,8 @@ for make in (
     images,
     sequences,
     attention,
+    masks,
+    tied,
     bound_training,
     gates,
     cudnn,

@@ -17,6 +17,7 @@ from harness import (
     ROOT,
     assert_close,
     assert_same_variables,
+    assert_trains_like_keras,
     lockstep,
     normal,
     run,
@@ -46,11 +47,7 @@ def keras2(tmp_path_factory):
 def predict(folder, model, x):
     data, output = save_data(folder / "x.npz", x=x), folder / "predicted.npy"
     done = lockstep("predict", model, "--data", data, "--output", output)
-    # That model gives a masked LSTM its first state.
-    expected = ["do not see the mask"] if model.stem == "sequences" else []
-    warnings = done.stderr.splitlines()
-    assert len(warnings) == len(expected), done.stderr
-    assert all(words in line for words, line in zip(expected, warnings, strict=True))
+    assert done.stderr == ""
     return np.load(output)
 
 
@@ -106,6 +103,28 @@ def test_a_keras2_model_predicts_the_same_here_and_then_in_keras3(tmp_path, kera
         assert_keras_agrees(tmp_path, save_again(tmp_path, file, x, expected, f"m.{other}"), x)
 
 
+@pytest.mark.parametrize("ending", ["h5", "keras"])
+def test_masks_go_where_keras2_took_them_also_after_saving_again(tmp_path, keras2, ending):
+    x, expected = (np.load(keras2 / "masks.npz")[key] for key in ("x", "expected"))
+    file = keras2 / f"masks.{ending}"
+    for model in (file, save_again(tmp_path, file, x, expected, f"m.{ending}")):
+        assert_close(predict(tmp_path, model, x), expected)
+    in_keras3 = keras.saving.load_model(save_again(tmp_path, file, x, expected, "m.keras"))
+    assert_close(in_keras3.predict(x[:1], verbose=0), expected[:1])
+
+
+def test_a_layer_of_several_nested_models_stays_one(tmp_path):
+    shared = layers.Dense(3, "tanh")
+    inner = keras.Input((3,))
+    first = keras.Model(inner, layers.Dense(3)(shared(inner)))
+    second = keras.Sequential([keras.Input((3,)), layers.Dense(3), shared])
+    inputs = keras.Input((2, 3))
+    hidden = layers.GlobalAveragePooling1D()(layers.TimeDistributed(shared)(inputs))
+    model = keras.Model(inputs, second(first(hidden)))
+    model.compile(keras.optimizers.Adam(0.1), "mse")
+    assert_trains_like_keras(tmp_path, model, normal(8, 2, 3), normal(8, 3))
+
+
 def test_cudnn_layers_load_as_plain_ones(tmp_path, keras2):
     reference = np.load(keras2 / "cudnn.npz")
     assert_close(predict(tmp_path, keras2 / "cudnn.h5", reference["x"]), reference["expected"])
@@ -122,7 +141,8 @@ def test_a_call_with_training_true_stays_in_training(tmp_path, keras2, ending):
 @pytest.mark.parametrize(
     "file",
     [f"old_{name}.h5" for name in ["adam", "sgd", "rmsprop", "adadelta", "adagrad", "adamax"]]
-    + ["new_adamw.h5", "new_adam.keras", "new_sgd.keras", "new_rmsprop.keras"],
+    + ["new_adamw.h5", "new_adam.keras", "new_sgd.keras", "new_rmsprop.keras"]
+    + ["tied_h5.h5", "tied_keras.keras"],
 )
 def test_training_carries_on_from_a_keras2_optimizer(tmp_path, keras2, file):
     assert_carries_on(tmp_path, keras2 / file, np.load((keras2 / file).with_suffix(".npz")))

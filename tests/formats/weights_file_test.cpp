@@ -1,4 +1,4 @@
-#include "formats/hdf5.h"
+#include "formats/hdf5/writer.h"
 #include "support/models.h"
 
 namespace lockstep {
@@ -11,7 +11,7 @@ Model kernel_then_dense() {
 
 /// What Keras 2's `save_weights` wrote for that model.
 void write_old_weights(const std::string& path, const std::string& backend, const Array& dense) {
-  Hdf5File file;
+  Hdf5Writer file;
   file.write_text("", "keras_version", "2.1.2");
   file.write_text("", "backend", backend);
   file.write_texts("", "layer_names", {"z", "flat", "a"});

@@ -1,3 +1,8 @@
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include "io/crc32c.h"
+#include "io/file.h"
 #include "support/testing.h"
 
 namespace lockstep {
@@ -58,6 +63,43 @@ TEST(Files, ARefusedWriteSaysWhyAndLeavesNothing) {
   EXPECT_THAT(error_of([&] { write_file(folder / "", "text"); }), HasSubstr("it is a folder"));
   EXPECT_EQ(contents_of(folder / "file"), "kept");
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder / ""), {}), 1);
+}
+
+TEST(Files, OnlyAbandonedWritesAreRemoved) {
+  const TemporaryFolder folder;
+  for (const char* name : {".lockstep-1-1.partial", ".lockstep-1-2.partial", "mine.partial"})
+    write_file(folder / name, "");
+  const int writer = ::open((folder / ".lockstep-1-2.partial").c_str(), O_WRONLY);
+  ASSERT_EQ(::flock(writer, LOCK_EX), 0);
+  remove_abandoned_writes(folder / "");
+  ::close(writer);
+  EXPECT_FALSE(file_exists(folder / ".lockstep-1-1.partial"));
+  EXPECT_EQ(list_folder(folder / "").size(), 2);
+}
+
+TEST(Files, StreamsGiveEveryByteWhateverTheSizeOfTheReads) {
+  const TemporaryFolder folder;
+  Chooser choose(1);
+  std::string whole(1'000'000, '\0');
+  for (char& byte : whole) byte = static_cast<char>(choose.between(0, 255));
+  write_file(folder / "a", whole);
+  const auto stream = open_file(folder / "a", 5);
+  std::string seen = whole.substr(0, 5);
+  while (const uint64_t left = stream->most_remaining())
+    seen += stream->read_text(std::min<uint64_t>(left, choose.among<int>({1, 77, 5000, 300'000})));
+  EXPECT_TRUE(seen == whole);
+  EXPECT_THAT(error_of([&] { open_random(folder / "a")->read_at(999'999, seen.data(), 2); }),
+              HasSubstr("cut short"));
+}
+
+TEST(Crc32c, MatchesTheValuesOfRfc3720InAnyPieces) {
+  std::string rising;
+  for (char byte = 0; byte < 32; ++byte) rising += byte;
+  for (const auto checksum : {crc32c, portable_crc32c}) {
+    EXPECT_EQ(checksum(std::string(32, '\xff'), 0), 0x62A8AB43);
+    for (size_t cut = 0; cut <= rising.size(); ++cut)
+      EXPECT_EQ(checksum(rising.substr(cut), checksum(rising.substr(0, cut), 0)), 0x46DD794E);
+  }
 }
 
 }  // namespace

@@ -4,6 +4,8 @@
 #include "formats/legacy/upgrade.h"
 #include "formats/network_config.h"
 #include "nn/catalog.h"
+#include "nn/layers/operations.h"
+#include "nn/network_run.h"
 
 // Keras 2 wrote a call as its first argument, in which each tensor is [layer, call, output], with
 // the keyword arguments as a fourth item.
@@ -90,30 +92,27 @@ class CallUpgrader {
   std::vector<std::string> models_;
 };
 
-/// Keras 3 drops a mask in two places where Keras 2 kept it.
-void warn_of_lost_masks(const Config& layers) {
-  bool masks = false;
-  int attention_layers = 0;
-  std::vector<std::string> affected;
-  for (const Config& layer : layers.items()) {
-    masks = masks || layer["config"]["mask_zero"] == Config(true) || has_class(layer, {"Masking"});
-    bool loses = has_class(layer, {"MultiHeadAttention"}) && ++attention_layers > 1;
-    const Config calls = layer["inbound_nodes"].is_list() ? layer["inbound_nodes"] : Config::list();
-    for (const Config& call : calls.items()) {
-      loses =
-          loses || (!call["kwargs"]["initial_state"].is_null() && call["kwargs"]["mask"].is_null());
-    }
-    if (loses) affected.push_back(to_string(layer["name"]));
-  }
-  if (masks && !affected.empty()) {
-    warn(
-        text("as in Keras 3, the layers {} do not see the mask that Keras 2 gave them, so results "
-             "on padded rows may differ",
-             join(affected)));
-  }
+bool makes_masks(const Config& config) {
+  if (config["mask_zero"] == Config(true) || has_class(config, {"Masking"})) return true;
+  return (config.is_list() || config.is_object()) &&
+         std::any_of(config.items().begin(), config.items().end(), makes_masks);
+}
+
+void mark_masked_calls(Config& layer) {
+  if (!layer["inbound_nodes"].is_list() || is_operation_module(layer["module"])) return;
+  const bool differs = has_class(layer, {"Add", "Average", "Concatenate", "Maximum", "Minimum",
+                                         "MultiHeadAttention", "Multiply", "Subtract"});
+  layer.set("inbound_nodes", map_items(layer["inbound_nodes"], [&](Config call) {
+              if (differs || call["kwargs"].has("initial_state")) call.set(kKeras2Masks, true);
+              return call;
+            }));
 }
 
 }  // namespace
+
+Config keep_keras2_masks(const Config& network) {
+  return makes_masks(network) ? edit_objects(network, mark_masked_calls) : network;
+}
 
 void upgrade_calls(Config& options) {
   const CallUpgrader upgrader(options);
@@ -125,7 +124,6 @@ void upgrade_calls(Config& options) {
                              }));
                 return upgrade_tensorflow_op(upgraded);
               }));
-  warn_of_lost_masks(options["layers"]);
   for (const char* key : {"input_layers", "output_layers"}) {
     options.set(key, map_references(options[key],
                                     [&](const Config& end) { return upgrader.end_of_model(end); }));

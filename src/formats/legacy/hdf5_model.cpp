@@ -55,7 +55,7 @@ ModelFile read_hdf5_model(const Hdf5File& file) {
 std::string encode_hdf5_model(const ModelFile& model) {
   require(as_network(model.network) != nullptr,
           "HDF5 holds only sequential and functional models; save this one as .keras");
-  Hdf5File file;
+  Hdf5Writer file;
   file.write_text("", "keras_version", kKerasVersion);
   file.write_text("", "model_config",
                   edit_objects(describe_network(model.network), flatten_tuple).dump());

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/hdf5.h"
+#include "formats/hdf5/reader.h"
 #include "formats/model_file.h"
 
 // A whole model in one HDF5 file, with its configs as attributes.

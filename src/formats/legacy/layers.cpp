@@ -161,8 +161,8 @@ std::string upgrade_name(std::string name) {
 }
 
 Config upgrade_network(const Config& description) {
-  return upgrade_layer(
-      edit_objects(edit_objects(description, unwrap_python_value), split_merge_layer));
+  return keep_keras2_masks(upgrade_layer(
+      edit_objects(edit_objects(description, unwrap_python_value), split_merge_layer)));
 }
 
 }  // namespace lockstep

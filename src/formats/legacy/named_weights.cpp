@@ -24,7 +24,7 @@ std::vector<std::string> read_name_list(const Hdf5File& file, const std::string&
   return names;
 }
 
-void write_name_list(Hdf5File& file, const std::string& group, const std::string& name,
+void write_name_list(Hdf5Writer& file, const std::string& group, const std::string& name,
                      const std::vector<std::string>& names) {
   constexpr int64_t kMostNames = 4000;
   const int64_t chunks = std::max<int64_t>(ceil_div(std::ssize(names), kMostNames), 1);
@@ -65,7 +65,7 @@ std::vector<Array> read_listed_arrays(const Hdf5File& file, const std::string& g
   return arrays;
 }
 
-void write_listed_arrays(Hdf5File& file, const std::string& group, std::vector<std::string> names,
+void write_listed_arrays(Hdf5Writer& file, const std::string& group, std::vector<std::string> names,
                          const std::vector<Array>& arrays) {
   for (size_t i = 0; i < names.size(); ++i) {
     while (file.has(below(group, names[i]))) names[i] += text("_{}", i);
@@ -106,7 +106,7 @@ std::vector<NamedWeight> read_named_weights(const Hdf5File& file, const Layer& n
   return stored;
 }
 
-void write_named_weights(Hdf5File& file, const Layer& network) {
+void write_named_weights(Hdf5Writer& file, const Layer& network) {
   std::vector<std::string> groups;
   for (const Layer& layer : network.layers()) {
     std::vector<std::string> names;

@@ -13,6 +13,8 @@ std::string upgrade_name(std::string name);
 Config upgrade_network(const Config& description);
 /// The "inbound_nodes", "input_layers" and "output_layers" of a functional model's options.
 void upgrade_calls(Config& options);
+/// Marks the calls of an upgraded network that treat masks otherwise in Keras 3.
+Config keep_keras2_masks(const Config& network);
 /// A layer that stands for a TensorFlow op, once its calls are upgraded.
 Config upgrade_tensorflow_op(const Config& description);
 /// Where Keras 3 keeps the class of a plain op.

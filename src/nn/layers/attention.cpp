@@ -2,6 +2,7 @@
 
 #include "nn/activations.h"
 #include "nn/layers/built_in.h"
+#include "nn/network_run.h"
 
 namespace lockstep {
 namespace {
@@ -53,9 +54,11 @@ class MultiHeadAttentionLayer : public Configured<MultiHeadAttentionOptions> {
     const Tensor mask = allowed_pairs(inputs, options, scores.rank());
     Tensor weights =
         softmax_over(mask.defined() ? masked_scores(scores, mask) : scores, softmax_axes_);
-    // A query that may see no key attends evenly in Keras's fused path, and to nothing elsewhere.
+    // A query that may see no key attends evenly in Keras's fused path and in Keras 2, and to
+    // nothing elsewhere.
     const bool is_fused = options_.dropout == 0 && !returns_scores && query.rank() == 4;
-    if (mask.defined() && !is_fused) weights = where(mask, weights, 0);
+    if (mask.defined() && !is_fused && !options.arguments.has(kKeras2Masks))
+      weights = where(mask, weights, 0);
 
     Tensor kept = weights;
     if (options.training && options_.dropout > 0)

@@ -21,6 +21,9 @@ class InputLayer : public Configured<InputLayerOptions> {
  public:
   explicit InputLayer(const InputLayerOptions& options) : Configured("InputLayer", options) {
     require(!options.batch_shape.empty(), "an input needs a shape");
+    constexpr int kMostAxes = 32;
+    require(options.batch_shape.rank() <= kMostAxes, "an input has {} axes; the limit is {}",
+            options.batch_shape.rank(), kMostAxes);
   }
 
   Tensors call(const Tensors& inputs, const CallOptions& /*options*/) override { return inputs; }

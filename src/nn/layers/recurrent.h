@@ -2,6 +2,7 @@
 
 #include "graph/trace.h"
 #include "nn/layers/built_in.h"
+#include "runtime/state.h"
 
 namespace lockstep {
 
@@ -28,10 +29,9 @@ class Recurrent : public Configured<Options> {
     if (!options_.stateful) return;
     require(shapes[0][0] != kUnknown,
             "a stateful layer needs a fixed batch size; give its Input a batch_size");
-    for (int i = 0; i < state_count_; ++i) {
-      kept_states_.emplace_back(Array::zeros({shapes[0][0], options_.units}),
-                                VariableOptions{"state", false});
-    }
+    for (int i = 0; i < state_count_; ++i)
+      kept_states_.push_back(
+          zero_variable({DType::Float32, {shapes[0][0], options_.units}}, "state"));
   }
 
   Tensors call(const Tensors& inputs, const CallOptions& options) override {

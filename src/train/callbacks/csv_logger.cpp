@@ -1,4 +1,3 @@
-#include <filesystem>
 #include <map>
 #include <set>
 
@@ -54,8 +53,7 @@ void CSVLogger::on_train_begin() {
   contents_.clear();
   if (!run().is_chief) return;
   check_writable(filename_);
-  std::error_code ignored;
-  if (!options_.append || !std::filesystem::exists(filename_, ignored)) return;
+  if (!options_.append || !file_exists(filename_)) return;
   contents_ = with_context("cannot append to " + filename_,
                            [&] { return read_prefix(filename_, SIZE_MAX); });
   if (contents_.empty()) return;
