@@ -8,3 +8,4 @@
 #include "lockstep/model.h"
 #include "lockstep/random.h"
 #include "lockstep/readers.h"
+#include "lockstep/tune.h"

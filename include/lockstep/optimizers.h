@@ -27,6 +27,9 @@ class Optimizer {
   double learning_rate() const;
   /// The next step uses it, and nothing recompiles. Throws if the rate is a schedule.
   void set_learning_rate(double rate) const;
+  /// A copy, state included, to compile the model with. Its rate rises to `rate` over its next
+  /// `warmup_steps` steps, as a schedule that Keras loads; without them it is fixed.
+  Optimizer with_learning_rate(double rate, std::int64_t warmup_steps = 0) const;
   /// The updates so far.
   std::int64_t iterations() const;
   /// Its state for training `weights`, in the order of a Keras file.

@@ -33,6 +33,7 @@ struct Arguments {
 
   std::string optimizer;
   std::optional<double> learning_rate;
+  std::int64_t warmup_steps = 0;
   std::string loss;
   std::vector<std::string> metrics;
 
@@ -60,10 +61,25 @@ void predict(const Arguments& arguments);
 void summary(const Arguments& arguments);
 void explain(const Arguments& arguments);
 void doctor(const Arguments& arguments);
+/// Makes `command` the tuner. The options that it has so far are passed on to `program train`.
+void add_tune_options(CLI::App& command, Arguments& arguments, const std::string& program);
 
 Strategy open_strategy(const Arguments& arguments);
 
 /// The model of the file, on the chosen device, with the settings that the options override.
 Model open_model(const Arguments& arguments);
+void expect_loss(const Model& model, const Arguments& arguments);
+
+/// Names the files in an error of the run itself, which knows only arrays and layers.
+template <class Run>
+auto naming_files(const Arguments& arguments, const Run& run) {
+  try {
+    return run();
+  } catch (const Interrupted&) {
+    throw;
+  } catch (const Error& error) {
+    throw Error(arguments.model + " on " + arguments.data + ": " + error.what());
+  }
+}
 
 }  // namespace lockstep::cli

@@ -8,18 +8,6 @@
 namespace lockstep::cli {
 namespace {
 
-/// Names the files in an error of the run itself, which knows only arrays and layers.
-template <class Run>
-auto naming_files(const Arguments& arguments, const Run& run) {
-  try {
-    return run();
-  } catch (const Interrupted&) {
-    throw;
-  } catch (const Error& error) {
-    throw Error(fmt::format("{} on {}: {}", arguments.model, arguments.data, error.what()));
-  }
-}
-
 Epochs parse_epochs(std::string_view text) {
   std::vector<int> numbers;
   for (std::string_view rest = text; !rest.empty() || numbers.empty();) {
@@ -35,13 +23,6 @@ Epochs parse_epochs(std::string_view text) {
     rest.remove_prefix(std::min(rest.size(), word.size() + 1));
   }
   return text.find(',') == std::string_view::npos ? Epochs(numbers[0]) : Epochs(numbers);
-}
-
-void expect_loss(const Model& model, const Arguments& arguments) {
-  if (model.compile_options().loss.empty())
-    throw Error(
-        fmt::format("{} has no loss that can be used; compile it before saving, or give --loss",
-                    arguments.model));
 }
 
 bool is_chief(const Model& model) { return model.compile_options().strategy.is_chief(); }

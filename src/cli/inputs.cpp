@@ -29,24 +29,6 @@ void keep_freed_memory() {
 #endif
 }
 
-/// A fixed rate also replaces a schedule. The rest of the optimizer's state stays.
-Optimizer with_learning_rate(const Optimizer& optimizer, const Model& model, double rate) {
-  Config description = optimizer.to_config();
-  Config options = description["config"];
-  if (options["learning_rate"].is_number()) {
-    optimizer.set_learning_rate(rate);
-    return optimizer;
-  }
-  options.set("learning_rate", rate);
-  description.set("config", options);
-  Optimizer fixed = Optimizer::from_config(description);
-  const std::vector<Variable> before = optimizer.variables(model.trainable_variables());
-  const std::vector<Variable> after = fixed.variables(model.trainable_variables());
-  // The rate is the second variable, and a schedule has none.
-  for (size_t i = 0; i < before.size(); ++i) after[i == 0 ? 0 : i + 1].set_value(before[i].value());
-  return fixed;
-}
-
 }  // namespace
 
 Strategy open_strategy(const Arguments& arguments) {
@@ -71,9 +53,11 @@ Model open_model(const Arguments& arguments) {
   options.stop_on_nan = !arguments.no_nan_check;
   if (!arguments.optimizer.empty())
     options.optimizer = from_option("--optimizer", [&] { return Optimizer(arguments.optimizer); });
-  if (arguments.learning_rate && options.optimizer) {
+  if ((arguments.learning_rate || arguments.warmup_steps > 0) && options.optimizer) {
     options.optimizer = from_option("--learning-rate", [&] {
-      return with_learning_rate(*options.optimizer, model, *arguments.learning_rate);
+      return options.optimizer->with_learning_rate(
+          arguments.learning_rate.value_or(options.optimizer->learning_rate()),
+          arguments.warmup_steps);
     });
   }
   if (!arguments.loss.empty())
@@ -86,6 +70,13 @@ Model open_model(const Arguments& arguments) {
   }
   model.compile(options);
   return model;
+}
+
+void expect_loss(const Model& model, const Arguments& arguments) {
+  if (model.compile_options().loss.empty())
+    throw Error(
+        fmt::format("{} has no loss that can be used; compile it before saving, or give --loss",
+                    arguments.model));
 }
 
 }  // namespace lockstep::cli

@@ -59,7 +59,8 @@ void add_run_options(CLI::App& command, Arguments& arguments) {
       .add_option("--data", arguments.data,
                   "An .npz, .npy, CSV, TFRecord pattern or folder of images")
       ->required();
-  add_data_options(command, arguments.reading, command.get_name() == "train");
+  add_data_options(command, arguments.reading,
+                   command.get_name() == "train" || command.get_name() == "tune");
   add_step_options(command, arguments);
   command.add_option("--seed", arguments.seed, "For shuffling and dropout")->capture_default_str();
   command.add_option("--verbose", arguments.verbose, "0 silent, 1 progress bar, 2 a line an epoch")
@@ -99,6 +100,10 @@ void add_training_options(CLI::App& command, Arguments& arguments) {
   command.add_option("--optimizer", arguments.optimizer,
                      "Replaces the file's optimizer and its state");
   command.add_option("--learning-rate", arguments.learning_rate, "Replaces the optimizer's rate");
+  command
+      .add_option("--warmup-steps", arguments.warmup_steps,
+                  "The rate rises to its value over so many steps, and then stays")
+      ->check(at_least(0));
   command.add_flag("--no-nan-check", arguments.no_nan_check,
                    "Carries on when the loss is NaN or infinite");
   CLI::Option* const folder =
@@ -179,6 +184,13 @@ int run(int count, char** words) {
       ->check(CLI::IsMember({"graph", "stablehlo"}));
   explanation.add_option("--topology", arguments.strategy.topology,
                          "Compiles for a TPU such as v5e:2x2, without having one");
+
+  CLI::App& tuning = add_command("tune", "Advises a batch size and a learning rate", nullptr);
+  add_run_options(tuning, arguments);
+  add_objective_options(tuning, arguments);
+  tuning.add_option("--optimizer", arguments.optimizer,
+                    "Replaces the file's optimizer and its state");
+  add_tune_options(tuning, arguments, words[0]);
 
   CLI::App& checkup =
       *program.add_subcommand("doctor", "Lists the devices, and checks one against the reference");

@@ -45,6 +45,9 @@ void set_random_seed(int64_t seed) {
 
 int64_t current_random_seed() { return static_cast<int64_t>(global_seed); }
 
+uint64_t count_keys_made() { return keys_made; }
+void rewind_keys(uint64_t count) { keys_made = count; }
+
 uint64_t make_key(std::optional<int64_t> seed) {
   return seed ? random_bits(*seed, 0) : random_bits(global_seed, ++keys_made);
 }

@@ -17,6 +17,10 @@ uint64_t random_bits(uint64_t key, uint64_t counter);
 /// seed.
 uint64_t make_key(std::optional<int64_t> seed);
 
+/// How many keys the global seed has given. After `rewind_keys`, it gives the same ones again.
+uint64_t count_keys_made();
+void rewind_keys(uint64_t count);
+
 /// What `set_random_seed` was last given.
 int64_t current_random_seed();
 

@@ -87,6 +87,9 @@ class ChartAxis {
     return from_ + (value - low_) / (high_ - low_) * (to_ - from_);
   }
 
+  double low() const { return low_; }
+  double high() const { return high_; }
+
   std::vector<double> ticks() const {
     std::vector<double> values;
     const int64_t last = std::llround(std::floor(high_ / spacing_ + 1e-6));
@@ -103,19 +106,36 @@ class ChartAxis {
   int to_;
 };
 
+/// The powers of ten between 10^low and 10^high, with 2 and 5 times each where there is room.
+std::vector<std::pair<double, std::string>> logarithmic_ticks(double low, double high) {
+  std::vector<std::pair<double, std::string>> ticks;
+  const int stride = high - low > 7 ? 2 : 1;
+  for (auto power = static_cast<int>(std::floor(low)); power <= high; power += stride) {
+    for (const int factor : {1, 2, 5}) {
+      const double place = power + std::log10(factor);
+      if (place >= low && place <= high && (factor == 1 || high - low < 2.5))
+        ticks.emplace_back(place, text("{:g}", std::pow(10, place)));
+    }
+  }
+  return ticks;
+}
+
 /// Also leaves out values so large that the range of an axis could overflow.
 bool is_drawable(const Curve::Point& point) { return std::abs(point.y) < 1e300; }
 
-std::string draw_grid(const ChartAxis& x, const ChartAxis& y) {
+std::string draw_grid(const ChartAxis& x, const ChartAxis& y, bool is_logarithmic) {
   std::string svg;
   for (const double tick : y.ticks()) {
     svg +=
         text("<path d='M{} {:.1f}H{}' stroke='#e2e2e2'/>\n", kPlotLeft, y.pixel(tick), kPlotRight);
     svg += svg_text(kPlotLeft - 8, y.pixel(tick) + 4, "text-anchor='end'", text("{:.6g}", tick));
   }
-  for (const double tick : x.ticks()) {
+  std::vector<std::pair<double, std::string>> ticks;
+  for (const double tick : x.ticks()) ticks.emplace_back(tick, text("{:.0f}", tick));
+  if (is_logarithmic) ticks = logarithmic_ticks(x.low(), x.high());
+  for (const auto& [tick, label] : ticks) {
     svg += text("<path d='M{:.1f} {}v5' stroke='#888'/>\n", x.pixel(tick), kPlotBottom);
-    svg += svg_text(x.pixel(tick), kPlotBottom + 19, "text-anchor='middle'", text("{:.0f}", tick));
+    svg += svg_text(x.pixel(tick), kPlotBottom + 19, "text-anchor='middle'", label);
   }
   return svg + text("<path d='M{} {}H{}' stroke='#888'/>\n", kPlotLeft, kPlotBottom, kPlotRight);
 }
@@ -140,12 +160,14 @@ std::string draw_curve(const Curve& curve, const ChartAxis& x, const ChartAxis& 
       color, dots);
 }
 
-std::string draw_chart(const LineChart& chart) {
+std::string draw_chart(LineChart chart) {
   std::vector<double> xs;
   std::vector<double> ys;
-  for (const Curve& curve : chart.curves) {
-    for (const Curve::Point& point : curve.points) {
-      xs.push_back(point.x);
+  const auto place = [&](double& x) { xs.push_back(x = chart.is_logarithmic ? std::log10(x) : x); };
+  if (chart.mark) place(chart.mark->x);
+  for (Curve& curve : chart.curves) {
+    for (Curve::Point& point : curve.points) {
+      place(point.x);
       if (is_drawable(point)) ys.push_back(point.y);
     }
   }
@@ -154,13 +176,21 @@ std::string draw_chart(const LineChart& chart) {
   std::string svg = svg_text(kPlotLeft, 26, "font-size='15' font-weight='bold'", chart.title);
   svg += svg_text((kPlotLeft + kPlotRight) / 2.0, kPlotBottom + 37, "text-anchor='middle'",
                   chart.x_label);
-  svg += draw_grid(x, y);
+  svg += draw_grid(x, y, chart.is_logarithmic);
+  if (chart.mark) {
+    const std::string pen =
+        text("stroke='{}' stroke-width='1.8' stroke-dasharray='5 3'", kCurveColors[1]);
+    svg += text("<path d='M{:.1f} {}V{}M{} 42h16' {}/>\n", x.pixel(chart.mark->x), kPlotTop,
+                kPlotBottom, kPlotLeft, pen);
+    svg += svg_text(kPlotLeft + 22, 46, "", chart.mark->label);
+  }
   int legend = kPlotLeft;
   for (size_t i = 0; i < chart.curves.size(); ++i) {
     const Curve& curve = chart.curves[i];
     if (curve.points.empty()) continue;
     const char* const color = kCurveColors[i % kCurveColors.size()];
     svg += draw_curve(curve, x, y, color);
+    if (curve.label.empty()) continue;
     svg += text("<path d='M{} 42h16' stroke='{}' stroke-width='3'/>\n", legend, color);
     svg += svg_text(legend + 22, 46, "", text("{}: {:.4g}", curve.label, curve.points.back().y));
     legend += (kPlotRight - kPlotLeft) / count_of(chart.curves);

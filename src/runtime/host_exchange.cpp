@@ -107,6 +107,10 @@ Element HostExchange::join_rows(const Element* own) {
       parts.push_back(
           deserialize({reinterpret_cast<const char*>(part.data()), part.size() * sizeof(int32_t)}));
   }
+  return concatenate_rows(parts);
+}
+
+Element concatenate_rows(const std::vector<Element>& parts) {
   Element whole;
   for (const auto role : kRoles) {
     size_t index = 0;

@@ -30,4 +30,7 @@ class HostExchange {
   CompiledStep summing_step_;
 };
 
+/// The rows of some batches of one structure, in order.
+Element concatenate_rows(const std::vector<Element>& parts);
+
 }  // namespace lockstep

@@ -4,6 +4,7 @@
 
 #include "backend/reference/interpreter.h"
 #include "graph/trace.h"
+#include "nn/optimizers/update_probe.h"
 #include "runtime/state.h"
 
 namespace lockstep {
@@ -29,7 +30,33 @@ void clip_gradients(std::vector<Gradient>& gradients, const CommonOptimizerOptio
   }
 }
 
+thread_local UpdateProbe* current_probe = nullptr;
+
+/// Keras has no schedule that starts late, so an optimizer that has trained climbs a staircase.
+LearningRate warming_up(double rate, int64_t steps, int64_t first_step) {
+  if (steps <= 1) return rate;
+  if (first_step == 0) {
+    return PolynomialDecay({.initial_learning_rate = rate / static_cast<double>(steps),
+                            .decay_steps = steps - 1,
+                            .end_learning_rate = rate});
+  }
+  const int64_t stairs = std::min<int64_t>(steps, 32);
+  PiecewiseConstantDecayOptions options;
+  for (int64_t stair = 1; stair <= stairs; ++stair) {
+    if (stair < stairs) options.boundaries.emplace_back(first_step + steps * stair / stairs - 1);
+    options.values.push_back(rate * static_cast<double>(stair) / static_cast<double>(stairs));
+  }
+  return PiecewiseConstantDecay(options);
+}
+
 }  // namespace
+
+UpdateProbe::UpdateProbe(std::optional<Optimizer> subject, Tensor rate)
+    : subject_(std::move(subject)),
+      rate_(std::move(rate)),
+      previous_(std::exchange(current_probe, this)) {}
+
+UpdateProbe::~UpdateProbe() { current_probe = previous_; }
 
 struct Optimizer::State {
   Config description;
@@ -75,9 +102,9 @@ struct Optimizer::State {
     }
   }
 
-  void update(const Gradient& gradient, const Tensor& is_update) {
+  void update(const Gradient& gradient, const Tensor& rate, const Tensor& is_update) {
     const Variable& weight = gradient.variable;
-    WeightUpdate step{weight, gradient.value, current_rate(), updates_so_far() + 1, {}, {}};
+    WeightUpdate step{weight, gradient.value, rate, updates_so_far() + 1, {}, {}};
     if (rule.factor) step.product = product;
     for (const auto& group : rule.slot_groups) {
       for (const std::string& name : group) step.slots[name] = slot(weight, name);
@@ -142,6 +169,10 @@ void Optimizer::apply(const std::vector<Gradient>& gradients) const {
   }
   require(gradients.empty() || !present.empty(),
           "the loss depends on none of the {} variables to train", gradients.size());
+  UpdateProbe* const probe = current_probe;
+  const bool is_probed = probe != nullptr && probe->subject_ && probe->subject_->state_ == state_;
+  if (is_probed) append(probe->gradients_, present);
+  if (probe != nullptr && !probe->rate_.defined()) return;
   Tensor is_update = full({}, 1, DType::Bool);
   if (state_->calls_per_update() > 1) {
     is_update = equal(mod(state_->calls + 1, state_->calls_per_update()), 0);
@@ -152,7 +183,8 @@ void Optimizer::apply(const std::vector<Gradient>& gradients) const {
     state_->product.assign(state_->product *
                            where(is_update, factor(state_->updates_so_far() + 1), 1));
   }
-  for (const Gradient& gradient : present) state_->update(gradient, is_update);
+  for (const Gradient& gradient : present)
+    state_->update(gradient, is_probed ? probe->rate_ : state_->current_rate(), is_update);
   state_->calls.assign(state_->calls + 1);
 }
 
@@ -171,6 +203,26 @@ void Optimizer::set_learning_rate(double rate) const {
   require(rate >= 0 && std::isfinite(rate),
           "the learning rate must be a finite number of at least 0, got {}", rate);
   state_->learning_rate.set_value(Array::full({}, rate));
+}
+
+Optimizer Optimizer::with_learning_rate(double rate, int64_t warmup_steps) const {
+  require(rate >= 0 && std::isfinite(rate),
+          "the learning rate must be a finite number of at least 0, got {}", rate);
+  require(warmup_steps >= 0 && warmup_steps <= INT32_MAX,
+          "warmup_steps must be from 0 to {}, got {}", INT32_MAX, warmup_steps);
+  CommonOptimizerOptions common = state_->options;
+  common.learning_rate =
+      warming_up(rate, warmup_steps, static_cast<int64_t>(state_->calls.value().item()));
+  Config description = state_->description;
+  Config options = description["config"];
+  options.set("learning_rate", common.learning_rate.to_config());
+  description.set("config", options);
+  const std::shared_ptr<State> copy = make_optimizer_state(description, common, state_->rule);
+  copy->calls.set_value(state_->calls.value());
+  copy->product.set_value(state_->product.value());
+  for (const auto& [key, slot] : state_->slots)
+    copy->slot(slot.first, key.second).set_value(slot.second.value());
+  return Optimizer(copy);
 }
 
 int64_t Optimizer::iterations() const {

@@ -1,0 +1,64 @@
+#include "train/tuner/sandbox.h"
+
+#include "core/random.h"
+#include "nn/optimizers/update_probe.h"
+
+namespace lockstep::tuner {
+
+Sandbox::Sandbox(Model& model) : model_(model), keys_made_(count_keys_made()) {}
+
+// The saved arrays move back, so nothing is allocated and nothing can throw.
+Sandbox::~Sandbox() {
+  for (auto& [variable, value] : originals_) {
+    variable.state().set_to_zero();
+    variable.state().on_host = std::move(value);
+  }
+  rewind_keys(keys_made_);
+}
+
+CompiledStep Sandbox::training_step() {
+  return {model_.compile_options().strategy, [this](const Batch& batch) {
+            const bool was_built = model_.built();
+            const UpdateProbe probe(model_.compile_options().optimizer, rate_.read());
+            const Logs logs = model_.train_step(batch);
+            uses_optimizer_ = !probe.gradients().empty();
+            // New weights stay, so later ones must not get the same keys.
+            if (!was_built) keys_made_ = count_keys_made();
+            return logs;
+          }};
+}
+
+Logs Sandbox::run(CompiledStep& step, const CompiledStep::Staged& staged,
+                  const std::function<void()>& meanwhile) {
+  const TracedStep& traced = staged.variant->traced;
+  const auto save = [&](const Variable& variable) {
+    if (saved_.contains(&variable.state())) return;
+    originals_.emplace_back(variable, variable.value());
+    saved_.insert(&variable.state());
+  };
+  for (const int index : traced.program.updated) save(traced.variables[index]);
+  for (const Variable& variable : traced.variables) {
+    if (variable.state().accumulates_metric) save(variable);
+  }
+  step.reset_metrics();
+  return step.run(staged, meanwhile);
+}
+
+Logs Sandbox::run(CompiledStep& step, const Element& batch) {
+  return run(step, step.stage({&batch, 1}));
+}
+
+Sandbox::Values Sandbox::snapshot() const {
+  Values values;
+  for (const auto& [variable, original] : originals_)
+    values.emplace_back(variable, variable.value());
+  return values;
+}
+
+void Sandbox::rewind(const Values& later) const {
+  for (const Values* values : {&originals_, &later}) {
+    for (const auto& [variable, value] : *values) variable.set_value(value);
+  }
+}
+
+}  // namespace lockstep::tuner
