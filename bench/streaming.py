@@ -134,7 +134,9 @@ def main(program: str, *names: str) -> int:
     with tempfile.TemporaryDirectory() as scratch:
         model = f"{scratch}/model.keras"
         env = os.environ | {"KERAS_BACKEND": "jax", "JAX_PLATFORMS": "cpu"}
-        subprocess.run([sys.executable, "-c", MAKE_MODEL, model], env=env, check=True)
+        subprocess.run(
+            [sys.executable, "-c", MAKE_MODEL, model], env=env, check=True, capture_output=True
+        )
         train = [program, "train", model, "--output", f"{scratch}/trained.keras", "--verbose", "0"]
         train += ["--threads", "1", "--batch-size", "128", "--data"]
         for name in names or FORMATS:

@@ -31,13 +31,13 @@ Rows open_rows(const DataFiles& files, const std::string& path, Purpose purpose,
   return {DataFormat::Npz, Dataset::from_arrays(arrays.x, arrays.y, arrays.sample_weight)};
 }
 
-/// TFRecords can't be read in any order, so a buffer of about 16 MB mixes them.
+/// TFRecords can't be read in any order, so a buffer of about 4 MB mixes them.
 std::int64_t shuffle_buffer(const DataFiles& files, const Rows& rows) {
   if (rows.format != DataFormat::TfRecord) return std::max<std::int64_t>(rows.dataset.size(), 1);
   std::int64_t bytes = 1;
   for (const ArraySpec& input : rows.dataset.element_spec().x) bytes += 4 * input.shape.elements();
   return files.arguments.reading.shuffle_buffer.value_or(
-      std::clamp<std::int64_t>((16 << 20) / bytes, 1000, 10'000));
+      std::clamp<std::int64_t>((4 << 20) / bytes, 1000, 10'000));
 }
 
 Dataset batches_of(const DataFiles& files, const Rows& rows, bool repeats = false) {

@@ -11,6 +11,14 @@ std::string names_beside(const std::string& model) {
   return std::filesystem::path(model).replace_extension(".labels.json");
 }
 
+/// Other programs call their files labels.json too.
+bool holds_saved_names(const std::string& path) {
+  if (!file_exists(path)) return false;
+  const std::string json = read_file(path);
+  return json.find("\"labels\"") != std::string::npos &&
+         json.find("\"targets\"") != std::string::npos;
+}
+
 std::vector<std::string> texts_of(const Config& list) {
   std::vector<std::string> texts;
   if (list.is_null()) return texts;
@@ -29,9 +37,9 @@ DataNames load_names(const Arguments& arguments) {
   std::string path = arguments.reading.labels;
   const std::string in_folder =
       std::filesystem::path(arguments.model).replace_filename("labels.json");
-  for (const std::string& saved : {names_beside(arguments.model), in_folder}) {
-    if (path.empty() && file_exists(saved)) path = saved;
-  }
+  if (path.empty() && file_exists(names_beside(arguments.model)))
+    path = names_beside(arguments.model);
+  if (path.empty() && holds_saved_names(in_folder)) path = in_folder;
   if (path.empty()) return {};
   const std::string json = read_file(path);
   try {
@@ -56,7 +64,9 @@ void save_names(const DataNames& names, const Arguments& arguments, bool has_end
   // Without names, only a file that would now mislead is written over.
   const bool has_names = !names.labels.empty() || !names.features.empty();
   for (const std::string& path : paths) {
-    if (file_exists(path) ? has_ended : has_names) write_file(path, saved.dump() + "\n");
+    const bool is_due =
+        has_ended ? has_names || holds_saved_names(path) : has_names && !file_exists(path);
+    if (is_due) write_file(path, saved.dump() + "\n");
   }
 }
 

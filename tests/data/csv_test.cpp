@@ -114,6 +114,11 @@ TEST(Csv, ALaterCellOrAnOptionSettlesADoubt) {
               ElementsAre("a", "B", "b"));
   EXPECT_THAT(csv_of("a,y\n1,3\n2,4+\n", {.targets = {"y"}, .class_count = 2}).labels,
               ElementsAre("3", "4+"));
+  EXPECT_THAT(error_of([] {
+                csv_of("a,y\n1,on\n1,off\n1,of\n1,on\n1,off\n",
+                       {.targets = {"y"}, .class_count = 2});
+              }),
+              HasSubstr("line 4, column 2 (\"y\"): \"of\" is the rarest of 3 labels"));
 }
 
 TEST(Csv, AFileWithoutAHeaderKeepsItsFirstRow) {

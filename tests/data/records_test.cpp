@@ -56,7 +56,7 @@ TEST(Records, DamageIsNamedAndClaimsAreNotBelieved) {
       {flipped, "its checksum is wrong"},
       {"\1" + good, "the checksum of its length"},
       {good.substr(0, 5), "the file is cut short"},
-      {record_header(100 << 20), "the file is cut short"},
+      {record_header(10 << 20), "the file is cut short"},
       {record_header(UINT64_MAX), "it claims"},
       {record_header(2) + with_masked_checksum("\x0a\x7f"), "it is not a tf.train.Example"}};
   for (const auto& [second, cause] : cases) {

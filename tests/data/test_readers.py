@@ -136,7 +136,7 @@ def test_a_split_of_images_is_not_the_last_class(files):
 
 def test_a_damaged_image_is_named(files):
     jpeg, png = ((files / "rgb" / name).read_bytes() for name in ("ant/colour.jpg", "dog/rgb.png"))
-    header = b"IHDR" + struct.pack(">II", 16000, 16000) + png[24:29]
+    header = b"IHDR" + struct.pack(">II", 8000, 8000) + png[24:29]
     size_at = jpeg.index(b"\xff\xc0") + 5
     Path("bad").mkdir()
     for content, cause in [
@@ -199,6 +199,19 @@ def test_a_csv_is_read_with_the_names_of_the_run():
     lockstep("train", "run/model.keras", "--data", "other.csv", "--target", "y", "--new-labels")
 
 
+def test_the_labels_file_of_another_program_is_left_alone():
+    classifier((1,))
+    Path("labels.json").write_text('["b", "a", "c"]')
+    write_csv("table.csv", "xy", [[50, "a"], [60, "b"], [70, "c"]])
+    x = np.array([[50], [60], [70]])
+    options = ["model.keras", "table.csv", "--target", "y"]
+    assert scores(*options) == scores("model.keras", save_data("data.npz", x=x, y=[0, 1, 2]))
+    given = scores(*options, "--labels", "labels.json")
+    assert given == scores("model.keras", save_data("data.npz", x=x, y=[1, 0, 2]))
+    history("data.npz", "--model-dir", ".")
+    assert Path("labels.json").read_text() == '["b", "a", "c"]'
+
+
 def test_csv_columns_may_be_the_targets_of_several_outputs():
     inputs = keras.Input((1,))
     model = keras.Model(inputs, [L.Dense(1)(inputs), L.Dense(1)(inputs)])
@@ -210,6 +223,38 @@ def test_csv_columns_may_be_the_targets_of_several_outputs():
     logs = model.evaluate(x[:, None], [b, a], sample_weight=[w, w], verbose=0)
     options = ["--target", "b", "--target", "a", "--sample-weight", "w"]
     assert_close(scores("model.keras", "table.csv", *options)["loss"], logs[0])
+
+
+def test_a_gzip_bomb_is_refused():
+    rows = gzip.compress((b"1," + b"0" * 200_000 + b"\n") * 100)
+    Path("bomb.csv.gz").write_bytes(gzip.compress(b"a,b\n") + rows * 20)
+    assert "expands past the limit" in read_back((1,), "bomb.csv.gz", "--ignore", "b", status=1)
+
+
+@pytest.mark.parametrize("kind", ["npy", "csv", "tfrecord", "images"])
+def test_a_run_resumes_within_a_pass_after_its_data_moved_to_a_bucket(files, bucket, kind):
+    classifier((10, 12, 3) if kind == "images" else (2, 3), 4)
+    folder, name, options = Path("data"), "data", []
+    folder.mkdir()
+    if kind == "npy":
+        np.save(folder / "x.npy", normal(30, 2, 3))
+        np.save(folder / "y.npy", integers(4, 30))
+    elif kind == "csv":
+        rows = ([*row, "klmn"[i % 4]] for i, row in enumerate(normal(30, 6)))
+        write_csv(folder / "table.csv", "abcdefy", rows)
+        name, options = "data/table.csv", ["--target", "y"]
+    elif kind == "tfrecord":
+        for shard in files.glob("records-[1-9]"):
+            shutil.copy(shard, folder)
+        name, options = "data/records-*", ["--shuffle-buffer", 3]
+    else:
+        shutil.copytree(files / "rgb", folder, dirs_exist_ok=True)
+    for file in filter(Path.is_file, folder.rglob("*")):
+        bucket.write(str(file), file.read_bytes())
+    options += ["--steps-per-epoch", 3, "--epochs"]
+    unbroken = history(name, *options, 5)
+    history(name, "--model-dir", "run", *options, 3)
+    assert history(bucket / name, "--model-dir", "run", *options, 5) == unbroken
 
 
 @pytest.mark.parametrize(("data", "shape"), [("records-*", (2, 3)), ("rgb", (10, 12, 3))])

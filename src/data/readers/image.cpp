@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/fail.h"
+#include "io/limits.h"
 
 namespace lockstep {
 namespace {
@@ -56,8 +57,9 @@ bool looks_like_jpeg(std::string_view bytes) { return bytes.starts_with("\xff\xd
 bool looks_like_png(std::string_view bytes) { return bytes.starts_with("\x89PNG\r\n\x1a\n"); }
 
 void check_image_size(int64_t height, int64_t width, size_t file_bytes, int64_t pixels_per_byte) {
-  require(height * width <= kMostPixels, "it is {} by {} pixels; the limit is {} pixels", width,
-          height, kMostPixels);
+  const int64_t most = std::min<int64_t>(kMostPixels, most_expanded(file_bytes) / 4);
+  require(height * width <= most, "it is {} by {} pixels; the limit is {} for a file of {} bytes",
+          width, height, most, file_bytes);
   require(height * width <= static_cast<int64_t>(file_bytes) * pixels_per_byte,
           "it is cut short: {} bytes cannot hold {} by {} pixels", file_bytes, width, height);
 }

@@ -12,12 +12,16 @@ namespace {
 
 constexpr size_t kRecordHeader = 12;
 constexpr size_t kRecordChecksum = 4;
-constexpr uint64_t kLongestRecord = uint64_t{256} << 20;
 
 uint64_t little_endian(std::string_view bytes) {
   uint64_t value = 0;
   for (size_t i = bytes.size(); i-- > 0;) value = value << 8U | static_cast<std::uint8_t>(bytes[i]);
   return value;
+}
+
+/// A byte of a list of integers becomes eight, so a small compressed file gets a lower limit.
+uint64_t longest_record(uint64_t file_size) {
+  return std::clamp<uint64_t>(32 * file_size, 16 << 20, 256 << 20);
 }
 
 bool ends_with_its_checksum(std::string_view bytes) {
@@ -40,6 +44,7 @@ bool looks_compressed(std::string_view prefix) {
 
 RecordFile::RecordFile(const std::string& path)
     : file_(open_random(path)),
+      longest_(longest_record(file_->size())),
       is_compressed_(looks_compressed(read_prefix(*file_, kRecordHeader))),
       stream_(is_compressed_ ? inflated(stream_of(file_)) : stream_of(file_)) {}
 
@@ -51,7 +56,7 @@ bool RecordFile::read_length(uint64_t& length) {
   require(looks_like_tfrecord(header),
           "the checksum of its length is wrong, so the file is damaged or no TFRecord file");
   length = little_endian(header.substr(0, 8));
-  require(length <= kLongestRecord, "it claims {} bytes; the limit is {}", length, kLongestRecord);
+  require(length <= longest_, "it claims {} bytes; the limit is {}", length, longest_);
   length += kRecordChecksum;
   require(length <= stream_->most_remaining(), "the file is cut short: {} more bytes were expected",
           length);

@@ -22,6 +22,7 @@ class RecordFile {
   bool read_length(uint64_t& length);
 
   std::shared_ptr<const RandomFile> file_;
+  uint64_t longest_;
   bool is_compressed_;
   std::unique_ptr<ByteStream> stream_;
   std::string dropped_;

@@ -5,6 +5,7 @@
 #include <cwctype>
 
 #include "core/fail.h"
+#include "io/limits.h"
 
 namespace lockstep {
 namespace {
@@ -50,7 +51,10 @@ bool is_ascii(std::string_view bytes) {
 }  // namespace
 
 TextFile::TextFile(const std::string& path)
-    : stream_(open_maybe_gzipped(path)), converter_(nullptr, iconv_close), raw_(4, '\0') {
+    : stream_(open_maybe_gzipped(path)),
+      most_(most_expanded(open_random(path)->size())),
+      converter_(nullptr, iconv_close),
+      raw_(4, '\0') {
   raw_.resize(stream_->read_up_to(raw_.data(), raw_.size()));
   if (const char* encoding = wide_encoding(raw_)) converter_ = open_converter(encoding, "UTF-8");
 }
@@ -59,6 +63,9 @@ std::string_view TextFile::read_piece() {
   const size_t kept = raw_.size();
   raw_.resize(kept + kTextPiece);
   raw_.resize(kept + stream_->read_up_to(raw_.data() + kept, kTextPiece));
+  read_ += raw_.size() - kept;
+  require(read_ <= most_, "it expands past the limit of {} bytes; save it without compression",
+          most_);
   if (!converter_) {
     piece_.swap(raw_);
     raw_.clear();

@@ -19,6 +19,8 @@ class TextFile {
 
  private:
   std::unique_ptr<ByteStream> stream_;
+  uint64_t most_;
+  uint64_t read_ = 0;
   std::unique_ptr<std::remove_pointer_t<iconv_t>, int (*)(iconv_t)> converter_;
   std::string raw_;
   std::string piece_;

@@ -18,6 +18,29 @@ std::optional<double> parse_plain(std::string_view cell) {
   return value;
 }
 
+/// Most cells are a few digits, whose value one division rounds correctly.
+std::optional<double> parse_short(std::string_view cell, char decimal_mark) {
+  constexpr size_t kExactDigits = 15;
+  const bool is_negative = cell.starts_with('-');
+  if (is_negative) cell.remove_prefix(1);
+  if (cell.empty() || cell.size() > kExactDigits) return std::nullopt;
+  int64_t digits = 0;
+  int64_t divisor = 0;
+  for (const char c : cell) {
+    if (c >= '0' && c <= '9') {
+      digits = digits * 10 + (c - '0');
+      divisor *= 10;
+    } else if (c == decimal_mark && divisor == 0 && cell.size() > 1) {
+      divisor = 1;
+    } else {
+      return std::nullopt;
+    }
+  }
+  const double value =
+      static_cast<double>(digits) / static_cast<double>(std::max<int64_t>(divisor, 1));
+  return is_negative ? -value : value;
+}
+
 bool drop_prefix(std::string_view& cell, Words words) {
   for (const std::string_view word : words) {
     if (!cell.starts_with(word)) continue;
@@ -71,6 +94,7 @@ std::optional<double> parse_grouped(std::string_view cell, char decimal_mark) {
 
 std::optional<double> parse_number(std::string_view cell, char decimal_mark) {
   constexpr size_t kLongestNumber = 400;
+  if (const std::optional<double> value = parse_short(cell, decimal_mark)) return value;
   if (cell.empty() || cell.size() > kLongestNumber) return std::nullopt;
   if (!contains(cell, decimal_mark == '.' ? ',' : '.')) {
     if (const std::optional<double> value = parse_plain(cell)) return value;

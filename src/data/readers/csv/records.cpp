@@ -50,8 +50,6 @@ void CsvRecords::read_quoted() {
 void CsvRecords::read_row() {
   text_.clear();
   ends_.clear();
-  column_with_stray_quote_ = 0;
-  line_ = next_line_++;
   size_t start = 0;
   bool may_open_quote = true;
   const auto end_cell = [&] {
@@ -84,19 +82,40 @@ void CsvRecords::read_row() {
     }
   }
   end_cell();
+  start = 0;
+  for (const size_t end : ends_) {
+    cells_.push_back(trim({text_.data() + start, end - start}));
+    start = end;
+  }
+}
+
+// Most rows are ASCII without quotes or padding, and their cells need no copy.
+bool CsvRecords::read_simple_row() {
+  const char* start = unread_.data();
+  const char* const end = start + unread_.size();
+  for (const char* at = start; at != end; ++at) {
+    if (*at > '"' && *at < 127 && *at != separator_) continue;
+    const bool ends_line = *at == '\n' || (*at == '\r' && at + 1 != end && at[1] == '\n');
+    if (*at != separator_ && !ends_line) break;
+    cells_.emplace_back(start, at - start);
+    start = at + 1;
+    if (!ends_line) continue;
+    unread_.remove_prefix(start - unread_.data() + (*at == '\r' ? 1 : 0));
+    return true;
+  }
+  cells_.clear();
+  return false;
 }
 
 bool CsvRecords::next() {
   for (width_ = 0; width_ == 0;) {
     if (!has_more()) return false;
-    read_row();
     cells_.clear();
-    size_t start = 0;
-    for (const size_t end : ends_) {
-      cells_.push_back(trim({text_.data() + start, end - start}));
-      if (!cells_.back().empty()) width_ = count_of(cells_);
-      start = end;
-    }
+    column_with_stray_quote_ = 0;
+    line_ = next_line_++;
+    if (!read_simple_row()) read_row();
+    width_ = count_of(cells_);
+    while (width_ > 0 && cells_[width_ - 1].empty()) --width_;
   }
   return true;
 }

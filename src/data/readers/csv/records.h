@@ -26,6 +26,7 @@ class CsvRecords {
   bool has_more() { return !unread_.empty() || !(unread_ = file_.read_piece()).empty(); }
   bool take_if(char wanted);
   void take(size_t count);
+  bool read_simple_row();
   void read_row();
   void read_quoted();
 

@@ -31,7 +31,8 @@ std::optional<double> CsvNumbers::read(const CsvCell& cell) {
     return value;
   }
   const char usual = separator_ == ';' ? ',' : '.';
-  const bool is_whole = !contains(cell.text, '.') && !contains(cell.text, ',');
+  const bool is_whole =
+      std::none_of(cell.text.begin(), cell.text.end(), [](char c) { return c == '.' || c == ','; });
   const std::optional<double> value = parse_number(cell.text, usual);
   if (is_whole) {
     if (value && separator_ != ',') columns_[cell.column].has_whole_number = true;
@@ -107,6 +108,16 @@ void CsvLabels::expect_one_kind() const {
   fail("{} is a number, but other targets are text labels", first[1]->first_cell);
 }
 
+// The rarest label is the likeliest to be a slip.
+void CsvLabels::expect_few_enough(const std::vector<std::string>& names) const {
+  const int64_t most = options_.class_count.value_or(INT64_MAX);
+  if (std::ssize(names) <= most) return;
+  const auto is_rarer = [](const Label& a, const Label& b) { return a.rows < b.rows; };
+  fail("{} is the rarest of {} labels, but there are {} classes. The labels are: {}",
+       std::min_element(labels_.begin(), labels_.end(), is_rarer)->first_cell, names.size(), most,
+       list_names(names));
+}
+
 CsvLabels::Classes CsvLabels::finish() const {
   Classes classes{options_.labels, {}};
   if (classes.names.empty()) {
@@ -124,6 +135,7 @@ CsvLabels::Classes CsvLabels::finish() const {
     require(doubt.empty() || options_.class_count == std::ssize(sorted),
             "{}. Spell each label in one way", doubt);
     for (const auto& [key, label] : sorted) classes.names.push_back(label->text);
+    expect_few_enough(classes.names);
   }
   const NameIndex index(classes.names);
   for (const Label& label : labels_)

@@ -69,6 +69,7 @@ class CsvLabels {
   };
 
   void expect_one_kind() const;
+  void expect_few_enough(const std::vector<std::string>& names) const;
 
   const CsvOptions& options_;
   NameIndex given_;
