@@ -15,7 +15,7 @@ PUBLIC = {
     "runtime": "logs strategy variable",
     "data": "dataset readers",
     "nn": "functions layer layers losses metrics optimizers",
-    "train": "callback callbacks checkpoint lockstep model",
+    "train": "callback callbacks checkpoint lockstep model tune",
 }
 
 

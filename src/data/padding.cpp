@@ -34,7 +34,7 @@ Array stack_padded(const std::vector<Array>& rows, const std::vector<int64_t>& l
     is_sequence = is_sequence && own[0] == lengths[i];
   }
   if (is_sequence) shape[0] = round_up(std::max<int64_t>(shape[0], 1), multiple);
-  const Array batch = Array::full(Shape{std::ssize(rows)} + shape, value, rows[0].dtype());
+  Array batch = Array::full(Shape{std::ssize(rows)} + shape, value, rows[0].dtype());
   const Shape strides = strides_of(shape);
   for (int i = 0; i < count_of(rows); ++i) {
     copy_into_corner(rows[i].bytes(), rows[i].shape(), batch.row(i).bytes(), strides,

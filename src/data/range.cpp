@@ -54,7 +54,7 @@ class Range : public Transform {
   }
   std::optional<RowRange> plain_rows() const override {
     const std::optional<RowRange> rows = upstream_.source().plain_rows();
-    if (!rows) return rows;
+    if (!rows) return std::nullopt;
     return RowRange{rows->at(std::min(first_, rows->count)), size(), rows->step};
   }
 

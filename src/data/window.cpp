@@ -107,7 +107,7 @@ class Windowing : public Transform {
   bool has_short_batches() const override { return false; }
   std::optional<RowRange> plain_rows() const override {
     const std::optional<RowRange> rows = upstream_.source().plain_rows();
-    if (!rows) return rows;
+    if (!rows) return std::nullopt;
     return RowRange{{.row = 0, .lazy = std::make_shared<WindowsOfRows>(*rows, shape_)}, size()};
   }
 
