@@ -1,9 +1,13 @@
 cmake_minimum_required(VERSION 3.24)
-project(lockstep VERSION 0.1.0 LANGUAGES C CXX)
+file(STRINGS pyproject.toml version_line REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" lockstep_release "${version_line}")
+project(lockstep VERSION ${lockstep_release} LANGUAGES C CXX
+        DESCRIPTION "Trains Keras models without Python")
 
 option(LOCKSTEP_BUILD_TESTS "Build the tests and benchmarks" OFF)
 option(LOCKSTEP_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
-option(LOCKSTEP_WITH_GCS "Read and write gs:// paths, with libcurl and OpenSSL" ON)
+option(LOCKSTEP_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)
+option(LOCKSTEP_INSTALL "Build the shared library, and install and package it" ${PROJECT_IS_TOP_LEVEL})
 option(LOCKSTEP_WERROR "Treat warnings as errors" OFF)
 option(LOCKSTEP_FUZZ "Instrument the library for libFuzzer, which needs Clang" OFF)
 set(LOCKSTEP_SANITIZERS "" CACHE STRING "For example address,undefined")
@@ -14,20 +18,35 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
 endif()
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+# Libraries outside the system's folders, as in a conda environment, are found after installing too.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 include(cmake/dependencies.cmake)
+include(cmake/features.cmake)
 include(cmake/targets.cmake)
 
+# Both are made of the same objects. Builds use the static one. The shared one is installed, so that
+# its users need none of our dependencies' development files.
 add_library(lockstep STATIC)
 add_library(lockstep::lockstep ALIAS lockstep)
-target_include_directories(lockstep PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_compile_features(lockstep PUBLIC cxx_std_20)
+set(lockstep_libraries lockstep)
+if(LOCKSTEP_INSTALL)
+  add_library(lockstep_shared SHARED)
+  list(APPEND lockstep_libraries lockstep_shared)
+endif()
+foreach(library IN LISTS lockstep_libraries)
+  target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_compile_features(${library} PUBLIC cxx_std_20)
+endforeach()
+# This puts the folder on each program's run path, where the library looks for plugins last.
+# Installing takes it off again.
+target_link_directories(lockstep INTERFACE ${LOCKSTEP_PJRT_FOLDER})
 
 lockstep_room(core LIBRARIES nlohmann_json::nlohmann_json)
 lockstep_room(io LIBRARIES PkgConfig::libzip ZLIB::ZLIB lockstep_gcs)
 lockstep_room(graph)
 lockstep_room(ops)
-lockstep_room(backend LIBRARIES PkgConfig::highway lockstep_onednn lockstep_pjrt MPI::MPI_CXX)
+lockstep_room(backend LIBRARIES PkgConfig::highway lockstep_onednn lockstep_pjrt lockstep_mpi)
 lockstep_room(runtime)
 lockstep_room(data LIBRARIES JPEG::JPEG PNG::PNG lockstep_protozero)
 lockstep_room(nn)
@@ -42,6 +61,17 @@ lockstep_defaults(lockstep_program LIGHT)
 target_include_directories(lockstep_program PRIVATE src)
 target_compile_definitions(lockstep_program PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(lockstep_program PRIVATE lockstep CLI11::CLI11 fmt::fmt)
+if(NOT PROJECT_IS_TOP_LEVEL AND NOT LOCKSTEP_INSTALL)
+  set_target_properties(lockstep_program PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+
+if(LOCKSTEP_INSTALL)
+  include(cmake/install.cmake)
+endif()
+
+if(LOCKSTEP_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(LOCKSTEP_BUILD_EXAMPLES)
   file(GLOB examples CONFIGURE_DEPENDS examples/*.cpp)

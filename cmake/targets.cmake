@@ -3,8 +3,10 @@
 function(lockstep_defaults target)
   cmake_parse_arguments(arg "LIGHT;UNWATCHED" "" "" ${ARGN})
   target_compile_features(${target} PRIVATE cxx_std_20)
+  # A project that includes ours often has no build type, and should still get a fast library.
+  target_compile_definitions(${target} PRIVATE $<$<CONFIG:>:NDEBUG>)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow
-                         $<$<CONFIG:Release>:$<IF:$<BOOL:${arg_LIGHT}>,-O1,-O2>>
+                         $<$<OR:$<CONFIG:Release>,$<CONFIG:>>:$<IF:$<BOOL:${arg_LIGHT}>,-O1,-O2>>
                          $<$<CONFIG:Sanitize>:$<IF:$<BOOL:${arg_LIGHT}>,-O0,-O1>>)
   if(LOCKSTEP_WERROR)
     target_compile_options(${target} PRIVATE -Werror)
@@ -36,10 +38,13 @@ endfunction()
 function(lockstep_room room)
   cmake_parse_arguments(arg "" "" "LIBRARIES" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${room}/*.cpp)
-  if(NOT PJRT_INCLUDE_DIR)
+  if(NOT LOCKSTEP_HAS_MPI)
+    list(FILTER sources EXCLUDE REGEX "/mpi_hosts.cpp$")
+  endif()
+  if(NOT LOCKSTEP_HAS_PJRT)
     list(FILTER sources EXCLUDE REGEX "/pjrt/client/")
   endif()
-  if(NOT LOCKSTEP_WITH_GCS)
+  if(NOT LOCKSTEP_HAS_GCS)
     list(FILTER sources EXCLUDE REGEX "/src/io/gcs/")
   endif()
   set(target lockstep_${room})
@@ -60,6 +65,16 @@ function(lockstep_room room)
   list(FILTER sources INCLUDE REGEX "/simd/")
   set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-  target_sources(lockstep PRIVATE $<TARGET_OBJECTS:${target}>)
-  target_link_libraries(lockstep PRIVATE fmt::fmt Threads::Threads ${arg_LIBRARIES})
+  foreach(library IN LISTS lockstep_libraries)
+    target_sources(${library} PRIVATE $<TARGET_OBJECTS:${target}>)
+    target_link_libraries(${library} PRIVATE fmt::fmt Threads::Threads ${arg_LIBRARIES})
+  endforeach()
+endfunction()
+
+# Hides every symbol of a shared object but those that match a pattern, so that none can clash with
+# another library's in the same process.
+function(lockstep_export_only target pattern)
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/${target}.map)
+  file(CONFIGURE OUTPUT ${script} CONTENT "{ global: ${pattern}; local: *; };\n")
+  target_link_options(${target} PRIVATE LINKER:--version-script=${script})
 endfunction()

@@ -1,8 +1,8 @@
 find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER test_sources EXCLUDE REGEX "/(programs|fuzz)/")
-if(NOT LOCKSTEP_WITH_GCS)
+list(FILTER test_sources EXCLUDE REGEX "/(fuzz|packages|programs)/")
+if(NOT LOCKSTEP_HAS_GCS)
   list(FILTER test_sources EXCLUDE REGEX "/credentials_test")
 endif()
 add_executable(lockstep_tests ${test_sources})

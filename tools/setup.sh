@@ -51,6 +51,12 @@ need_python_tools() {
   cp tests/requirements.txt .venv/requirements.txt
 }
 
+need_python_headers() {
+  local folder
+  folder=$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("include"))')
+  [[ -f $folder/Python.h ]] || need_packages python3-dev
+}
+
 # The benchmark's peers come from conda-forge, whose PyTorch has no gigabytes of CUDA.
 need_peers() {
   export PEERS=${PEERS:-$HOME/.cache/lockstep-peers}

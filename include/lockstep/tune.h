@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -29,6 +30,8 @@ struct TuneOptions {
   double max_seconds = 60;
   /// Above 0, each stage is announced on standard error.
   int verbose = 0;
+  /// Called before each call to the device. What it throws cancels tuning.
+  std::function<void()> between_steps{};
 };
 
 /// What `tune` measured and what it advises.

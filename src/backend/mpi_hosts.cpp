@@ -8,18 +8,13 @@
 #include <map>
 #include <thread>
 
-#include "backend/hosts.h"
+#include "backend/mpi_hosts.h"
 #include "core/fail.h"
 
 namespace lockstep {
 namespace {
 
 using Seconds = std::chrono::duration<double>;
-
-int from_environment(const char* name, int otherwise) {
-  const char* const value = std::getenv(name);
-  return value != nullptr ? static_cast<int>(std::strtol(value, nullptr, 10)) : otherwise;
-}
 
 void check_mpi(int code) {
   if (code == MPI_SUCCESS) return;
@@ -209,10 +204,7 @@ void finish_at_exit(int status, void* hosts) {
 
 }  // namespace
 
-std::shared_ptr<Hosts> join_hosts(double timeout_seconds) {
-  // Not SLURM_NTASKS, which a batch script has too when it starts one process without srun.
-  if (from_environment("OMPI_COMM_WORLD_SIZE", from_environment("SLURM_STEP_NUM_TASKS", 1)) <= 1)
-    return nullptr;
+std::shared_ptr<Hosts> join_mpi_hosts(double timeout_seconds) {
   // MPI starts once in a process, so this lives until the process ends.
   static MpiHosts* const hosts = [&] {
     auto* const joined = new MpiHosts(timeout_seconds);

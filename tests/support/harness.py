@@ -21,9 +21,9 @@ LOCAL_MPIRUN = [*MPIRUN, "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_incl
 PRIVATE_MOUNTS = ["unshare", "--mount", *([] if os.geteuid() == 0 else ["--map-root-user"])]
 
 
-def run(*command, status=0, **options):
+def run(*command, status=0, timeout=900, **options):
     done = subprocess.run(
-        list(map(str, command)), capture_output=True, text=True, timeout=900, **options
+        list(map(str, command)), capture_output=True, text=True, timeout=timeout, **options
     )
     assert done.returncode == status, done.stdout + done.stderr
     return done

@@ -1,14 +1,22 @@
 // Takes the place of client/ in a build that has no PJRT header.
 #ifndef LOCKSTEP_HAS_PJRT
 
+#include "backend/pjrt/discovery.h"
 #include "backend/pjrt/pjrt_device.h"
 #include "core/fail.h"
 
 namespace lockstep {
 
+void pjrt::fail_without_pjrt(const std::string& device) {
+  fail(
+      "the device {} needs PJRT, and this build has none; configure it with "
+      "-DLOCKSTEP_WITH_PJRT=ON",
+      device);
+}
+
 std::shared_ptr<Device> make_pjrt_device(const std::string& name,
                                          const DeviceOptions& /*options*/) {
-  fail("the device {} needs PJRT, and this build has none: pjrt_c_api.h was not found", name);
+  pjrt::fail_without_pjrt(name);
 }
 
 }  // namespace lockstep

@@ -2,10 +2,12 @@
 
 #include <dlfcn.h>
 #include <glob.h>
+#include <link.h>
 
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <span>
 #include <sstream>
 
 #include "core/fail.h"
@@ -42,9 +44,44 @@ std::vector<std::string> folders_in(const char* variable) {
   return folders;
 }
 
+/// The program or the shared library that holds this code.
+link_map* own_object() {
+  Dl_info ignored;
+  void* object = nullptr;
+  dladdr1(reinterpret_cast<void*>(&own_object), &ignored, &object, RTLD_DL_LINKMAP);
+  return static_cast<link_map*>(object);
+}
+
+std::filesystem::path own_folder() {
+  const link_map* const object = own_object();
+  const bool is_library = object != nullptr && *object->l_name != '\0';
+  std::error_code ignored;
+  return std::filesystem::canonical(is_library ? object->l_name : "/proc/self/exe", ignored)
+      .parent_path();
+}
+
+/// Where the loader looks for our libraries. A build tree lists its plugins' folder there.
+std::vector<std::string> loader_folders() {
+  link_map* const object = own_object();
+  Dl_serinfo sizes{};
+  if (object == nullptr || dlinfo(object, RTLD_DI_SERINFOSIZE, &sizes) != 0) return {};
+  std::vector<Dl_serinfo> space(sizes.dls_size / sizeof(Dl_serinfo) + 1, sizes);
+  if (dlinfo(object, RTLD_DI_SERINFO, space.data()) != 0) return {};
+  std::vector<std::string> folders;
+  for (const Dl_serpath& path : std::span(&space[0].dls_serpath[0], sizes.dls_cnt)) {
+    if (*path.dls_name == '/') folders.emplace_back(path.dls_name);
+  }
+  return folders;
+}
+
 std::vector<std::string> package_folders() {
   std::vector<std::string> folders = folders_in("PYTHONPATH");
-  std::vector<std::string> prefixes = folders_in("VIRTUAL_ENV");
+  std::vector<std::string> prefixes;
+  // The environment into which pip installed the module or the program need not be active.
+  const std::filesystem::path own = own_folder();
+  if (own.filename() == "lockstep") folders.push_back(own.parent_path());
+  if (own.filename() == "bin") prefixes.push_back(own.parent_path());
+  append(prefixes, folders_in("VIRTUAL_ENV"));
   append(prefixes, folders_in("CONDA_PREFIX"));
   for (const std::string& home : folders_in("HOME")) prefixes.push_back(home + "/.local");
   for (const std::string& programs : folders_in("PATH")) {
@@ -54,7 +91,7 @@ std::vector<std::string> package_folders() {
   append(prefixes, std::array{"/usr/local", "/usr"});
   for (const std::string& prefix : prefixes)
     append(folders, find_below(prefix, "lib/python3*/*-packages"));
-  folders.emplace_back(LOCKSTEP_PJRT_FOLDER);
+  append(folders, loader_folders());
   return folders;
 }
 
@@ -103,6 +140,9 @@ bool has_nvidia_driver() {
 }
 
 std::string find_plugin(const std::string& device) {
+#ifndef LOCKSTEP_HAS_PJRT
+  fail_without_pjrt(device);
+#endif
   struct Package {
     const char* name;
     const char* library;

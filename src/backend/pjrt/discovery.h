@@ -14,6 +14,9 @@ bool has_nvidia_driver();
 /// install, if there is none.
 std::string find_plugin(const std::string& device);
 
+/// Defined only in a build that has no PJRT.
+[[noreturn]] void fail_without_pjrt(const std::string& device);
+
 /// Sets what a plugin reads from the environment as it loads, and loads the libraries that it
 /// needs.
 void prepare_to_load(const std::string& plugin);

@@ -5,7 +5,8 @@
 
 namespace lockstep::tuner {
 
-Sandbox::Sandbox(Model& model) : model_(model), keys_made_(count_keys_made()) {}
+Sandbox::Sandbox(Model& model, std::function<void()> between_steps)
+    : model_(model), between_steps_(std::move(between_steps)), keys_made_(count_keys_made()) {}
 
 // The saved arrays move back, so nothing is allocated and nothing can throw.
 Sandbox::~Sandbox() {
@@ -30,6 +31,7 @@ CompiledStep Sandbox::training_step() {
 
 Logs Sandbox::run(CompiledStep& step, const CompiledStep::Staged& staged,
                   const std::function<void()>& meanwhile) {
+  if (between_steps_) between_steps_();
   const TracedStep& traced = staged.variant->traced;
   const auto save = [&](const Variable& variable) {
     if (saved_.contains(&variable.state())) return;

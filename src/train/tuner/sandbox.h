@@ -13,7 +13,7 @@ class Sandbox {
  public:
   using Values = std::vector<std::pair<Variable, Array>>;
 
-  explicit Sandbox(Model& model);
+  Sandbox(Model& model, std::function<void()> between_steps);
   ~Sandbox();
   Sandbox(const Sandbox&) = delete;
   Sandbox& operator=(const Sandbox&) = delete;
@@ -37,6 +37,7 @@ class Sandbox {
 
  private:
   Model& model_;
+  std::function<void()> between_steps_;
   Variable rate_{Array::zeros({}), {.name = "trial_rate", .trainable = false}};
   bool uses_optimizer_ = false;
   uint64_t keys_made_;

@@ -35,7 +35,7 @@ class Advisor {
       : model_(model),
         options_(options),
         stopwatch_(model),
-        sandbox_(model),
+        sandbox_(model, options.between_steps),
         sample_(model, data, tuning_.caveats) {}
 
   Tuning run() {

@@ -1,0 +1,48 @@
+# What `cmake --install` writes, and the .deb that holds the same.
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+# Only the API keeps from release to release, so a program is built again for a new minor version.
+set_target_properties(lockstep_shared PROPERTIES OUTPUT_NAME lockstep EXPORT_NAME lockstep
+                      VERSION ${PROJECT_VERSION}
+                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+lockstep_export_only(lockstep_shared "*8lockstep*")
+if(LOCKSTEP_SANITIZERS)
+  target_link_options(lockstep_shared PUBLIC -fsanitize=${LOCKSTEP_SANITIZERS})
+endif()
+
+install(TARGETS lockstep_program)
+install(TARGETS lockstep_shared EXPORT lockstep INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY include/ TYPE INCLUDE)
+install(FILES LICENSE RENAME copyright TYPE DOC)
+install(FILES README.md TYPE DOC)
+install(DIRECTORY docs examples TYPE DOC)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/lockstep)
+install(EXPORT lockstep NAMESPACE lockstep:: FILE lockstep-targets.cmake
+        DESTINATION ${package_folder})
+file(CONFIGURE OUTPUT package/lockstep-config.cmake @ONLY
+     CONTENT [[include("${CMAKE_CURRENT_LIST_DIR}/lockstep-targets.cmake")]])
+write_basic_package_version_file(package/lockstep-config-version.cmake
+                                 COMPATIBILITY SameMajorVersion)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package_folder})
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR DEB)
+  set(CPACK_PACKAGE_CONTACT "The Lockstep developers" CACHE STRING "The maintainer of the .deb")
+  set(CPACK_PACKAGE_DESCRIPTION
+      "The lockstep program, and the C++ library with its headers and CMake package.")
+  set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR})
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SECTION science)
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+  if(LOCKSTEP_HAS_MPI)
+    set(CPACK_DEBIAN_PACKAGE_SUGGESTS openmpi-bin)
+  endif()
+  if(LOCKSTEP_HAS_GCS)
+    set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ca-certificates)
+  endif()
+  include(CPack)
+endif()

@@ -1,0 +1,29 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB native_sources CONFIGURE_DEPENDS native/*.cpp)
+nanobind_add_module(_native NOMINSIZE PROTECT_STACK NB_SUPPRESS_WARNINGS ${native_sources})
+lockstep_defaults(_native LIGHT)
+target_compile_definitions(_native PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
+target_link_libraries(_native PRIVATE lockstep)
+lockstep_export_only(_native PyInit__native)
+# The newer kind of run path would hide the interpreter's own. In a conda environment we would then
+# load the system's older OpenSSL or libstdc++, and later imports would fail on those.
+target_link_options(_native PRIVATE LINKER:--disable-new-dtags)
+
+if(SKBUILD)
+  install(TARGETS _native DESTINATION lockstep)
+  install(TARGETS lockstep_program DESTINATION ${SKBUILD_SCRIPTS_DIR})
+else()
+  # The package can be imported from this folder of the build tree.
+  set(package ${CMAKE_CURRENT_BINARY_DIR}/lockstep)
+  set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+  file(MAKE_DIRECTORY ${package})
+  file(GLOB python_sources CONFIGURE_DEPENDS lockstep/*.py)
+  foreach(source IN LISTS python_sources)
+    cmake_path(GET source FILENAME name)
+    file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
+  endforeach()
+endif()

@@ -1,0 +1,107 @@
+"""Turns the many forms that Keras accepts into the few that the native module takes."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+Arrays: TypeAlias = list[Array] | dict[str, Array]
+Data: TypeAlias = tuple[Arrays, Arrays, Arrays]
+Logs: TypeAlias = dict[str, Any]
+
+Inputs: TypeAlias = ArrayLike | Sequence[ArrayLike] | Mapping[str, ArrayLike]
+Path: TypeAlias = str | os.PathLike[str]
+Verbose: TypeAlias = int | Literal["auto"]
+
+T = TypeVar("T")
+
+
+def to_array(value: Any, role: str) -> Array:
+    """Row-major, in this machine's byte order, and of a dtype that the engine has."""
+    if isinstance(value, Iterator) or not (hasattr(value, "__len__") or np.isscalar(value)):
+        raise TypeError(f"{role} must be an array, or a list or dict of arrays, got {value!r:.80}")
+    array = np.asarray(value)
+    if array.dtype.kind in "biuf" and array.dtype.itemsize <= 8 and array.dtype.isbuiltin != 2:
+        return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+    # Long doubles, numbers held as objects, and the types of ml_dtypes.
+    if array.dtype.kind not in "cmMSUT" and not array.dtype.names:
+        try:
+            return array.astype("float64", order="C")
+        except (TypeError, ValueError):
+            pass
+    raise TypeError(f"{role} must hold real numbers, got an array of {array.dtype}")
+
+
+def to_arrays(value: Inputs | None, role: str) -> Arrays:
+    if value is None:
+        return []
+    if isinstance(value, Mapping):
+        return {str(name): to_array(item, f"{role}[{name!r}]") for name, item in value.items()}
+    # Lists of plain numbers make one array.
+    if isinstance(value, list | tuple) and any(len(getattr(item, "shape", ())) for item in value):
+        return [to_array(item, f"{role}[{index}]") for index, item in enumerate(value)]
+    return [to_array(value, role)]
+
+
+def to_data(x: Inputs | None, y: Inputs | None = None, sample_weight: Inputs | None = None) -> Data:
+    return to_arrays(x, "x"), to_arrays(y, "y"), to_arrays(sample_weight, "sample_weight")
+
+
+def to_verbosity(verbose: Verbose) -> int:
+    if verbose == "auto":
+        return 1 if sys.stdout is not None and sys.stdout.isatty() else 2
+    return int(verbose)
+
+
+def _plain(value: Any) -> Any:
+    """What JSON lacks: NumPy's numbers, and Keras's objects and functions."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    # A class of the user's may have the name of one of Keras's, and compute something else.
+    if not getattr(value, "__module__", "").startswith("keras.") or isinstance(value, type):
+        raise TypeError(
+            f"{value!r} is Python code, which the engine cannot run; give a name, a dict with "
+            "class_name and config, or an instance of one of Keras's own classes"
+        )
+    if hasattr(value, "get_config"):
+        # Keras leaves Huber's delta out of its config.
+        delta = {"delta": value._fn_kwargs["delta"]} if type(value).__name__ == "Huber" else {}
+        return {"class_name": type(value).__name__, "config": value.get_config() | delta}
+    return value.__name__
+
+
+def describe(value: Any) -> str:
+    """An optimizer, a loss or a metric, in the JSON of a Keras file."""
+    return json.dumps(value, default=_plain)
+
+
+def is_by_name(value: Any) -> bool:
+    return isinstance(value, Mapping) and "class_name" not in value
+
+
+def by_output(value: Any, convert: Callable[[Any], T]) -> list[T] | dict[str, T]:
+    """From none, one for all outputs, a list in their order, or a dict by their names."""
+    if is_by_name(value):
+        return {name: convert(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [convert(item) for item in value]
+    return [] if value is None else [convert(value)]
+
+
+def _metric_list(value: Any) -> list[str]:
+    if isinstance(value, list | tuple):
+        return [metric for item in value for metric in _metric_list(item)]
+    return [] if value is None else [describe(value)]
+
+
+def to_metrics(value: Any, outputs: list[str]) -> list[str] | dict[str, list[str]]:
+    if isinstance(value, list | tuple) and len(value) == len(outputs) > 1:
+        value = dict(zip(outputs, value, strict=True))
+    if is_by_name(value):
+        return {name: _metric_list(item) for name, item in value.items()}
+    return _metric_list(value)

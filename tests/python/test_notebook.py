@@ -1,0 +1,24 @@
+import re
+from pathlib import Path
+
+import nbclient
+import nbformat
+from harness import ROOT
+
+
+def test_the_notebook_runs_on_xla(tmp_path, monkeypatch):
+    assert Path("/usr/share/datasets/fashion-mnist").exists(), "the notebook would download it"
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "build/python"))
+    notebook = nbformat.read(ROOT / "notebooks/keras_on_tpu.ipynb", 4)
+    tagged = {tag: cell for cell in notebook.cells for tag in cell.metadata.get("tags", [])}
+    # Its readers have no TensorFlow, which Keras would take seconds to import.
+    tagged["parameters"].source = 'DEVICE = "xla-cpu"; import sys; sys.modules["tensorflow"] = None'
+    tagged["data"].source += "\ntrain, test = ([a[:1024] for a in part] for part in (train, test))"
+    nbclient.execute(notebook, cwd=tmp_path, timeout=600)
+    nbformat.write(notebook, tmp_path / "executed.ipynb")
+
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 3
+    text = "".join(output.text for output in outputs if output.get("name") == "stdout")
+    assert float(re.search(r"Epoch 6/6 .* accuracy: ([\d.]+)", text)[1]) > 0.8
+    assert float(re.search(r"Test accuracy: ([\d.]+)", text)[1]) > 0.6
