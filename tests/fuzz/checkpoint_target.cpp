@@ -25,7 +25,7 @@ void train_in(const RunFolder& folder, int steps) {
   Model model(Sequential({Input({2}), Dropout({.rate = 0.5}), Dense({.units = 1})}));
   model.compile(
       {.optimizer = SGD({.momentum = 0.5}), .loss = "mse", .strategy = Strategy::on("reference")});
-  const LambdaCallback stopper(
+  LambdaCallback stopper(
       {.on_train_batch_end = [&](const Steps&, const Logs&) { require(--steps > 0, "enough"); }});
   model.fit(random_normal({5, 2}, 1), random_normal({5, 1}, 2),
             {.batch_size = 2,

@@ -1,0 +1,48 @@
+#include "formats/child_process.h"
+
+#include <csignal>
+
+#include "formats/hdf5/reader.h"
+#include "formats/hdf5/writer.h"
+#include "support/testing.h"
+
+namespace lockstep {
+namespace {
+
+TEST(ChildProcess, GivesAResultOrNothing) {
+  const ChildLimits limits{.seconds = 5, .memory = 64 << 20};
+  const std::string large(1 << 20, 'x');
+  EXPECT_TRUE(run_in_child(limits, [&] { return std::string(large); }) == large);
+  EXPECT_FALSE(run_in_child(limits, [] { return std::to_string(std::raise(SIGSEGV)); }));
+  EXPECT_FALSE(run_in_child(limits, [] { return std::string(256 << 20, 'x').substr(0, 1); }));
+
+  const TemporaryFolder folder;
+  write_file(folder / "a", "text");
+  EXPECT_FALSE(run_in_child(limits, [&] { return read_file(folder / "a"); }));
+}
+
+TEST(ChildProcess, KeepsTheFaultsOfHdf5FromUs) {
+  const std::string whole = [] {
+    Hdf5Writer writer;
+    writer.write_text("", "name", "text");
+    writer.write("group/values", Array::zeros({3}));
+    return writer.image();
+  }();
+  const auto outcome_of_change_at = [&](int place) -> std::string {
+    std::string image = whole;
+    image[place] = static_cast<char>(~image[place]);
+    try {
+      return Hdf5File(image, image.size()).read_text("", "name");
+    } catch (const Error& error) {
+      return error.what();
+    }
+  };
+  // HDF5 1.10.8 spins forever on this one.
+  EXPECT_THAT(outcome_of_change_at(2072), HasSubstr("damaged"));
+  // On these it reads out of bounds, which may or may not crash it.
+  for (const int place : {893, 894, 895, 2074, 2079})
+    EXPECT_THAT(outcome_of_change_at(place), ::testing::AnyOf(HasSubstr("damaged"), "text"));
+}
+
+}  // namespace
+}  // namespace lockstep
