@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import subprocess
+import time
 from urllib.parse import parse_qs
 
 import keras
@@ -115,6 +116,13 @@ def test_every_request_outlasts_faults(tmp_path, gateway, bucket):
     actions = ["put", path, "cat", path, "list", "gs://bucket", "remove", path]
     assert files("take", local(tmp_path, b"text"), *actions) == b"texta 4\n"
     assert gateway.faults == bucket.names() == []
+
+
+def test_a_pause_is_as_long_as_the_server_asks(gateway, bucket):
+    gateway.fail("/o/a", Answer(429, headers={"Retry-After": 1}))
+    start = time.monotonic()
+    assert files("exists", bucket / "a") == b"no\n"
+    assert time.monotonic() - start >= 1
 
 
 def test_an_upload_goes_on_from_what_the_server_has(tmp_path, gateway, bucket):
