@@ -39,7 +39,7 @@ foreach(library IN LISTS lockstep_libraries)
   target_compile_features(${library} PUBLIC cxx_std_20)
 endforeach()
 # This puts the folder on each program's run path, where the library looks for plugins last.
-# Installing takes it off again.
+# Installed programs lose it, unless it is outside the project.
 target_link_directories(lockstep INTERFACE ${LOCKSTEP_PJRT_FOLDER})
 
 lockstep_room(core LIBRARIES nlohmann_json::nlohmann_json)
@@ -54,14 +54,13 @@ lockstep_room(formats LIBRARIES HDF5::HDF5 lockstep_protozero)
 lockstep_room(train)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
-
-add_executable(lockstep_program ${cli_sources})
-set_target_properties(lockstep_program PROPERTIES OUTPUT_NAME lockstep)
-lockstep_defaults(lockstep_program LIGHT)
-target_include_directories(lockstep_program PRIVATE src)
-target_compile_definitions(lockstep_program PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
-target_link_libraries(lockstep_program PRIVATE lockstep CLI11::CLI11 fmt::fmt)
-if(NOT PROJECT_IS_TOP_LEVEL AND NOT LOCKSTEP_INSTALL)
+add_library(lockstep_cli OBJECT EXCLUDE_FROM_ALL ${cli_sources})
+lockstep_defaults(lockstep_cli LIGHT)
+target_include_directories(lockstep_cli PRIVATE src)
+target_compile_definitions(lockstep_cli PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
+target_link_libraries(lockstep_cli PUBLIC lockstep CLI11::CLI11 fmt::fmt)
+lockstep_add_program(lockstep_program)
+if(NOT PROJECT_IS_TOP_LEVEL)
   set_target_properties(lockstep_program PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
 

@@ -11,7 +11,15 @@ if(LOCKSTEP_SANITIZERS)
   target_link_options(lockstep_shared PUBLIC -fsanitize=${LOCKSTEP_SANITIZERS})
 endif()
 
-install(TARGETS lockstep_program)
+# The program is linked again. CMake would otherwise end the run path of bin/lockstep with an empty
+# entry, to leave room for rewriting it, and the loader takes that for the current folder.
+lockstep_add_program(lockstep_installed_program)
+set_target_properties(lockstep_installed_program lockstep_shared PROPERTIES
+                      BUILD_WITH_INSTALL_RPATH ON
+                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/to_install
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/to_install)
+
+install(TARGETS lockstep_installed_program)
 install(TARGETS lockstep_shared EXPORT lockstep INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES LICENSE RENAME copyright TYPE DOC)

@@ -71,6 +71,13 @@ function(lockstep_room room)
   endforeach()
 endfunction()
 
+function(lockstep_add_program target)
+  add_executable(${target})
+  lockstep_defaults(${target})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME lockstep)
+  target_link_libraries(${target} PRIVATE lockstep_cli)
+endfunction()
+
 # Hides every symbol of a shared object but those that match a pattern, so that none can clash with
 # another library's in the same process.
 function(lockstep_export_only target pattern)
