@@ -1,6 +1,8 @@
 #include "cli/data_files.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <algorithm>
 
 #include <filesystem>
 #include <iostream>

@@ -1,6 +1,7 @@
 #include "cli/data_shapes.h"
 
 #include <fmt/format.h>
+#include <algorithm>
 
 #include <cmath>
 

@@ -1,6 +1,10 @@
 #pragma once
 
 #include <fmt/core.h>
+// Until version 11, the lighter header could format too.
+#if FMT_VERSION >= 110000
+#include <fmt/format.h>
+#endif
 
 #include <string>
 #include <string_view>

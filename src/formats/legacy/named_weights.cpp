@@ -93,7 +93,7 @@ std::vector<NamedWeight> read_named_weights(const Hdf5File& file, const Layer& n
   std::vector<NamedWeight> stored;
   for (size_t i = 0; i < groups.size(); ++i) {
     const std::string group = below(root, groups[i]);
-    const Layer& layer =
+    const Layer layer =
         match == MatchLayers::ByName ? layer_named(layers, upgrade_name(groups[i])) : layers[i];
     const std::vector<Variable> variables = in_stored_order(layer, keras3);
     std::vector<Array> arrays = read_listed_arrays(file, group);
