@@ -190,8 +190,9 @@ Dataset DataFiles::tfrecords(const std::string& path, Purpose purpose,
                              const InterleaveOptions& files) const {
   const DataArguments& given = arguments.reading;
   const std::vector<std::string> stored = tfrecord_features(path);
-  const auto or_one = [](const std::vector<ModelShapes::Port>& ports, const char* name) {
-    return ports.empty() ? std::vector<ModelShapes::Port>{{name, {kUnknown}}} : ports;
+  const auto or_one = [](std::vector<ModelShapes::Port> ports, const char* name) {
+    if (ports.empty()) ports.push_back({name, {kUnknown}});
+    return ports;
   };
   Labelled<Feature> features;
   features.x = choose_features(or_one(model.inputs, "x"), given.features, {"x", "image"},
