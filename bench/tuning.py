@@ -14,6 +14,7 @@ import os
 import resource
 import statistics
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,8 +23,9 @@ import numpy as np
 
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 VALIDATION_ROWS = 2000
+CHECK_ROWS = 4096  # the accuracy is checked after every so many training rows
 ADAM_RATES = (0.0003, 0.001, 0.003, 0.01, 0.03)
-BATCHES = (16, 32, 64, 128, 256)
+BATCHES = (16, 32, 64, 128, 256, 512)
 # A point is given up once it has taken so many times as long as the best so far.
 PATIENCE = 2.0
 
@@ -32,13 +34,13 @@ PATIENCE = 2.0
 class Task:
     target: float
     rates: tuple[float, ...]
-    check_rows: int  # the accuracy is checked after every so many training rows
+    timed_rows: int  # about half a second of training
 
 
 TASKS = {
-    "mlp": Task(0.86, ADAM_RATES, 4096),
-    "convnet": Task(0.87, ADAM_RATES, 4096),
-    "mlp_sgd": Task(0.85, (0.003, 0.01, 0.03, 0.1, 0.3), 4096),
+    "mlp": Task(0.86, ADAM_RATES, 65536),
+    "convnet": Task(0.87, ADAM_RATES, 32768),
+    "mlp_sgd": Task(0.85, (0.003, 0.01, 0.03, 0.1, 0.3), 65536),
 }
 
 
@@ -86,9 +88,9 @@ class Bench:
             json.loads(self.cache.read_text()) if self.cache.exists() else {}
         )
         self.step_times: dict[int, float] = {}
-        self.loading = min(self.run("train", "--epochs", 0)[1] for _ in range(3))
+        self.loading = min(self.run("train", "--epochs", 0)[1] for _ in range(5))
 
-    def run(self, command: str, *options: object, check: bool = True) -> tuple[str, float]:
+    def run(self, command: str, *options: object) -> tuple[str, float]:
         """Returns what it printed, and its CPU seconds."""
         words = [self.program, command, self.model, "--data", self.folder / "train.npz"]
         before = cpu_seconds()
@@ -96,17 +98,22 @@ class Bench:
             [str(word) for word in [*words, "--threads", 1, *options]],
             capture_output=True,
             text=True,
-            check=check,
+            check=True,
         )
         return done.stdout, cpu_seconds() - before
 
     def seconds_per_step(self, batch: int) -> float:
         if batch not in self.step_times:
-            steps = max(16384 // batch, 16)
-            options = ("--batch-size", batch, "--steps-per-epoch", steps)
-            seconds = min(self.run("train", *options)[1] for _ in range(2))
-            self.step_times[batch] = (seconds - self.loading) / steps
+            self.time_steps([batch])
         return self.step_times[batch]
+
+    def time_steps(self, batches: Sequence[int]) -> None:
+        """The least of a few rounds, in which the batches take turns."""
+        for batch in list(batches) * 4:
+            steps = math.ceil(self.task.timed_rows / batch)
+            _, seconds = self.run("train", "--batch-size", batch, "--steps-per-epoch", steps)
+            each = (seconds - self.loading) / steps
+            self.step_times[batch] = min(each, self.step_times.get(batch, each))
 
     def train(self, options: list[object], checks: int) -> list[float]:
         """The accuracy at each check, until the target. Divergence counts as an accuracy of 0."""
@@ -135,7 +142,7 @@ class Bench:
         self, batch: int, rate: float, warmup: int, seed: int, limit: float
     ) -> float:
         """In seconds; infinite if that is more than `limit`."""
-        steps = max(self.task.check_rows // batch, 1)
+        steps = max(CHECK_ROWS // batch, 1)
         seconds = steps * self.seconds_per_step(batch)
         checks = math.ceil(min(limit / seconds, 150))
         options: list[object] = ["--batch-size", batch, "--learning-rate", rate]
@@ -174,6 +181,7 @@ def search_grid(bench: Bench, seeds: range) -> tuple[dict[tuple[int, float], flo
 
 
 def compare(bench: Bench, seeds: range) -> None:
+    bench.time_steps(BATCHES)
     means, cost = search_grid(bench, seeds)
     print(f"\n{bench.name}: seconds to {bench.task.target:.0%}, the mean of {len(seeds)} seeds")
     print("batch " + "".join(f"{rate:>9}" for rate in bench.task.rates) + "  ms a step")
@@ -185,9 +193,10 @@ def compare(bench: Bench, seeds: range) -> None:
     for seed in seeds:
         advice, seconds = bench.tune(seed)
         setting = advice["batch_size"], advice["learning_rate"], advice["warmup_steps"]
-        times.append(bench.time_to_target(*setting, seed, 2 * PATIENCE * best))
+        limit = 2 * PATIENCE * best
+        times.append(statistics.mean(bench.time_to_target(*setting, s, limit) for s in seeds))
         costs.append(seconds)
-        print(f"seed {seed}: batch, rate and warm-up {setting} take {times[-1]:.2f} s")
+        print(f"tuned with seed {seed}: batch, rate and warm-up {setting} take {times[-1]:.2f} s")
     advised, tuning = statistics.mean(times), statistics.mean(costs)
     print(f"advice: {advised:.2f} s, {advised / best:.2f} times the best point's {best:.2f} s")
     print(f"tuning: {tuning:.2f} s, {tuning / cost:.1%} of one seed's grid of {cost:.1f} s")
@@ -197,7 +206,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program")
     parser.add_argument("models", nargs="*", default=list(TASKS))
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--folder", type=Path, default=Path("build/tuning"))
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)

@@ -47,9 +47,13 @@ std::string run_scenario(const std::string& name, const Strategy& strategy) {
   Dataset data = powers_of_two(0, 20).batch(2);
   AtStep trouble;
   int rows_read = 0;
-  if (name == "shards" || name == "unmarked")
+  if (name == "shards" || name == "unmarked" || name == "tuned")
     data = powers_of_two(10 * host, std::array{10, 6, 0}.at(host)).batch(2);
-  if (name == "shards") data = data.per_host();
+  if (name == "shards" || name == "tuned") data = data.per_host();
+  if (name == "tuned") {
+    const std::string report = tune(model, data, {.trial_steps = 20}).report();
+    require(report.find("each of 16 rows") != std::string::npos, "{}", report);
+  }
   if (name == "reads")
     data = powers_of_two(0, 20).map([&](const Element& row) { return ++rows_read, row; }).batch(4);
   if (name == "stop" && host == 1) trouble.action = [&] { model.stop_training(); };

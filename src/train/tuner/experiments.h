@@ -7,13 +7,18 @@
 // The measurements. tune.cpp turns them into advice.
 namespace lockstep::tuner {
 
+/// In proportion to the time to a given loss, since the steps go as 1 + noise scale / batch.
+inline double relative_time(const Tuning::Speed& speed, double noise_scale) {
+  return (1 + noise_scale / static_cast<double>(speed.batch_size)) * speed.seconds_per_step;
+}
+
 struct Throughput {
   /// By rising batch size. There is at least one.
   std::vector<Tuning::Speed> speeds;
   /// For each, the steps in a call that the engine would choose.
   std::vector<int> default_steps;
-  /// What a call to the device costs, beside its steps.
-  double call_seconds = 0;
+  /// What a call to the device costs, beside its steps. Unknown where even the smallest is slow.
+  std::optional<double> call_seconds;
 };
 
 Throughput measure_throughput(Sandbox& sandbox, const Sample& sample, const TuneOptions& options,
@@ -73,7 +78,6 @@ class NoiseMeter {
     double squared_mean = 0;
     int64_t rows = 0;
 
-    void add(const Reading& other);
     /// Nothing, if the mean gradient was lost in the noise.
     std::optional<double> scale() const;
   };

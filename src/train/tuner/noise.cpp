@@ -6,12 +6,6 @@
 
 namespace lockstep::tuner {
 
-void NoiseMeter::Reading::add(const Reading& other) {
-  variance += other.variance;
-  squared_mean += other.squared_mean;
-  rows += other.rows;
-}
-
 std::optional<double> NoiseMeter::Reading::scale() const {
   const double ratio = variance / squared_mean;
   // Past the number of rows, the error of the squared mean is as large as its value.

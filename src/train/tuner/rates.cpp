@@ -13,7 +13,7 @@ constexpr double kHighestRate = 100;
 constexpr double kSignificance = 3;
 /// From one trial's rate to the next.
 constexpr double kTrialRatio = 2.5;
-constexpr int kMostTrials = 6;
+constexpr int kMostTrials = 8;
 
 double mean_of(std::span<const double> values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
@@ -62,7 +62,16 @@ void Pilot::restart() {
 
 std::optional<double> Pilot::step(double rate) {
   sandbox_.set_rate(rate);
-  const Logs logs = sandbox_.run(step_, batches_.take(1).front());
+  const Element batch = batches_.take(1).front();
+  Logs logs;
+  try {
+    logs = sandbox_.run(step_, batch);
+  } catch (const StepFault&) {
+    // If the model's own weights pass the check, the cause is not the data but divergence.
+    sandbox_.rewind();
+    sandbox_.run(step_, batch);
+    return NAN;
+  }
   if (!logs.has("loss")) return std::nullopt;
   return mean_of(logs.array("loss").to_vector<double>());
 }

@@ -3,7 +3,7 @@
 #include "core/fail.h"
 #include "formats/line_charts.h"
 #include "lockstep/fields.h"
-#include "lockstep/tune.h"
+#include "train/tuner/experiments.h"
 
 // A Tuning as text, JSON and charts.
 namespace lockstep {
@@ -104,12 +104,13 @@ std::string Tuning::to_svg() const {
         return static_cast<double>(speed.memory_bytes) / kMebibyte;
       })};
   if (noise_scale) {
-    charts.push_back(
-        by_batch(text("Seconds for 1,000 exact steps' progress"), [&](const Speed& speed) {
-          return 1e3 * (1 + *noise_scale / static_cast<double>(speed.batch_size)) *
-                 speed.seconds_per_step;
-        }));
-    charts.back().x_label += text(", with a noise scale of {:.0f}", *noise_scale);
+    const auto time_of = [&](const Speed& speed) {
+      return tuner::relative_time(speed, *noise_scale);
+    };
+    const double least = time_of(std::ranges::min(speeds, {}, time_of));
+    charts.push_back(by_batch("Expected time to train, over the least",
+                              [&](const Speed& speed) { return time_of(speed) / least; }));
+    charts.back().x_label += text(", for a measured noise scale of {:.0f}", *noise_scale);
   }
   for (const auto& [title, points] : {std::pair("Loss in the range test", &range_test),
                                       std::pair("Loss after each trial", &trials)}) {

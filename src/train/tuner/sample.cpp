@@ -1,6 +1,7 @@
 #include "train/tuner/sample.h"
 
 #include "core/fail.h"
+#include "core/random.h"
 #include "data/source.h"
 #include "train/tuner/stopwatch.h"
 
@@ -27,6 +28,8 @@ Sample::Sample(const Model& model, const Data& data, std::vector<std::string>& c
     : model_(model), arrays_(data.arrays()) {
   if (const std::optional<Dataset>& batches = data.dataset()) read(*batches, caveats);
   rows_ = arrays_.x.empty() ? 0 : count_rows(arrays_);
+  seed_ = static_cast<uint32_t>(
+      model.state().hosts()->smallest(static_cast<int32_t>(current_random_seed())));
   require(model.state().hosts()->agree({static_cast<int32_t>(rows_)}),
           "the hosts' data differ: this one has {} rows, and another has not. Give every host the "
           "same data, or mark each one's own share with Dataset::per_host",
@@ -75,7 +78,8 @@ void Sample::read(const Dataset& batches, std::vector<std::string>& caveats) {
 
 Dataset::Iterator Sample::batches(int64_t size, int64_t order) const {
   const Dataset rows = Dataset::from_arrays(arrays_.x, arrays_.y, arrays_.sample_weight);
-  return to_batches(model_, rows.shuffle(rows_, {.seed = order}).repeat().batch(size), {}, false)
+  const auto seed = static_cast<int64_t>(random_bits(seed_, order));
+  return to_batches(model_, rows.shuffle(rows_, {.seed = seed}).repeat().batch(size), {}, false)
       .iterate();
 }
 

@@ -25,6 +25,7 @@ class Sample {
 
   const Model& model_;
   Element arrays_;
+  uint64_t seed_ = 0;
   int64_t rows_ = 0;
   bool is_whole_ = true;
   int64_t given_batch_size_ = 0;

@@ -21,7 +21,7 @@ CompiledStep Sandbox::training_step() {
   return {model_.compile_options().strategy, [this](const Batch& batch) {
             const bool was_built = model_.built();
             const UpdateProbe probe(model_.compile_options().optimizer, rate_.read());
-            const Logs logs = model_.train_step(batch);
+            Logs logs = model_.train_step(batch);
             uses_optimizer_ = !probe.gradients().empty();
             // New weights stay, so later ones must not get the same keys.
             if (!was_built) keys_made_ = count_keys_made();

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <cmath>
+#include <ctime>
 
 #include "core/fail.h"
 #include "graph/cost.h"
@@ -37,11 +38,16 @@ std::vector<int64_t> candidate_sizes(const Model& model, const Sample& sample,
   return sizes;
 }
 
+bool runs_on_host(const Model& model) {
+  return contains(std::array{"cpu", "xla-cpu", "reference"},
+                  model.compile_options().strategy.device());
+}
+
+double processor_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
+
 int64_t memory_limit(const Model& model, const TuneOptions& options) {
   if (options.max_memory_bytes) return *options.max_memory_bytes;
-  if (!contains(std::array{"cpu", "xla-cpu", "reference"},
-                model.compile_options().strategy.device()))
-    return INT64_MAX;
+  if (!runs_on_host(model)) return INT64_MAX;
   HostExchange& hosts = *model.state().hosts();
   const auto mebibytes =
       static_cast<int32_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) >> 20);
@@ -65,98 +71,138 @@ class Timer {
     default_steps = variant.traced.program.most_steps;
   }
 
-  /// The best of a few rounds, since whatever else runs on the machine can only add time.
-  double seconds_per_step(int steps_per_call) {
-    constexpr double kRoundSeconds = 0.01;
-    constexpr double kEnoughSeconds = 0.1;
-    constexpr int kMostRounds = 5;
-    const Stopwatch total(sandbox_.model());
-    double best = time_calls(1, steps_per_call);
-    const int calls = static_cast<int>(std::clamp(kRoundSeconds / best, 1.0, 64.0));
-    for (int round = 0; round < kMostRounds && (round < 2 || total.seconds() < kEnoughSeconds);
-         ++round)
-      best = std::min(best, time_calls(calls, steps_per_call));
-    return best / steps_per_call;
+  /// The fastest of some calls, since whatever else runs on the machine can only add time.
+  double seconds_per_call(int steps, int fewest_calls) {
+    constexpr double kEnoughSeconds = 0.006;
+    constexpr int kMostCalls = 20;
+    const bool never_waits =
+        runs_on_host(sandbox_.model()) && sandbox_.model().compile_options().strategy.hosts() == 1;
+    const auto stage = [&] { return step_.stage(batches_.take(steps)); };
+    CompiledStep::Staged next = stage();
+    double best = INFINITY;
+    for (int calls = 0;
+         calls < fewest_calls || (calls < kMostCalls && calls * best < kEnoughSeconds); ++calls) {
+      const Stopwatch stopwatch(sandbox_.model());
+      const double processor_start = processor_seconds();
+      // As in `fit`, a device that works apart from the host hides the gathering of batches.
+      const CompiledStep::Staged current = std::exchange(next, {});
+      sandbox_.run(step_, current, [&] { next = stage(); });
+      if (!next.feeds) next = stage();
+      best = std::min(best, stopwatch.seconds());
+      // On an idle machine, work that never waits takes no longer than its processor time.
+      if (const double used = processor_seconds() - processor_start; never_waits && used > 0)
+        best = std::min(best, used);
+    }
+    return best;
   }
 
   int64_t memory_bytes = 0;
   int default_steps = 0;
 
  private:
-  /// As in `fit`, the next batches are gathered while the device works, if it works apart.
-  double time_calls(int calls, int steps) {
-    const auto stage = [&] { return step_.stage(batches_.take(steps)); };
-    CompiledStep::Staged next = stage();
-    const Stopwatch stopwatch(sandbox_.model());
-    for (int call = 0; call < calls; ++call) {
-      const CompiledStep::Staged current = std::exchange(next, {});
-      sandbox_.run(step_, current, [&] { next = stage(); });
-      if (!next.feeds) next = stage();
-    }
-    return stopwatch.seconds() / calls;
-  }
-
   Sandbox& sandbox_;
   CompiledStep step_;
   Dataset::Iterator batches_;
 };
 
-/// Whether the last two doublings gained little.
-bool has_levelled_off(const std::vector<Tuning::Speed>& speeds) {
-  constexpr double kLeastGain = 1.1;
-  return speeds.size() >= 3 && speeds.back().batch_size >= kUsualLargestBatch &&
-         speeds.back().rows_per_second < kLeastGain * speeds[speeds.size() - 3].rows_per_second;
-}
+/// Times one size after another.
+class Survey {
+ public:
+  Survey(Sandbox& sandbox, const Sample& sample, int64_t most_bytes)
+      : sandbox_(sandbox), sample_(sample), most_bytes_(most_bytes) {}
 
-void measure_size(Throughput& found, Sandbox& sandbox, const Sample& sample, int64_t size,
-                  int64_t most_bytes) {
-  Timer timer(sandbox, sample, size);
-  require(timer.memory_bytes <= most_bytes,
-          "a batch of {} needs {} bytes on each replica, but the limit is {}", size,
-          timer.memory_bytes, most_bytes);
-  const int steps = timer.default_steps;
-  const double seconds = timer.seconds_per_step(steps);
-  if (found.speeds.empty() && steps > 1)
-    found.call_seconds = std::max(timer.seconds_per_step(1) - seconds, 0.0) * steps / (steps - 1);
-  found.speeds.push_back({size, seconds, static_cast<double>(size) / seconds, timer.memory_bytes});
-  found.default_steps.push_back(steps);
-}
+  bool is_empty() const { return found_.speeds.empty(); }
+  /// Without the compilations.
+  double seconds() const { return seconds_; }
+
+  /// Whether the last two doublings gained little.
+  bool has_levelled_off() const {
+    constexpr double kLeastGain = 1.1;
+    const std::vector<Tuning::Speed>& speeds = found_.speeds;
+    return speeds.size() >= 3 && speeds.back().batch_size >= kUsualLargestBatch &&
+           speeds.back().rows_per_second < kLeastGain * speeds[speeds.size() - 3].rows_per_second;
+  }
+
+  void add(int64_t size) {
+    constexpr double kQuickCallSeconds = 0.05;
+    auto timer = std::make_unique<Timer>(sandbox_, sample_, size);
+    require(timer->memory_bytes <= most_bytes_,
+            "a batch of {} needs {} bytes on each replica, but the limit is {}", size,
+            timer->memory_bytes, most_bytes_);
+    const Stopwatch stopwatch(sandbox_.model());
+    const double call = timer->seconds_per_call(timer->default_steps, 2);
+    seconds_ += stopwatch.seconds();
+    found_.speeds.push_back({size, INFINITY, 0, timer->memory_bytes});
+    found_.default_steps.push_back(timer->default_steps);
+    note(found_.speeds.size() - 1, call);
+    const bool is_cheap = call < kQuickCallSeconds && timer->memory_bytes < most_bytes_ / 16;
+    timers_.push_back(is_cheap ? std::move(timer) : nullptr);
+  }
+
+  /// A machine's speed drifts, so the sizes that are cheap to keep take turns a few times more.
+  Throughput finish() {
+    constexpr int kRounds = 4;
+    double single = INFINITY;
+    for (int round = 0; round < kRounds; ++round) {
+      for (size_t i = 0; i < timers_.size(); ++i) {
+        if (timers_[i]) note(i, timers_[i]->seconds_per_call(found_.default_steps[i], 1));
+      }
+      if (timers_[0]) single = std::min(single, timers_[0]->seconds_per_call(1, 1));
+    }
+    if (const int steps = found_.default_steps[0]; timers_[0] && steps > 1)
+      found_.call_seconds =
+          std::max(single - found_.speeds[0].seconds_per_step, 0.0) * steps / (steps - 1);
+    return found_;
+  }
+
+ private:
+  void note(size_t index, double call_seconds) {
+    Tuning::Speed& speed = found_.speeds[index];
+    speed.seconds_per_step =
+        std::min(speed.seconds_per_step, call_seconds / found_.default_steps[index]);
+    speed.rows_per_second = static_cast<double>(speed.batch_size) / speed.seconds_per_step;
+  }
+
+  Sandbox& sandbox_;
+  const Sample& sample_;
+  int64_t most_bytes_;
+  Throughput found_;
+  std::vector<std::unique_ptr<Timer>> timers_;
+  double seconds_ = 0;
+};
 
 }  // namespace
 
 Throughput measure_throughput(Sandbox& sandbox, const Sample& sample, const TuneOptions& options,
                               std::vector<std::string>& caveats) {
-  const Model& model = sandbox.model();
   const bool is_free = options.batch_sizes.empty();
-  const int64_t most_bytes = memory_limit(model, options);
-  const Stopwatch stopwatch(model);
-  Throughput found;
-  for (const int64_t size : candidate_sizes(model, sample, options, caveats)) {
-    if (is_free && has_levelled_off(found.speeds)) break;
-    if (is_free && !found.speeds.empty() && stopwatch.seconds() > options.max_seconds / 6) {
+  Survey survey(sandbox, sample, memory_limit(sandbox.model(), options));
+  for (const int64_t size : candidate_sizes(sandbox.model(), sample, options, caveats)) {
+    if (is_free && survey.has_levelled_off()) break;
+    if (is_free && survey.seconds() > options.max_seconds / 6) {
       caveats.push_back(text("There was no time to try batches of {} and above.", size));
       break;
     }
     try {
-      measure_size(found, sandbox, sample, size, most_bytes);
+      survey.add(size);
     } catch (const StepFault&) {
       throw;
     } catch (const Error& error) {
-      if (!found.speeds.empty()) {
+      if (!survey.is_empty()) {
         caveats.push_back(text("Batches of {} and above were left out: {}.", size, error.what()));
         break;
       }
       // A step of the user's own may be written for the batch that the dataset has.
       const int64_t given = sample.given_batch_size();
       if (!is_free || given == 0 || given == size) throw;
-      measure_size(found, sandbox, sample, given, most_bytes);
+      survey.add(given);
       caveats.push_back(
           text("Only the dataset's own batch was measured, since one of {} failed: {}.", size,
                error.what()));
       break;
     }
   }
-  return found;
+  return survey.finish();
 }
 
 }  // namespace lockstep::tuner

@@ -11,6 +11,8 @@ namespace {
 
 /// Stands in until the noise scale is measured, and where it cannot be.
 constexpr double kAssumedNoiseScale = 256;
+/// Short runs favour higher rates than long ones do, so the advice is this share of their best.
+constexpr double kCaution = 0.5;
 constexpr int kShortestTrial = 10;
 /// The steps of all experiments together, in trials.
 constexpr int kTrialsInAll = 8;
@@ -27,6 +29,13 @@ void check_tune_options(const TuneOptions& options) {
 
 /// More digits would claim a precision that the trials lack.
 double to_two_digits(double value) { return Config::parse(text("{:.1e}", value)).number(); }
+
+bool sums_its_loss(const Model& model) {
+  return std::ranges::any_of(model.compile_options().loss, [](const Loss& loss) {
+    const Config& reduction = loss.to_config()["config"]["reduction"];
+    return reduction == Config("sum") || reduction == Config("none");
+  });
+}
 
 /// One call of `tune`.
 class Advisor {
@@ -73,20 +82,31 @@ class Advisor {
     return count.is_null() ? 1 : count.integer();
   }
 
-  /// The steps to a given loss go as 1 + noise scale / batch, and each takes the measured time.
   size_t fastest_size(double noise_scale) const {
     const double noise = noise_scale / static_cast<double>(batches_per_update());
-    const auto best = std::ranges::min_element(tuning_.speeds, {}, [&](const Tuning::Speed& speed) {
-      return (1 + noise / static_cast<double>(speed.batch_size)) * speed.seconds_per_step;
-    });
-    return best - tuning_.speeds.begin();
+    const auto time_of = [&](const Tuning::Speed& speed) { return relative_time(speed, noise); };
+    return std::ranges::min_element(tuning_.speeds, {}, time_of) - tuning_.speeds.begin();
+  }
+
+  double affordable_steps(const Tuning::Speed& speed) const {
+    return options_.max_seconds / kTrialsInAll / speed.seconds_per_step;
+  }
+
+  /// Trials on tiny batches would see too few rows to say much about a whole run.
+  const Tuning::Speed& speed_for_trials() const {
+    constexpr int64_t kEnoughRows = 64;
+    auto speed = tuning_.speeds.begin() + static_cast<int>(fastest_size(kAssumedNoiseScale));
+    while (speed + 1 != tuning_.speeds.end() && speed[1].batch_size <= kEnoughRows &&
+           affordable_steps(speed[1]) >= options_.trial_steps)
+      ++speed;
+    return *speed;
   }
 
   void experiment() {
-    const Tuning::Speed& speed = tuning_.speeds[fastest_size(kAssumedNoiseScale)];
+    const Tuning::Speed& speed = speed_for_trials();
     tuning_.trial_batch_size = speed.batch_size;
-    const double affordable = options_.max_seconds / kTrialsInAll / speed.seconds_per_step;
-    steps_ = static_cast<int>(std::clamp<double>(affordable, kShortestTrial, options_.trial_steps));
+    steps_ = static_cast<int>(
+        std::clamp<double>(affordable_steps(speed), kShortestTrial, options_.trial_steps));
     if (steps_ < options_.trial_steps) {
       tuning_.caveats.push_back(
           text("To end in about {:g} seconds, trials had {} steps instead of {}, so the learning "
@@ -136,10 +156,10 @@ class Advisor {
           "In {} steps, no learning rate lowered the loss by more than chance. Try longer trials.",
           steps_));
       pilot.restart();
-      if (trials.best_rate < own) tuning_.learning_rate = to_two_digits(trials.best_rate);
+      tuning_.learning_rate = to_two_digits(std::min(trials.best_rate, own));
       return;
     }
-    trial_rate_ = trials.best_rate;
+    trial_rate_ = trials.best_rate * kCaution;
     if (!trials.is_bracketed)
       tuning_.caveats.emplace_back(
           "The best trial was the last in its direction, so a better rate may lie beyond it.");
@@ -151,8 +171,8 @@ class Advisor {
   }
   int noise_batches() const { return std::min(std::max(steps_ / 8, 4), distinct_batches()); }
 
-  /// The scale grows as training goes on and swings from step to step, so it is read at several
-  /// points after the best trial.
+  /// Training shakes the weights, and the gradient that pulls them back is an echo of the noise,
+  /// not progress. So the rate falls to 0 before the reading.
   void measure_noise(Pilot& pilot, NoiseMeter& meter) {
     if (noise_batches() < 2) {
       tuning_.caveats.push_back(
@@ -161,13 +181,14 @@ class Advisor {
       return;
     }
     announce("Measuring the gradient noise scale");
-    constexpr int kReadings = 4;
-    NoiseMeter::Reading total;
-    for (int reading = 0; reading < kReadings; ++reading) {
-      for (int step = 0; step < steps_ / kTrialsInAll; ++step)
-        pilot.step(trial_rate_.value_or(tuning_.learning_rate));
-      total.add(meter.read(noise_batches()));
+    const int steps = steps_ / 2;
+    for (int left = steps; left > 0; --left) {
+      const double rate = trial_rate_.value_or(tuning_.learning_rate) * left / steps;
+      if (std::isfinite(pilot.step(rate).value_or(0))) continue;
+      tuning_.caveats.emplace_back("Training diverged before the noise scale could be measured.");
+      return;
     }
+    const NoiseMeter::Reading total = meter.read(std::min(steps, distinct_batches()));
     tuning_.noise_scale = total.scale();
     if (tuning_.noise_scale) return;
     if (total.variance > 0 && std::isfinite(total.variance)) {
@@ -191,16 +212,17 @@ class Advisor {
         std::ranges::max(tuning_.speeds, {}, &Tuning::Speed::rows_per_second).rows_per_second;
     const auto update = static_cast<double>(chosen.batch_size * batches_per_update());
     const int replicas = model_.compile_options().strategy.replicas();
+    const double noise = noise_scale();
     tuning_.reasons.push_back(text(
-        "A batch of {}{} should reach a given loss soonest: it runs at {:.0f}% of the best "
-        "throughput, and with {} noise scale of {:.0f} its rows are worth {:.0f}% of those in a "
-        "tiny batch.",
+        "A batch of {}{} should reach a given loss soonest. It runs at {:.0f}% of the best "
+        "throughput, and at the {} noise scale of {:.0f}, its rows teach {:.0f}% as much as those "
+        "of a tiny batch.",
         chosen.batch_size,
         replicas > 1
             ? text(" ({} for each of {} replicas)", ceil_div(chosen.batch_size, replicas), replicas)
             : "",
-        100 * chosen.rows_per_second / peak, tuning_.noise_scale ? "a" : "an assumed",
-        noise_scale(), 100 * (noise_scale() + 1) / (noise_scale() + update)));
+        100 * chosen.rows_per_second / peak, tuning_.noise_scale ? "measured" : "assumed", noise,
+        100 * (noise + 1) / (noise + update)));
     if (sample_.seconds_per_row() * chosen.rows_per_second > 1 && !sample_.is_whole()) {
       tuning_.caveats.push_back(text(
           "The dataset gave {:.0f} rows a second, which is fewer than the device takes. The speeds "
@@ -223,17 +245,18 @@ class Advisor {
     const int64_t to = tuning_.batch_size;
     // The rule applies to batch / (batch + noise scale), which levels off as the noise vanishes.
     const int64_t noise = std::llround(noise_scale()) / batches_per_update();
-    tuning_.learning_rate = to_two_digits(
-        scale_learning_rate(*trial_rate_, from * (to + noise), to * (from + noise), rule));
+    double rate = scale_learning_rate(*trial_rate_, from * (to + noise), to * (from + noise), rule);
+    // A summed loss has a gradient that grows with the batch by itself.
+    if (is_sgd && sums_its_loss(model_)) rate = scale_learning_rate(rate, to, from, rule);
+    tuning_.learning_rate = to_two_digits(rate);
     tuning_.warmup_steps = warmup_of_trial(steps_);
-    tuning_.reasons.push_back(
-        text("The learning rate is {:g}: trials of {} steps did best near {:.2g}{}. Like them, it "
-             "warms up over {} steps.",
-             tuning_.learning_rate, steps_, *trial_rate_,
-             from == to ? ""
-                        : text(" with a batch of {}, and the {} rule carries that to {}", from,
-                               is_sgd ? "linear" : "square-root", to),
-             tuning_.warmup_steps));
+    const std::string scaling = text(", and the {} rule carries it from a batch of {} to {}",
+                                     is_sgd ? "linear" : "square-root", from, to);
+    tuning_.reasons.push_back(text(
+        "The learning rate is {:g}. Trials of {} steps did best near {:.2g}. Half of that suits a "
+        "longer run{}. As in the trials, it warms up over {} steps.",
+        tuning_.learning_rate, steps_, *trial_rate_ / kCaution, from == to ? "" : scaling,
+        tuning_.warmup_steps));
   }
 
   void advise_steps_per_execution() {
@@ -241,16 +264,21 @@ class Advisor {
     constexpr double kMostSteps = 256;
     const size_t chosen = fastest_size(noise_scale());
     const double step = tuning_.speeds[chosen].seconds_per_step;
-    const double call = throughput_.call_seconds;
+    const double call = throughput_.call_seconds.value_or(0);
     const int needed =
         static_cast<int>(std::min(std::ceil(call / step / kTolerableShare), kMostSteps));
     // The engine's own choice bounds the memory of the batches that wait.
     const int usual = throughput_.default_steps[chosen];
     const int steps = tuning_.steps_per_execution = std::clamp(needed, usual, 4 * usual);
-    tuning_.reasons.push_back(text(
-        "With steps_per_execution at {}, calls to the device take {:.1f}% of the time: each costs "
-        "about {:.2g} ms, and a step {:.3g} ms.",
-        steps, 100 * call / (call + steps * step), 1e3 * call, 1e3 * step));
+    tuning_.reasons.push_back(call > 0 ? text("With steps_per_execution at {}, calls to the device "
+                                              "take {:.1f}% of the time: each costs "
+                                              "about {:.2g} ms, and a step {:.3g} ms.",
+                                              steps, 100 * call / (call + steps * step), 1e3 * call,
+                                              1e3 * step)
+                                       : text("steps_per_execution is {}, as the engine would "
+                                              "choose: a call to the device cost too little "
+                                              "to measure beside a step of {:.3g} ms.",
+                                              steps, 1e3 * step));
   }
 
   Model& model_;
