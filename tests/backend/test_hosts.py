@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from tempfile import mkdtemp
 
 import keras
 import pytest
@@ -86,6 +87,7 @@ def test_ranks_in_two_network_namespaces(training, tmp_path):
     ("name", "lines"),
     [
         ("shards", 3 * [f"steps 5 sum {2**16 - 1} read 0"]),
+        ("tuned", 3 * [f"steps 5 sum {2**16 - 1} read 0"]),
         ("stop", 2 * [f"steps 4 sum {2**8 - 1} read 0"]),
         ("reads", 2 * [f"steps 5 sum {2**20 - 1} read 10"]),
         ("store", ["100000 false", "100001 false"]),
@@ -108,9 +110,9 @@ def test_trouble_ends_the_job_with_an_error(name, words):
 
 
 @pytest.mark.parametrize("example", ["custom_step", "custom_loop"])
-def test_examples_run_unchanged_everywhere(example):
+def test_examples_run_unchanged_everywhere(example, tmp_path):
     def result(*command):
-        (found,) = re.findall(r"Result: (\S+)", run(*command).stdout)
+        (found,) = re.findall(r"Result: (\S+)", run(*command, cwd=mkdtemp(dir=tmp_path)).stdout)
         return float(found)
 
     expected = result(BIN / example)
