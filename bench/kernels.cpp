@@ -26,10 +26,14 @@ double best_seconds(const Graph& graph, const Kernel& kernel) {
   ThreadPool pool(1);
   pool.reserve_scratch(kernel.thread_scratch);
   const Array scratch = Array::zeros({kernel.shared_scratch + 1});
+  const Array prepared = Array::zeros({kernel.prepared_size + 1});
+  const Frame frame{Workers(pool),         {}, nullptr, slots.data(), scratch.data<float>(),
+                    prepared.data<float>()};
   double best = INFINITY;
   for (int round = 0; round < 20; ++round) {
     const auto start = std::chrono::steady_clock::now();
-    kernel.run({slots.data(), pool, scratch.data<float>()});
+    if (kernel.prepare) kernel.prepare(frame);
+    kernel.run(frame);
     best = std::min(
         best, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   }
@@ -39,7 +43,7 @@ double best_seconds(const Graph& graph, const Kernel& kernel) {
 void report(const Graph& graph, const Kernel& ours, const Kernel& theirs) {
   const double own = count_flops(graph) / best_seconds(graph, ours) / 1e9;
   const double other = count_flops(graph) / best_seconds(graph, theirs) / 1e9;
-  std::cout << text("{:17} {:20} {:20} {:5.0f} {:7.0f} {:6.2f}x\n", ours.name, graph.shape(0),
+  std::cout << text("{:28} {:20} {:20} {:5.0f} {:7.0f} {:6.2f}x\n", ours.name, graph.shape(0),
                     graph.shape(1), own, other, own / other);
 }
 
@@ -57,7 +61,7 @@ void compare_matmul(int64_t rows, int64_t depth, int64_t columns, MatMulSpec spe
                                     rows, columns, depth, 1, frame.at(0), a[1], frame.at(1), b[1],
                                     0, frame.at(2), columns);
                        }};
-  report(graph, plan_matmul(graph, graph.nodes().back(), {.output = 2}, 1), library);
+  report(graph, plan_matmul(graph, graph.nodes().back(), {.output = 2}, {}), library);
 }
 
 void compare_convolution(const Shape& x, const Shape& kernel, const WindowOptions& options) {
@@ -69,9 +73,10 @@ void compare_convolution(const Shape& x, const Shape& kernel, const WindowOption
   for (const Graph& graph : {forward, one_node(Op::ConvInputGrad, y, kernel, window),
                              one_node(Op::ConvKernelGrad, x, y, window)}) {
     const Node& node = graph.nodes().back();
-    report(graph,
-           node.op == Op::ConvKernelGrad ? plan_kernel_gradient(graph, node, 1)
-                                         : plan_convolution(graph, node, {.output = 2}, 1),
+    const Kernel direct = node.op == Op::ConvKernelGrad
+                              ? plan_kernel_gradient(graph, node, {})
+                              : plan_convolution(graph, node, {.output = 2}, 1);
+    report(graph, plan_winograd(graph, node, {.output = 2}, {}).value_or(direct),
            plan_onednn_convolution(graph, node));
   }
 }
@@ -82,7 +87,7 @@ void compare_convolution(const Shape& x, const Shape& kernel, const WindowOption
 int main() try {
   using namespace lockstep::cpu;
   omp_set_num_threads(1);
-  std::cout << lockstep::text("{:59} {:>5} {:>7}\n", "GFLOP/s", "ours", "oneDNN");
+  std::cout << lockstep::text("{:70} {:>5} {:>7}\n", "GFLOP/s", "ours", "oneDNN");
   compare_matmul(128, 784, 512, {});
   compare_matmul(784, 128, 512, {.transpose_a = true});
   compare_matmul(128, 256, 512, {.transpose_b = true});

@@ -42,6 +42,16 @@ struct StrategyOptions {
   std::string tpu = "local";
   /// Such as "v5e:2x2": compile for that TPU without having one. Nothing can then run.
   std::string topology{};
+  /// Times every kernel, for `Strategy::profile`. Only on the device "cpu".
+  bool profile = false;
+};
+
+/// Where the time of all steps so far went, on the first replica.
+struct Profile {
+  /// Tables of time and GFLOP/s, by layer and by kernel.
+  std::string report;
+  /// JSON that Perfetto opens. Of a long run, it holds the start.
+  std::string trace;
 };
 
 /// What a strategy has done so far.
@@ -76,6 +86,7 @@ class Strategy {
   /// Whether this is the one host that writes files and prints progress.
   bool is_chief() const { return host_index() == 0; }
   StrategyStatistics statistics() const;
+  Profile profile() const;
   /// For the library's own use.
   const std::shared_ptr<State>& state() const;
 

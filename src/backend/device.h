@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/profile.h"
 #include "core/rows.h"
 #include "graph/graph.h"
 
@@ -71,6 +72,9 @@ class Executable {
   /// Starts to bring feeds to where `run` needs them.
   virtual std::unique_ptr<Feeds> stage(std::vector<Array> arrays, int steps);
 
+  /// As `stage`, for one array a feed, which holds the rows of all steps.
+  virtual std::unique_ptr<Feeds> stage_stack(std::vector<Array> stacks, int steps);
+
   /// Runs the steps and updates `state` in place. A device that works apart from the host calls
   /// `meanwhile` before it waits.
   virtual Outcome run(std::span<Buffer* const> state, const Feeds& feeds,
@@ -98,6 +102,7 @@ struct DeviceOptions {
   std::shared_ptr<Hosts> hosts{};
   double timeout_seconds = 0;
   std::string topology{};
+  bool profile = false;
 };
 
 /// Compiles programs and holds their values. It knows no layer.
@@ -108,6 +113,8 @@ class Device {
   virtual std::string name() const = 0;
   virtual ReplicaLayout layout() const = 0;
   virtual ExecutionBudget budget() const { return {}; }
+  /// Throws unless the device was opened to profile.
+  virtual KernelTimes kernel_times() const;
   /// May keep the memory of `value`, and later write to it.
   virtual std::shared_ptr<Buffer> upload(Array value) = 0;
   virtual std::unique_ptr<Executable> compile(const Program& program) = 0;

@@ -53,6 +53,7 @@ struct Arguments {
   CallbackArguments callbacks;
 
   std::string emit;
+  std::string trace;
 };
 
 void train(const Arguments& arguments);
@@ -65,6 +66,10 @@ void doctor(const Arguments& arguments);
 void add_tune_options(CLI::App& command, Arguments& arguments, const std::string& program);
 
 Strategy open_strategy(const Arguments& arguments);
+
+// These do nothing without --profile.
+void check_profile(const Arguments& arguments, const Model& model);
+void report_profile(const Arguments& arguments, const Model& model);
 
 /// The model of the file, on the chosen device, with the settings that the options override.
 Model open_model(const Arguments& arguments);

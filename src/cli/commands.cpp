@@ -77,6 +77,7 @@ void train(const Arguments& arguments) {
   save_names(names, arguments, true);
   if (!arguments.history.empty()) write_file(arguments.history, history.to_json());
   if (!output.empty() && options.verbose != 0) std::cout << "Saved " << output << '\n';
+  report_profile(arguments, model);
 }
 
 void evaluate(const Arguments& arguments) {
@@ -95,6 +96,7 @@ void evaluate(const Arguments& arguments) {
       std::cout << fmt::format("{}: {:.6g}\n", name, fmt::join(value.to_vector(), " "));
   }
   if (arguments.json) std::cout << results.dump() << '\n';
+  report_profile(arguments, model);
 }
 
 void predict(const Arguments& arguments) {
@@ -109,6 +111,7 @@ void predict(const Arguments& arguments) {
   if (is_chief(model)) check_writable(arguments.output);
   const Arrays outputs = naming_files(arguments, [&] { return model.predict(data, options); });
   if (!is_chief(model)) return;
+  report_profile(arguments, model);
   if (!as_archive) return save_npy(arguments.output, outputs);
   Arrays named;
   for (size_t i = 0; i < outputs.size(); ++i) {

@@ -69,6 +69,7 @@ Model open_model(const Arguments& arguments) {
     options.weighted_metrics = {};
   }
   model.compile(options);
+  check_profile(arguments, model);
   return model;
 }
 

@@ -62,6 +62,17 @@ void add_run_options(CLI::App& command, Arguments& arguments) {
   add_data_options(command, arguments.reading,
                    command.get_name() == "train" || command.get_name() == "tune");
   add_step_options(command, arguments);
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--profile",
+          [&](const std::vector<std::string>& files) {
+            arguments.trace = files.empty() ? "" : files.back();
+            arguments.strategy.profile = true;
+          },
+          "Prints time and GFLOP/s by layer and kernel, and writes a trace for Perfetto to FILE; "
+          "by default, trace.json")
+      ->expected(0, 1)
+      ->type_name("[FILE]");
   command.add_option("--seed", arguments.seed, "For shuffling and dropout")->capture_default_str();
   command.add_option("--verbose", arguments.verbose, "0 silent, 1 progress bar, 2 a line an epoch")
       ->check(CLI::Range(0, 2));

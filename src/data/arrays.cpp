@@ -5,6 +5,23 @@
 namespace lockstep {
 namespace {
 
+Array copy_rows(const Array& array, const std::vector<int64_t>& places, int64_t room) {
+  constexpr size_t kRowsAhead = 16;
+  Array rows =
+      Array::uninitialized(array.shape().with(0, room + std::ssize(places)), array.dtype());
+  const size_t size = array.byte_size() / array.shape()[0];
+  std::byte* to = rows.bytes() + room * size;
+  for (size_t i = 0; i < places.size(); ++i, to += size) {
+    const std::byte* const later =
+        array.bytes() + places[std::min(i + kRowsAhead, places.size() - 1)] * size;
+    __builtin_prefetch(later);
+    __builtin_prefetch(later + std::max<size_t>(size, 1) - 1);
+    const std::byte* const from = array.bytes() + places[i] * size;
+    size == sizeof(float) ? std::memcpy(to, from, sizeof(float)) : std::memcpy(to, from, size);
+  }
+  return rows;
+}
+
 class RowReader : public Reader {
  public:
   RowReader(RowRange rows, std::optional<uint64_t> shuffle_key) : rows_(std::move(rows)) {
@@ -18,6 +35,15 @@ class RowReader : public Reader {
     item.row = rows_.first.row + (order_ ? (*order_)[index_] : index_) * rows_.step;
     item.global_rows = 0;
     ++index_;
+    return true;
+  }
+  bool read_stack(int64_t count, int64_t room, Element& stack) override {
+    if (!rows_.first.whole || count > rows_.count - index_) return false;
+    std::vector<int64_t> places(count);
+    for (int64_t& place : places)
+      place = rows_.first.row + (order_ ? (*order_)[index_++] : index_++) * rows_.step;
+    stack =
+        rows_.first.whole->map([&](const Array& array) { return copy_rows(array, places, room); });
     return true;
   }
   int64_t skip(int64_t count) override {

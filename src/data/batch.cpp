@@ -73,6 +73,7 @@ class BatchReader : public Reader {
 
   bool next(Item& item) override {
     const std::span<Item> rows = read_items(*upstream_, size_, items_);
+    has_rows_ = !rows.empty() && rows.front().row >= 0 && std::ssize(rows) == size_;
     if (rows.empty() || (drop_remainder_ && std::ssize(rows) < size_)) return false;
     if (layout_.hosts() == 1) {
       item = gather_batch(rows);
@@ -83,6 +84,10 @@ class BatchReader : public Reader {
     return true;
   }
 
+  bool read_stack(int64_t count, int64_t room, Element& stack) override {
+    return layout_.hosts() == 1 && has_rows_ && upstream_->read_stack(count * size_, room, stack);
+  }
+
   int64_t skip(int64_t count) override {
     return skip_batches(*upstream_, count, size_, drop_remainder_);
   }
@@ -91,6 +96,8 @@ class BatchReader : public Reader {
   ReaderPointer upstream_;
   int64_t size_;
   bool drop_remainder_;
+  /// Whether the last batch was a whole one, of rows rather than of other batches.
+  bool has_rows_ = false;
   ReplicaLayout layout_;
   std::vector<Item> items_;
 };

@@ -18,6 +18,10 @@ class RepeatReader : public Reader {
     return true;
   }
 
+  bool read_stack(int64_t count, int64_t room, Element& stack) override {
+    return reader_ && reader_->read_stack(count, room, stack);
+  }
+
   int64_t skip(int64_t count) override {
     int64_t skipped = reader_ ? reader_->skip(count) : 0;
     round_was_empty_ = round_was_empty_ && skipped == 0;

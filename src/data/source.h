@@ -82,6 +82,10 @@ class Dataset::Reader {
   virtual bool next(Item& item) = 0;
   /// As `count` calls of `next`. Returns how many elements it passed.
   virtual int64_t skip(int64_t count);
+  /// A short cut for rows in memory: fills `stack` with the next `count` elements, joined along
+  /// their first axis, after `room` rows that it leaves unset. False, and reads nothing, unless it
+  /// can.
+  virtual bool read_stack(int64_t /*count*/, int64_t /*room*/, Element& /*stack*/) { return false; }
 };
 
 class Dataset::Source {

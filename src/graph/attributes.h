@@ -64,6 +64,11 @@ struct Window {
   int64_t groups = 1;
 };
 
+/// Whether each channel has one filter of its own.
+inline bool is_depthwise(const Window& window, const Shape& kernel) {
+  return window.groups > 1 && kernel[2] == 1 && kernel[3] == window.groups;
+}
+
 /// Operands, and the body's parameters: carries, sequences, then values that stay the same.
 /// Results: carries, then outputs.
 struct ScanSpec {
@@ -73,13 +78,31 @@ struct ScanSpec {
   bool reverse = false;
 };
 
+/// A body that runs on slice after slice of the batch.
+///
+/// Operands: values that are cut along their first axis, then fixed ones. Outputs: sums over the
+/// slices, then values that are put together from them. The body's parameters: one for each output,
+/// which its result replaces; the slice's first row; then the operands.
+struct SlicedSpec {
+  std::shared_ptr<const Graph> body;
+  /// For a last slice with fewer rows.
+  std::shared_ptr<const Graph> last_body;
+  int sums = 0;
+  int sliced_inputs = 0;
+  int64_t rows = 0;
+  int64_t slice_rows = 0;
+  /// The first slice of each run, then their number. A run is summed in order, and then the runs
+  /// are.
+  std::vector<int64_t> run_starts{};
+};
+
 struct NormalizeSpec {
   Axes axes;
   double epsilon = 0;
 };
 
 using Attributes = std::variant<std::monostate, Type, DType, Shape, Axes, Array, SliceSpec, PadSpec,
-                                MatMulSpec, Window, ScanSpec, NormalizeSpec>;
+                                MatMulSpec, Window, ScanSpec, SlicedSpec, NormalizeSpec>;
 
 std::string to_string(const Type& type);
 /// Complete, except for the values of a large constant and the body of a scan.

@@ -1,9 +1,7 @@
 #include "graph/cost.h"
 
 namespace lockstep {
-namespace {
-
-double node_flops(const Graph& graph, const Node& node) {
+double count_flops(const Graph& graph, const Node& node) {
   const auto size = [&](ValueId value) { return static_cast<double>(graph.elements(value)); };
   const auto dim = [&](ValueId value, int axis) {
     return static_cast<double>(graph.shape(value).dim(axis));
@@ -19,6 +17,8 @@ double node_flops(const Graph& graph, const Node& node) {
     case Op::Conv: return 2 * size(out) * size(in[1]) / dim(out, -1);
     case Op::ConvInputGrad: return 2 * size(in[0]) * size(in[1]) / dim(in[0], -1);
     case Op::ConvKernelGrad: return 2 * size(in[1]) * size(out) / dim(out, -1);
+    case Op::LstmLayer: return 2 * size(in[0]) / dim(in[0], -1) * (size(in[1]) + size(in[3]));
+    case Op::LstmLayerGrad: return 4 * size(in[0]) / dim(in[0], -1) * (size(in[1]) + size(in[5]));
     case Op::Lstm:
     case Op::LstmGrad: return 2 * size(in[0]) * dim(in[0], -1) / 4;
     case Op::Scan: {
@@ -29,11 +29,9 @@ double node_flops(const Graph& graph, const Node& node) {
   }
 }
 
-}  // namespace
-
 double count_flops(const Graph& graph) {
   double flops = 0;
-  for (const Node& node : graph.nodes()) flops += node_flops(graph, node);
+  for (const Node& node : graph.nodes()) flops += count_flops(graph, node);
   return flops;
 }
 

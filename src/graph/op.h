@@ -74,14 +74,21 @@ enum class Op : std::uint8_t {
   ReplicaId,
   AllReduce,  // The sum of each operand over all replicas.
 
+  Sliced,
+
   // Composites: a back end runs them or has them decomposed.
-  Relu,      // Elementwise.
-  Threefry,  // Elementwise (key0, key1, counter0, counter1).
+  Relu,       // Elementwise.
+  Gelu,       // Elementwise.
+  GeluSlope,  // Elementwise: its derivative.
+  Threefry,   // Elementwise (key0, key1, counter0, counter1).
   Softmax,
   LogSoftmax,  // Over the last axis.
   Normalize,
+  LstmLayer,
+  LstmLayerGrad,
   Lstm,
   LstmGrad,
+  SliceMean,  // For each row, the mean over the axes, axis 0 included, of the slice that it is in.
 
   Count,
 };

@@ -31,6 +31,10 @@ struct AttributePrinter {
   std::string operator()(const ScanSpec& s) const {
     return text("carries {}, sequences {}{}", s.carries, s.sequences, s.reverse ? ", reverse" : "");
   }
+  std::string operator()(const SlicedSpec& s) const {
+    return text("{} rows in slices of {}, {} runs, {} sums", s.rows, s.slice_rows,
+                s.run_starts.size() - 1, s.sums);
+  }
   std::string operator()(const NormalizeSpec& s) const {
     return text("{}, epsilon {}", (*this)(s.axes), s.epsilon);
   }
@@ -52,6 +56,7 @@ void print_graph(const Graph& graph, const std::string& indent, std::string& out
     out += " : " + join(graph.types(node.outputs));
     out += node.scope.empty() ? "\n" : "  # " + node.scope + "\n";
     if (node.op == Op::Scan) print_graph(*node.get<ScanSpec>().body, indent + "    ", out);
+    if (node.op == Op::Sliced) print_graph(*node.get<SlicedSpec>().body, indent + "    ", out);
   }
   out += text("{0}  return {1}\n{0}}}\n", indent, value_names(graph.results));
 }

@@ -1,8 +1,9 @@
 #include <map>
-#include <numbers>
 
 #include "lockstep/layer.h"
 #include "nn/activations.h"
+
+#include "graph/trace.h"
 #include "nn/catalog.h"
 
 namespace lockstep {
@@ -27,7 +28,8 @@ const ActivationTable& activation_table() {
       {"elu", [](T x) { return exponential_linear(x, 1); }},
       {"celu", [](T x) { return exponential_linear(x, 1); }},
       {"selu", [](T x) { return 1.0507009873554805 * exponential_linear(x, 1.6732632423543772); }},
-      {"gelu", [](T x) { return x * 0.5 * (1 + erf(x * (1 / std::numbers::sqrt2))); }},
+      {"gelu",
+       [](T x) { return emit(Op::Gelu, {is_float(x.dtype()) ? x : cast(x, DType::Float32)}); }},
       {"sigmoid", sigmoid},
       {"hard_sigmoid", [](T x) { return relu6(x + 3) / 6; }},
       {"keras2_hard_sigmoid", [](T x) { return clip(x * 0.2 + 0.5, 0, 1); }},

@@ -12,7 +12,7 @@ const OpRules& rules_of(Op op) {
     for (const auto family :
          {source_rules, unary_rules, binary_rules, movement_rules, gather_rules, reduction_rules,
           matmul_rules, convolution_rules, pooling_rules, scan_rules, normalization_rules,
-          random_rules, lstm_rules, collective_rules}) {
+          random_rules, lstm_rules, lstm_layer_rules, collective_rules, slice_rules}) {
       for (const OpRules& rules : family()) all[static_cast<size_t>(rules.op)] = rules;
     }
     return all;

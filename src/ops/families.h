@@ -22,7 +22,9 @@ std::vector<OpRules> scan_rules();
 std::vector<OpRules> normalization_rules();
 std::vector<OpRules> random_rules();
 std::vector<OpRules> lstm_rules();
+std::vector<OpRules> lstm_layer_rules();
 std::vector<OpRules> collective_rules();
+std::vector<OpRules> slice_rules();
 
 void expect_operands(const Types& inputs, int count);
 /// Throws unless all operands have one type, and returns it.

@@ -96,20 +96,6 @@ TensorList decompose_lstm_grad(const TensorList& in, const Attributes& /*attribu
   return joined({swap_batch_and_time(run.outputs), run.carry});
 }
 
-TensorList lstm_gradient(const Backward& b) {
-  using Out = LstmOutput;
-  TensorList inputs = {b.outputs[Out::kGates], b.outputs[Out::kCBefore],
-                       b.inputs[LstmInput::kRecurrent]};
-  for (const int last : {Out::kLastH, Out::kLastC})
-    inputs.push_back(or_zeros(b.cotangents[last], b.outputs[last]));
-  if (b.cotangents[Out::kSequence].defined()) inputs.push_back(b.cotangents[Out::kSequence]);
-  append(inputs, sublist(b.inputs, LstmInput::kMask));
-  const TensorList back = emit_many(Op::LstmGrad, inputs);
-  const Tensor& dz = back[LstmGradOutput::kProjected];
-  return {dz, einsum("btu,btg->ug", b.outputs[Out::kHBefore], dz), back[LstmGradOutput::kFirstH],
-          back[LstmGradOutput::kFirstC]};
-}
-
 }  // namespace
 
 LstmGradInput::LstmGradInput(const Types& inputs) {
@@ -118,15 +104,8 @@ LstmGradInput::LstmGradInput(const Types& inputs) {
 }
 
 std::vector<OpRules> lstm_rules() {
-  return {{Op::Lstm, "lstm", infer_lstm, lstm_gradient, decompose_lstm},
+  return {{Op::Lstm, "lstm", infer_lstm, nullptr, decompose_lstm},
           {Op::LstmGrad, "lstm_grad", infer_lstm_grad, nullptr, decompose_lstm_grad}};
-}
-
-TensorList lstm(const Tensor& projected, const Tensor& recurrent, const Tensor& h, const Tensor& c,
-                const Tensor& mask) {
-  TensorList inputs = {projected, recurrent, h, c};
-  if (mask.defined()) inputs.push_back(mask);
-  return sublist(emit_many(Op::Lstm, inputs), 0, 3);
 }
 
 }  // namespace lockstep

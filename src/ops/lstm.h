@@ -27,8 +27,24 @@ struct LstmGradOutput {
   enum : std::uint8_t { kProjected, kFirstH, kFirstC };
 };
 
+/// Op::LstmLayer is the recurrence with those matmuls, and has its outputs. The mask is optional.
+struct LstmLayerInput {
+  enum : std::uint8_t { kX, kKernel, kBias, kRecurrent, kFirstH, kFirstC, kMask };
+};
+/// Op::LstmGrad's operands start at kInner. The outputs are the cotangents of the layer's operands.
+struct LstmLayerGradInput {
+  enum : std::uint8_t { kX, kKernel, kHBefore, kInner };
+};
+
+struct LstmWeights {
+  Tensor kernel;
+  /// May be undefined.
+  Tensor bias;
+  Tensor recurrent;
+};
+
 /// The sequence of h, then the last h and c. A step whose mask is false keeps its state.
-TensorList lstm(const Tensor& projected, const Tensor& recurrent, const Tensor& h, const Tensor& c,
+TensorList lstm(const Tensor& x, const LstmWeights& weights, const Tensor& h, const Tensor& c,
                 const Tensor& mask);
 
 }  // namespace lockstep

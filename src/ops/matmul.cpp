@@ -48,10 +48,12 @@ struct Labelling {
     return order == letters ? tensor : transpose(tensor, axes);
   }
   /// As a stack of matrices. `flipped` says whether their axes are (second, first), which is
-  /// chosen where it saves a copy.
+  /// chosen where it saves a copy, or lets the copy move whole rows.
   Tensor matrices(const std::string& batch, const std::string& first, const std::string& second,
                   bool& flipped) const {
-    flipped = letters != batch + first + second && letters == batch + second + first;
+    flipped = letters != batch + first + second &&
+              (letters == batch + second + first ||
+               (!first.empty() && !second.empty() && letters.back() == first.back()));
     const std::string& rows = flipped ? second : first;
     const std::string& columns = flipped ? first : second;
     return reshape(arranged(batch + rows + columns),

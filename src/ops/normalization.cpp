@@ -16,7 +16,7 @@ Tensor below_maximum(const Tensor& x) { return widened(x) - max(widened(x), {-1}
 
 TensorList decompose_softmax(const TensorList& inputs, const Attributes& /*attributes*/) {
   const Tensor weights = exp(below_maximum(inputs[0]));
-  return {cast(weights / sum(weights, {-1}, true), inputs[0].dtype())};
+  return {cast(weights * (1 / sum(weights, {-1}, true)), inputs[0].dtype())};
 }
 
 TensorList decompose_log_softmax(const TensorList& inputs, const Attributes& /*attributes*/) {

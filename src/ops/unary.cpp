@@ -30,6 +30,14 @@ OpRules float_function(Op op, std::string_view name, Formula /*formula*/) {
 
 TensorList flat_gradient(const Backward& /*backward*/) { return {}; }
 
+Tensor normal_share_below(const Tensor& x) {
+  return 0.5 * (1 + erf(x * (1 / std::numbers::sqrt2)));
+}
+
+Tensor normal_density(const Tensor& x) {
+  return exp(-0.5 * x * x) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+}
+
 Tensor as_number(const Tensor& x) { return x.dtype() == DType::Bool ? cast(x, DType::Int32) : x; }
 
 }  // namespace
@@ -40,6 +48,18 @@ std::vector<OpRules> unary_rules() {
       float_function(Op::Relu, "relu", [](T, T y, T dy) { return where(y > 0, dy, 0); });
   relu_rules.decompose = [](const TensorList& in, const Attributes&) -> TensorList {
     return {maximum(in[0], 0)};
+  };
+
+  OpRules gelu_rules =
+      float_function(Op::Gelu, "gelu", [](T x, T, T dy) { return dy * emit(Op::GeluSlope, {x}); });
+  gelu_rules.decompose = [](const TensorList& in, const Attributes&) -> TensorList {
+    return {in[0] * normal_share_below(in[0])};
+  };
+  OpRules slope_rules = float_function(Op::GeluSlope, "gelu_slope", [](T x, T, T dy) {
+    return dy * normal_density(x) * (2 - x * x);
+  });
+  slope_rules.decompose = [](const TensorList& in, const Attributes&) -> TensorList {
+    return {normal_share_below(in[0]) + in[0] * normal_density(in[0])};
   };
 
   std::vector<OpRules> rules = {
@@ -66,6 +86,8 @@ std::vector<OpRules> unary_rules() {
           Op::Erf, "erf",
           [](T x, T, T dy) { return dy * (2 * std::numbers::inv_sqrtpi) * exp(-(x * x)); }),
       relu_rules,
+      gelu_rules,
+      slope_rules,
   };
   for (OpRules& entry : rules) entry.elementwise = true;
   return rules;

@@ -145,6 +145,15 @@ CompiledStep::Staged CompiledStep::stage(std::span<const Element> batches, int64
   return {&variant, variant.executable->stage(std::move(arrays), count_of(batches))};
 }
 
+CompiledStep::Staged CompiledStep::stage_stack(const Element& first, const Element& stack,
+                                               int steps) {
+  Variant& variant = prepare(first, 0, steps);
+  std::vector<Array> arrays;
+  stack.for_each(
+      [&](const Array& array) { arrays.push_back(array.astype(compute_dtype_of(array.dtype()))); });
+  return {&variant, variant.executable->stage_stack(std::move(arrays), steps)};
+}
+
 Logs CompiledStep::run(const Staged& staged, const std::function<void()>& meanwhile) {
   const TracedStep& traced = staged.variant->traced;
   std::vector<Buffer*> state;

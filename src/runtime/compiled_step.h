@@ -55,6 +55,8 @@ class CompiledStep {
   Variant& prepare(const Element& batch, int64_t global_rows = 0, int steps = 1);
   /// The batches must have one signature.
   Staged stage(std::span<const Element> batches, int64_t global_rows = 0);
+  /// For one replica: `steps` batches like `first`, row after row.
+  Staged stage_stack(const Element& first, const Element& stack, int steps);
   Logs run(const Staged& staged, const std::function<void()>& meanwhile = {});
 
   /// Sets to zero every metric that the function updates.

@@ -21,6 +21,8 @@ void check_strategy_options(const std::string& device, const StrategyOptions& op
           options.timeout_seconds);
   require(options.topology.empty() || device == "tpu", "a topology needs the device tpu, not {}",
           device);
+  require(!options.profile || device == "cpu", "only the device cpu can be profiled, not {}",
+          device);
   require(options.tpu == "local",
           "cannot use the TPU \"{}\" from here: Lockstep does not drive a TPU over the network. "
           "Run this program on the TPU VM itself, "
@@ -34,9 +36,12 @@ std::shared_ptr<Device> open_device(const std::string& name, const StrategyOptio
           name);
   check_strategy_options(name, options);
   // libtpu joins the hosts of a slice itself.
-  const DeviceOptions settings{options.replicas, options.threads,
+  const DeviceOptions settings{options.replicas,
+                               options.threads,
                                name == "tpu" ? nullptr : join_hosts(options.timeout_seconds),
-                               options.timeout_seconds, options.topology};
+                               options.timeout_seconds,
+                               options.topology,
+                               options.profile};
   if (name == "cpu") return make_cpu_device(settings);
   if (name == "reference") return make_reference_device(settings);
   return make_pjrt_device(name, settings);

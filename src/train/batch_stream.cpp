@@ -8,6 +8,17 @@ int64_t whole_rows(const BatchGroup& group) {
   return group.global_rows > 0 ? group.global_rows : group.batches.front().x[0].shape()[0];
 }
 
+int64_t BatchGroup::count() const {
+  return stack.x.empty() ? std::ssize(batches) : stack.x[0].shape()[0] / whole_rows(*this);
+}
+
+Element BatchGroup::batch(int64_t index) const {
+  if (stack.x.empty()) return batches[index];
+  const int64_t rows = whole_rows(*this);
+  return stack.map(
+      [&](const Array& array) { return array.rows(index * rows, (index + 1) * rows); });
+}
+
 BatchStream::BatchStream(const Dataset& batches, Pass pass, std::shared_ptr<HostExchange> hosts,
                          int64_t position)
     : hosts_(std::move(hosts)),
@@ -59,8 +70,20 @@ bool BatchStream::has_next() {
   return found;
 }
 
+bool BatchStream::read_stack(BatchGroup& group, int64_t count) {
+  if (!reader_->read_stack(count - 1, whole_rows(group), group.stack)) return false;
+  std::vector<std::byte*> targets;
+  group.stack.for_each([&](const Array& array) { targets.push_back(array.bytes()); });
+  auto target = targets.begin();
+  group.batches.front().for_each(
+      [&](const Array& array) { std::copy_n(array.bytes(), array.byte_size(), *target++); });
+  group.end_position = position_ += count - 1;
+  return true;
+}
+
 BatchGroup BatchStream::take(int64_t count) {
   BatchGroup group = std::exchange(next_, {});
+  if (count > 1 && hosts_->layout().total == 1 && read_stack(group, count)) return group;
   while (std::ssize(group.batches) < count && read_ahead() &&
          next_.global_rows == group.global_rows &&
          have_same_signature(group.batches.front(), next_.batches.front())) {

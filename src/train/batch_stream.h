@@ -14,6 +14,12 @@ struct BatchGroup {
   int64_t global_rows = 0;
   /// The elements of the pass, up to and with the last of these.
   int64_t end_position = 0;
+  /// If not empty, `batches` holds only the first, and this all of them, row after row. Small
+  /// batches cost far less this way.
+  Element stack{};
+
+  int64_t count() const;
+  Element batch(int64_t index) const;
 };
 
 /// One pass over a dataset of batches. On several hosts, each must make the same calls.
@@ -32,6 +38,7 @@ class BatchStream {
 
  private:
   bool read_ahead();
+  bool read_stack(BatchGroup& group, int64_t count);
   void join_shares();
   void expect_same_everywhere(int64_t batches, int64_t rows);
 

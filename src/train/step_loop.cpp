@@ -55,7 +55,10 @@ Execution next_execution(const StepLoop& loop, CompiledStep& step, BatchStream& 
     next.reading_seconds -= seconds_now();
     next.group = batches.take(agreed);
     next.reading_seconds += seconds_now();
-    next.staged = step.stage(next.group.batches, next.group.global_rows);
+    const BatchGroup& group = next.group;
+    next.staged = group.stack.x.empty() ? step.stage(group.batches, group.global_rows)
+                                        : step.stage_stack(group.batches.front(), group.stack,
+                                                           static_cast<int>(group.count()));
   } catch (...) {
     next.error = std::current_exception();
   }
@@ -69,7 +72,7 @@ void report_fault(StepLoop& loop, const StepFault& fault, const Execution& execu
   if (!fault.is_of_loss) fail("{}, at step {}", fault.what(), loop.total_steps + 1);
   const std::string message = text("{} at step {}; the weights are as they were before it. {}",
                                    fault.what(), loop.total_steps + 1,
-                                   describe_input(execution.group.batches[fault.completed_steps],
+                                   describe_input(execution.group.batch(fault.completed_steps),
                                                   execution.group.global_rows > 0));
   if (!loop.callbacks.handle_non_finite_loss(message)) throw Error(message);
   loop.model.stop_training();
@@ -91,7 +94,7 @@ void StepLoop::run(BatchStream& batches, std::optional<int64_t> limit) {
     const Execution current = ahead ? std::move(*ahead) : fetch(0);
     if (!std::exchange(ahead, std::nullopt)) input_wait_seconds += current.reading_seconds;
     if (current.error) std::rethrow_exception(current.error);
-    const int64_t count = std::ssize(current.group.batches);
+    const int64_t count = current.group.count();
     if (count == 0) return;
     if (steps == 0) step->reset_metrics();
     const Steps range{steps, count, total_steps + (training ? count : 0)};

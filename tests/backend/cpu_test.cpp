@@ -1,5 +1,6 @@
 #include <hwy/targets.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "backend/cpu/simd/panel.h"
@@ -99,18 +100,90 @@ TEST(Cpu, MatchesTheReferenceOnRandomConvolutions) {
 }
 
 TEST(Cpu, MatchesTheReferenceOnRandomLstms) {
-  for (int seed = 0; seed < 10; ++seed) {
+  for (int seed = 0; seed < 16; ++seed) {
     Chooser choose(seed);
-    const int64_t batch = choose.between(1, seed == 0 ? 70 : 12);
+    // From the eighth on, few units on a batch that fills the lanes.
+    const bool is_narrow = seed >= 8;
+    const int64_t batch =
+        is_narrow ? choose.among<int>({13, 16, 30, 32}) : choose.between(1, seed == 0 ? 70 : 12);
     const int64_t time = choose.between(1, 5);
-    const int64_t units = seed == 1 ? 70 : choose.between(1, 35);
+    const int64_t features = choose.between(1, 7);
+    const int64_t units = seed == 1 ? 70 : seed == 2 ? 32 : choose.between(1, is_narrow ? 13 : 35);
     expect_with_gradients(
-        seed, {{batch, time, 4 * units}, {units, 4 * units}, {batch, units}, {batch, units}},
+        seed,
+        {{batch, time, features},
+         {features, 4 * units},
+         {4 * units},
+         {units, 4 * units},
+         {batch, units},
+         {batch, units}},
         [&](const TensorList& x) {
-          return lstm(x[0], x[1] / units, x[2], x[3],
-                      seed % 2 == 0 ? constant(random_ids({batch, time}, 3, seed)) > 0 : Tensor());
+          const Tensor mask =
+              seed % 2 == 0 ? constant(random_ids({batch, time}, 3, seed)) > 0 : Tensor();
+          return sublist(lstm(x[0], {x[1] / features, x[2], x[3] / units}, x[4], x[5], mask),
+                         seed % 3 == 0 ? 1 : 0);
         });
   }
+}
+
+TEST(Cpu, MatchesTheReferenceOnRandomDepthwiseConvolutions) {
+  for (int seed = 0; seed < 12; ++seed) {
+    Chooser choose(seed);
+    const int64_t channels = choose.between(2, seed % 3 == 0 ? 120 : 20);
+    WindowOptions window{.padding = choose.flip() ? "same" : "valid"};
+    (choose.flip() ? window.strides : window.dilation_rate) = {choose.between(1, 2),
+                                                               choose.between(1, 2)};
+    expect_with_gradients(
+        seed,
+        {{choose.between(1, 3), choose.between(5, 9), choose.between(5, 9), channels},
+         {choose.between(1, 3), choose.between(1, 3), 1, channels}},
+        [&](const TensorList& x) -> TensorList {
+          return {conv2d(x[0], x[1], window), max_pool2d(x[0], 2, {2})};
+        });
+  }
+}
+
+/// The names of the kernels that ran.
+std::string kernels_of(const TracedFunction& function, const std::vector<Array>& arguments) {
+  const Strategy strategy = Strategy::on("cpu", {.profile = true});
+  run_function(strategy, function, arguments);
+  return strategy.profile().report;
+}
+
+TEST(Cpu, MatchesTheReferenceWithWinograd) {
+  for (int seed = 0; seed < 4; ++seed) {
+    Chooser choose(seed);
+    const int64_t channels = choose.between(33, 37);
+    const int64_t filters = seed == 0 ? 66 : choose.between(20, 33);
+    const int64_t border = seed % 2 == 0 ? 0 : 2;
+    const OpCase op{text("seed {}", seed),
+                    {{2, choose.between(7, 8) + border, choose.between(11, 12) + border, channels},
+                     {3, 3, channels, filters},
+                     {filters}},
+                    [&](const TensorList& x) -> TensorList {
+                      const Tensor y =
+                          conv2d(x[0], x[1] / 16, {.padding = border == 0 ? "same" : "valid"});
+                      return {seed < 2 ? y + x[2] : y - mean(y, {0, 1, 2})};
+                    }};
+    const auto function = [&](const TensorList& x) { return op.with_gradients(x); };
+    expect_cpu_matches_reference(op.name, function, op.arguments(DType::Float32));
+    EXPECT_THAT(kernels_of(function, op.arguments(DType::Float32)),
+                HasSubstr("kernel_grad (winograd)"))
+        << seed;
+  }
+}
+
+// A relu would pass a gradient wherever rounding left a trace.
+TEST(Cpu, WinogradKeepsABlackBackgroundExactlyZero) {
+  const Array images = Array::zeros({4, 16, 16, 32});
+  std::fill_n(images.data<float>() + (5 * 16 + 5) * 32, 32, 1.7F);
+  const std::vector<Array> arguments = {images, random_normal({3, 3, 32, 32}, 1)};
+  const auto function = [](const TensorList& x) -> TensorList {
+    return {conv2d(x[0], x[1], {.padding = "same"})};
+  };
+  EXPECT_THAT(kernels_of(function, arguments), HasSubstr("conv (winograd)"));
+  EXPECT_EQ(std::ranges::count(run_function({}, function, arguments)[0].to_vector(), 0),
+            images.size() - 9 * 32);
 }
 
 TEST(Cpu, FunctionsKeepTheirDigitsAndTheirLimits) {

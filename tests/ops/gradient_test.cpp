@@ -37,11 +37,14 @@ TEST(Gradients, MatchFiniteDifferences) {
 }
 
 TEST(Gradients, TheCasesUseEveryOp) {
-  // Only the partition pass emits these two, after differentiation.
-  std::set<Op> used = {Op::ReplicaId, Op::AllReduce};
+  // Only passes emit these, after differentiation.
+  std::set<Op> used = {Op::ReplicaId, Op::AllReduce, Op::Sliced, Op::SliceMean};
   for (const OpCase& op : op_cases()) {
     const Graph graph = trace_case(op, [&](const TensorList& x) { return op.with_gradients(x); });
-    for (const Graph& form : {graph, decompose_all(graph)}) {
+    const Graph half_way = expand_composites(graph, [](const Graph& /*graph*/, const Node& node) {
+      return node.op == Op::Lstm || node.op == Op::LstmGrad;
+    });
+    for (const Graph& form : {graph, half_way, decompose_all(graph)}) {
       for (const Node& node : form.nodes()) used.insert(node.op);
     }
   }

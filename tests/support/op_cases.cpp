@@ -24,6 +24,8 @@ std::vector<OpCase> elementwise_cases() {
       unary("cos", cos),
       unary("tanh", tanh),
       unary("erf", erf),
+      unary("gelu", [](const Tensor& x) { return emit(Op::Gelu, {x * 2}); }),
+      unary("gelu_slope", [](const Tensor& x) { return emit(Op::GeluSlope, {x * 2}); }),
       unary("floor", floor),
       unary("round", round),
       unary("relu", relu),
@@ -186,10 +188,11 @@ std::vector<OpCase> network_cases() {
              .carry;
        }},
       {"lstm",
-       {{3, 4, 8}, {2, 8}, {3, 2}, {3, 2}},
+       {{3, 4, 3}, {2, 8}, {3, 2}, {3, 2}, {3, 8}, {8}},
        [](In x) {
          const Tensor mask = constant(random_ids({3, 4}, 3, 1)) > 0;
-         return joined({lstm(x[0], x[1], x[2], x[3], mask), {lstm(x[0], x[1], x[3], x[2], {})[1]}});
+         return joined({lstm(x[0], {x[4], x[5], x[1]}, x[2], x[3], mask),
+                        {lstm(x[0], {x[4], {}, x[1]}, x[3], x[2], {})[1]}});
        }},
   };
 }

@@ -4,6 +4,19 @@
 
 namespace lockstep::cpu {
 
+// On whole huge pages, so that what fits the L2 cache is also spread evenly over its sets.
+void WorkingMemory::reserve(int64_t floats) {
+  constexpr int64_t kHugePage = (2 << 20) / sizeof(float);
+  if (floats <= size_) return;
+  const bool is_large = floats > kHugePage / 8;
+  block_ = {};
+  size_ = -1;
+  block_ = Array::uninitialized({is_large ? round_up(floats, kHugePage) + kHugePage : floats});
+  data_ = block_.data<float>();
+  if (is_large) data_ += -(reinterpret_cast<std::uintptr_t>(data_) / sizeof(float)) % kHugePage;
+  size_ = floats;
+}
+
 // Largest first, each in the lowest gap that fits.
 int64_t assign_offsets(std::vector<Lifetime>& blocks) {
   std::vector<Lifetime*> by_size;

@@ -18,4 +18,16 @@ struct Lifetime {
 /// size of the arena.
 int64_t assign_offsets(std::vector<Lifetime>& blocks);
 
+/// Memory that only grows, and keeps no contents when it does.
+class WorkingMemory {
+ public:
+  void reserve(int64_t floats);
+  float* data() const { return data_; }
+
+ private:
+  Array block_;
+  float* data_ = nullptr;
+  int64_t size_ = -1;
+};
+
 }  // namespace lockstep::cpu

@@ -3,8 +3,9 @@
 #include <deque>
 #include <mutex>
 
+#include "backend/cpu/lowering.h"
 #include "backend/cpu/plan.h"
-#include "backend/cpu/select_kernels.h"
+#include "backend/cpu/profiler.h"
 #include "core/fail.h"
 
 namespace lockstep {
@@ -26,17 +27,14 @@ struct CpuBuffer : Buffer {
 struct Engine {
   explicit Engine(int threads) : pool(threads) {}
 
-  void prepare(Plan& plan) {
-    if (arena.size() <= plan.arena_size()) {
-      arena = {};
-      arena = Array::uninitialized({plan.arena_size() + 1});
-    }
+  Plan::Run start(const Plan& plan) {
+    arena.reserve(plan.frame_size());
     pool.reserve_scratch(plan.thread_scratch());
-    plan.place(arena.data<float>());
+    return plan.start(arena.data(), nullptr);
   }
 
   ThreadPool pool;
-  Array arena;
+  WorkingMemory arena;
 };
 
 /// Processes that a launcher has not bound to cores share the machine's.
@@ -49,17 +47,22 @@ int default_threads(const Hosts* hosts) {
 }
 
 struct Machine {
-  explicit Machine(const DeviceOptions& options)
-      : replicas(std::max(options.replicas, 1), options.hosts, options.timeout_seconds) {
+  Machine(const DeviceOptions& options, const SlicingLimits& slicing_limits)
+      : replicas(std::max(options.replicas, 1), options.hosts, options.timeout_seconds),
+        limits(slicing_limits) {
     const int threads =
         options.threads > 0 ? options.threads : default_threads(options.hosts.get());
     for (int i = 0; i < replicas.layout().local; ++i)
       engines.emplace_back(std::max(threads / replicas.layout().local, 1));
+    if (options.profile) profiler = std::make_unique<Profiler>(engines.front().pool.threads());
   }
 
   std::mutex mutex;
   ReplicaGroup replicas;
+  SlicingLimits limits;
   std::deque<Engine> engines;
+  /// Of the first replica.
+  std::unique_ptr<Profiler> profiler;
 };
 
 class CpuExecutable : public Executable {
@@ -74,9 +77,15 @@ class CpuExecutable : public Executable {
     std::vector<Plan::Update> updates;
     for (int i = 0; i < count_of(program.updated); ++i)
       updates.push_back({Program::kFirstUpdate + i, program.updated[i]});
-    const Graph lowered = lower_for_cpu(program.graph, Program::kFirstUpdate);
-    for (const Engine& engine : machine_->engines)
-      plans_.emplace_back(lowered, updates, Program::kFirstUpdate, engine.pool.threads());
+    for (int i = 0; i < program.feed_count(); ++i)
+      feed_bytes_.push_back(program.graph.elements(program.graph.parameters[state_count_ + i]) *
+                            sizeof(float));
+    const int threads = machine_->engines.front().pool.threads();
+    const Graph lowered = lower_for_cpu(program.graph, Program::kFirstUpdate, state_count_, threads,
+                                        machine_->limits);
+    // One for each replica, since a kernel may keep lists that it fills as it runs.
+    while (plans_.size() < machine_->engines.size())
+      plans_.emplace_back(lowered, updates, Program::kFirstUpdate, Planning{threads});
   }
 
   std::unique_ptr<Feeds> stage(std::vector<Array> arrays, int steps) override {
@@ -84,6 +93,10 @@ class CpuExecutable : public Executable {
       if (array.dtype() != cpu_storage_of(array.dtype())) array = to_cpu_storage(array);
     }
     return Executable::stage(std::move(arrays), steps);
+  }
+
+  std::unique_ptr<Feeds> stage_stack(std::vector<Array> stacks, int steps) override {
+    return stage(std::move(stacks), steps);
   }
 
   Outcome run(std::span<Buffer* const> state, const Feeds& feeds,
@@ -102,32 +115,41 @@ class CpuExecutable : public Executable {
     return outcome;
   }
 
-  int64_t scratch_bytes() const override { return plans_[0].arena_size() * int64_t{sizeof(float)}; }
+  int64_t scratch_bytes() const override {
+    const int threads = machine_->engines.front().pool.threads();
+    return (plans_[0].frame_size() + threads * plans_[0].thread_scratch()) * int64_t{sizeof(float)};
+  }
 
  private:
   void run_replica(const ReplicaGroup::Member& replica, std::span<Buffer* const> state,
                    const Feeds& feeds, Outcome& outcome) {
     const FlushDenormals flush;
     Engine& engine = machine_->engines[replica.index];
-    Plan& plan = plans_[replica.index];
-    engine.prepare(plan);
+    const Plan::Run plan = engine.start(plans_[replica.index]);
+    const Frame frame{Workers(engine.pool), replica,
+                      replica.index == 0 ? machine_->profiler.get() : nullptr};
     for (int i = 0; i < state_count_; ++i)
       plan.bind(i, static_cast<CpuBuffer*>(state[i])->copies[replica.index].bytes());
-    for (auto feed = feeds.arrays.begin(); outcome.steps < feeds.steps; ++outcome.steps) {
-      for (int i = 0; i < count_of(split_feeds_); ++i) {
-        plan.bind(state_count_ + i,
-                  rows_for_replica(*feed++, split_feeds_[i], replica.index, count_of(plans_)));
+    const int count = count_of(split_feeds_);
+    const bool is_stack = count_of(feeds.arrays) < feeds.steps * count;
+    for (; outcome.steps < feeds.steps; ++outcome.steps) {
+      for (int i = 0; i < count; ++i) {
+        const Array& feed = feeds.arrays[is_stack ? i : outcome.steps * count + i];
+        plan.bind(state_count_ + i, is_stack ? feed.bytes() + outcome.steps * feed_bytes_[i]
+                                             : rows_for_replica(feed, split_feeds_[i],
+                                                                replica.index, count_of(plans_)));
       }
-      plan.run_head(engine.pool, replica);
+      if (frame.profiler != nullptr) frame.profiler->count_step();
+      plan.run_head(frame);
       std::memcpy(&outcome.fault_code, plan.result(Program::kFaultCode), sizeof(int32_t));
       std::memcpy(&outcome.fault_value, plan.result(Program::kFaultValue), sizeof(float));
       if (outcome.fault_code != 0) break;
-      plan.run_rest(engine.pool, replica);
+      plan.run_rest(frame);
       if (stack_outputs_ || outcome.steps + 1 == feeds.steps) collect_outputs(plan, outcome);
     }
   }
 
-  void collect_outputs(const Plan& plan, const Outcome& outcome) const {
+  void collect_outputs(const Plan::Run& plan, const Outcome& outcome) const {
     for (int i = 0; i < count_of(outcome.outputs); ++i) {
       const size_t bytes = output_types_[i].shape.elements() * sizeof(float);
       std::byte* const target = static_cast<CpuBuffer&>(*outcome.outputs[i]).copies[0].bytes();
@@ -141,6 +163,7 @@ class CpuExecutable : public Executable {
   int state_count_, first_output_;
   bool stack_outputs_;
   std::vector<bool> split_feeds_;
+  std::vector<size_t> feed_bytes_;
   std::vector<Type> output_types_;
 };
 
@@ -153,7 +176,13 @@ bool uses_bfloat16(const Graph& graph) {
 
 class CpuDevice : public Device {
  public:
-  explicit CpuDevice(const DeviceOptions& options) : machine_(std::make_shared<Machine>(options)) {}
+  CpuDevice(const DeviceOptions& options, const SlicingLimits& limits)
+      : machine_(std::make_shared<Machine>(options, limits)) {}
+
+  KernelTimes kernel_times() const override {
+    const std::scoped_lock lock(machine_->mutex);
+    return machine_->profiler ? machine_->profiler->times() : Device::kernel_times();
+  }
 
   std::string name() const override { return "cpu"; }
   ReplicaLayout layout() const override { return machine_->replicas.layout(); }
@@ -182,8 +211,9 @@ class CpuDevice : public Device {
 
 int cpu_core_count() { return cpu::usable_cores(); }
 
-std::shared_ptr<Device> make_cpu_device(const DeviceOptions& options) {
-  return std::make_shared<cpu::CpuDevice>(options);
+std::shared_ptr<Device> make_cpu_device(const DeviceOptions& options,
+                                        const cpu::SlicingLimits& limits) {
+  return std::make_shared<cpu::CpuDevice>(options, limits);
 }
 
 }  // namespace lockstep

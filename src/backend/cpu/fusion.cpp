@@ -30,6 +30,16 @@ std::optional<FusedNode> as_fused(const Graph& graph, int index) {
     return FusedNode{
         index, {{storage_of(graph, input)}}, graph.elements(input), left.columns, left.extent};
   }
+  // The gradient of an embedding then goes straight into its update.
+  if (node.op == Op::ScatterAdd) {
+    const int64_t size = graph.elements(node.output());
+    const int64_t width = size / graph.shape(node.output())[0];
+    return FusedNode{index,
+                     {{storage_of(graph, node.inputs[0]), Extent::Scattered},
+                      {storage_of(graph, node.inputs[1]), Extent::Scattered}},
+                     size,
+                     width > 1 ? width : 0};
+  }
   if (!rules_of(node.op).elementwise && node.op != Op::Iota) return std::nullopt;
   FusedNode fused{index, {}, graph.elements(node.output())};
   for (const ValueId input : node.inputs) {
@@ -53,8 +63,6 @@ bool unify_matrices(Fusion& into, int64_t size, int64_t columns) {
   into.columns = columns;
   return true;
 }
-
-bool is_view(Op op) { return op == Op::Reshape || op == Op::Broadcast; }
 
 /// A unit is numbered by the node at whose place it runs.
 class Grouper {
@@ -106,15 +114,29 @@ class Grouper {
   }
   int place_of(int reader) const { return reader == kOutside ? kOutside : unit_of_[reader]; }
 
-  /// The only node that reads `value`, if it is an `op` that reads all of it.
+  /// The only node that reads `value`, if it is an `op` that reads all of it, as its first operand
+  /// or else its last.
   const FusedNode* only_reader(ValueId value, Op op) const {
     const std::vector<int>& readers = readers_[value];
     if (readers.size() != 1 || readers[0] == kOutside || graph_.nodes()[readers[0]].op != op)
       return nullptr;
     const std::optional<FusedNode>& reader = fused_[readers[0]];
-    return reader && reader->inputs[0].source == value && reader->inputs[0].extent == Extent::Whole
-               ? &*reader
-               : nullptr;
+    const auto is_value = [&](const Access& access) {
+      return access.source == value && access.extent == Extent::Whole;
+    };
+    return reader && std::ranges::any_of(reader->inputs, is_value) ? &*reader : nullptr;
+  }
+
+  static const Access& other_operand(const FusedNode& sum, ValueId value) {
+    return sum.inputs[sum.inputs[0].source == value ? 1 : 0];
+  }
+
+  /// An addend that is ready before the product costs it nothing to wait for.
+  bool suits_as_addend(const Access& access, int product) const {
+    const int maker = graph_.producer_index(access.source);
+    const Op op = graph_.nodes()[maker].op;
+    return access.extent == Extent::Whole && !is_view(op) &&
+           (op == Op::Parameter || unit_of_[maker] < product);
   }
 
   void add_single(int index) {
@@ -127,13 +149,26 @@ class Grouper {
       epilogue.output = graph_.nodes()[reader].output();
       fused_[reader].reset();
     };
-    if (node.op == Op::MatMul || (node.op == Op::Conv && node.get<Window>().groups == 1)) {
-      const FusedNode* sum = only_reader(epilogue.output, Op::Add);
-      const int64_t columns = graph_.shape(node.output()).back();
-      if (sum != nullptr && graph_.elements(sum->inputs[1].source) == columns &&
-          sum->inputs[1].extent != Extent::Rows) {
-        epilogue.bias = sum->inputs[1].source;
-        absorb(sum->index);
+    const bool convolves = node.op == Op::Conv || node.op == Op::ConvInputGrad;
+    if (node.op == Op::MatMul || (convolves && node.get<Window>().groups == 1)) {
+      if (const FusedNode* sum = only_reader(epilogue.output, Op::Add)) {
+        const Access bias = other_operand(*sum, epilogue.output);
+        if (graph_.elements(bias.source) == graph_.shape(node.output()).back() &&
+            bias.extent != Extent::Rows) {
+          epilogue.bias = bias.source;
+          absorb(sum->index);
+        }
+      }
+      if (const FusedNode* sum = only_reader(epilogue.output, Op::Add)) {
+        const Access addend = other_operand(*sum, epilogue.output);
+        if (suits_as_addend(addend, index)) {
+          epilogue.addend = addend.source;
+          epilogue.may_overwrite_addend = addend.source != epilogue.bias &&
+                                          std::ranges::none_of(node.inputs, [&](ValueId input) {
+                                            return origin(input) == addend.source;
+                                          });
+          absorb(sum->index);
+        }
       }
       if (const FusedNode* relu = only_reader(epilogue.output, Op::Relu)) {
         epilogue.relu = true;

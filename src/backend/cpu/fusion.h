@@ -8,11 +8,14 @@
 // Elementwise ops, sums along rows, and broadcasts of either kind then need no trip to memory.
 namespace lockstep::cpu {
 
+constexpr bool is_view(Op op) { return op == Op::Reshape || op == Op::Broadcast; }
+
 /// The value whose memory holds `value`, since a reshape moves nothing.
 ValueId storage_of(const Graph& graph, ValueId value);
 
 /// How a small value stands to the matrix: one number, one for each row, or one for each column.
-enum class Extent : std::uint8_t { Whole, Scalar, Rows, Columns };
+/// Of a scattered value, each tile may need any part.
+enum class Extent : std::uint8_t { Whole, Scalar, Rows, Columns, Scattered };
 
 struct Access {
   ValueId source;
@@ -52,6 +55,7 @@ struct Unit {
 std::vector<Unit> group_into_units(const Graph& graph);
 
 /// `stored` marks the values that something outside the fusion reads.
-Kernel plan_fusion(const Graph& graph, const Fusion& fusion, const std::vector<bool>& stored);
+Kernel plan_fusion(const Graph& graph, const Fusion& fusion, const std::vector<bool>& stored,
+                   const Planning& planning);
 
 }  // namespace lockstep::cpu

@@ -1,5 +1,6 @@
 #include "backend/cpu/kernel.h"
 
+#include "backend/cpu/fusion.h"
 #include "backend/cpu/simd/vector_ops.h"
 #include "graph/op_rules.h"
 
@@ -8,13 +9,18 @@ namespace {
 
 /// Calls `action(first, count)` on pieces of a range.
 template <class Action>
-void in_pieces(ThreadPool& pool, int64_t count, int64_t piece, const Action& action) {
+void in_pieces(const Workers& pool, int64_t count, int64_t piece, const Action& action) {
   pool.run(ceil_div(count, piece), [&](int64_t task, float* /*scratch*/) {
     action(task * piece, std::min(piece, count - task * piece));
   });
 }
 
 }  // namespace
+
+bool Planning::is_fixed(const Graph& graph, ValueId value) const {
+  const auto found = std::ranges::find(graph.parameters, storage_of(graph, value));
+  return found != graph.parameters.end() && found - graph.parameters.begin() >= first_fixed;
+}
 
 Kernel kernel_for(const Node& node) {
   return {
@@ -25,28 +31,28 @@ Kernel kernel_for(const Node& node, const Epilogue& epilogue) {
   Kernel kernel = kernel_for(node);
   kernel.writes = {epilogue.output};
   if (epilogue.bias >= 0) kernel.reads.push_back(epilogue.bias);
+  if (epilogue.addend >= 0) kernel.reads.push_back(epilogue.addend);
+  if (epilogue.may_overwrite_addend) kernel.may_overwrite = {{epilogue.output, epilogue.addend}};
   return kernel;
 }
 
-void copy_elements(ThreadPool& pool, const void* from, void* to, int64_t count) {
+void copy_elements(const Workers& pool, const void* from, void* to, int64_t count) {
   in_pieces(pool, count, 4 * kElementsPerTask, [&](int64_t first, int64_t size) {
     std::memcpy(static_cast<float*>(to) + first, static_cast<const float*>(from) + first,
                 size * sizeof(float));
   });
 }
 
-void zero_elements(ThreadPool& pool, void* to, int64_t count) {
+void zero_elements(const Workers& pool, void* to, int64_t count) {
   in_pieces(pool, count, 4 * kElementsPerTask, [&](int64_t first, int64_t size) {
     std::memset(static_cast<float*>(to) + first, 0, size * sizeof(float));
   });
 }
 
-void sum_parts(ThreadPool& pool, const float* first, int64_t parts, int64_t size, float* total) {
-  const auto add_into = vector_ops().add_into;
+void sum_parts(const Workers& pool, const float* first, int64_t parts, int64_t size, float* total) {
+  const auto add_parts = vector_ops().add_parts;
   in_pieces(pool, size, kElementsPerTask / 4, [&](int64_t start, int64_t count) {
-    std::copy_n(first + start, count, total + start);
-    for (int64_t part = 1; part < parts; ++part)
-      add_into(total + start, first + part * size + start, count);
+    add_parts(first + start, parts, size, count, total + start);
   });
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,13 +12,21 @@
 // On the CPU every element takes four bytes: booleans are int32, and bfloat16 is float32.
 namespace lockstep::cpu {
 
+class Lookahead;
+class Profiler;
+
 /// What a kernel sees when it runs.
 struct Frame {
-  void* const* slots;
-  ThreadPool& pool;
-  /// Shared by the kernel's tasks.
-  float* scratch;
+  Workers pool;
   ReplicaGroup::Member replica{};
+  Profiler* profiler = nullptr;
+  void* const* slots = nullptr;
+  /// Shared by the kernel's tasks.
+  float* scratch = nullptr;
+  /// What the kernel's `prepare` left.
+  float* prepared = nullptr;
+  /// Only in a slice.
+  Lookahead* ahead = nullptr;
 
   template <class T = float>
   T* at(ValueId value) const {
@@ -35,11 +44,53 @@ struct Kernel {
   std::vector<std::pair<ValueId, ValueId>> may_overwrite{};
   int64_t shared_scratch = 0;
   int64_t thread_scratch = 0;
+
+  /// Optional. Packs the value `weights` before `run`; in a loop that leaves them fixed, only once.
+  std::function<void(const Frame&)> prepare{};
+  ValueId weights = -1;
+  int64_t prepared_size = 0;
+
+  /// If positive, it fetches ahead in about so many rounds of its inner loop.
+  int64_t rounds = 0;
+
+  // For profiles.
+  int64_t number = 0;
+  std::string layer{};
+  double flops = 0;
+  bool holds_kernels = false;
 };
 
-/// A bias and a relu that a product applies before it stores its result.
+/// What kernels are chosen for.
+struct Planning {
+  /// Only to balance the load: the order of a kernel's sums depends on shapes alone.
+  int threads = 1;
+  /// In the body of a loop, the parameters from this one on stay the same from run to run.
+  int first_fixed = INT32_MAX;
+  /// Whether it is for a slice of the batch, which one thread runs however many there are.
+  bool is_slice = false;
+  /// In a slice, the parameters whose memory the next slice follows.
+  std::vector<bool> moves_on{};
+
+  bool is_fixed(const Graph& graph, ValueId value) const;
+};
+
+/// Makes `kernel` run an object that has `operator()`, `prepare` and `prepared_size`.
+template <class Product>
+void run_with_weights(Kernel& kernel, ValueId weights, Product product) {
+  const auto shared = std::make_shared<const Product>(std::move(product));
+  kernel.run = [shared](const Frame& frame) { (*shared)(frame); };
+  kernel.prepared_size = shared->prepared_size();
+  if (kernel.prepared_size == 0) return;
+  kernel.prepare = [shared](const Frame& frame) { shared->prepare(frame); };
+  kernel.weights = weights;
+}
+
+/// What a product applies before it stores its result, in this order.
 struct Epilogue {
   ValueId bias = -1;
+  /// As large as the result.
+  ValueId addend = -1;
+  bool may_overwrite_addend = false;
   bool relu = false;
   /// The value that results.
   ValueId output = -1;
@@ -57,24 +108,34 @@ Kernel kernel_for(const Node& node, const Epilogue& epilogue);
 constexpr int64_t part_start(int64_t size, int64_t part, int64_t parts) {
   return size * part / parts;
 }
-void copy_elements(ThreadPool& pool, const void* from, void* to, int64_t count);
-void zero_elements(ThreadPool& pool, void* to, int64_t count);
+void copy_elements(const Workers& pool, const void* from, void* to, int64_t count);
+void zero_elements(const Workers& pool, void* to, int64_t count);
 /// Adds `parts` arrays of `size`, which lie one after another, in order.
-void sum_parts(ThreadPool& pool, const float* first, int64_t parts, int64_t size, float* total);
+void sum_parts(const Workers& pool, const float* first, int64_t parts, int64_t size, float* total);
 
-// `threads` only balances the load: the order of every sum depends on shapes alone.
-Kernel plan_matmul(const Graph& graph, const Node& node, const Epilogue& epilogue, int threads);
+Kernel plan_matmul(const Graph& graph, const Node& node, const Epilogue& epilogue,
+                   const Planning& planning);
 Kernel plan_convolution(const Graph& graph, const Node& node, const Epilogue& epilogue,
                         int threads);
-Kernel plan_kernel_gradient(const Graph& graph, const Node& node, int threads);
+Kernel plan_kernel_gradient(const Graph& graph, const Node& node, const Planning& planning);
+/// Any of the three convolution ops. Nothing, unless the window is 3x3 and that saves time.
+std::optional<Kernel> plan_winograd(const Graph& graph, const Node& node, const Epilogue& epilogue,
+                                    const Planning& planning);
+/// Any of the three convolution ops, where `is_depthwise`.
+Kernel plan_depthwise_convolution(const Graph& graph, const Node& node, const Planning& planning);
 /// Any of the three convolution ops, with groups too.
 Kernel plan_onednn_convolution(const Graph& graph, const Node& node);
 Kernel plan_pooling(const Graph& graph, const Node& node);
 Kernel plan_movement(const Graph& graph, const Node& node);
 Kernel plan_reduction(const Graph& graph, const Node& node);
-Kernel plan_lookup(const Graph& graph, const Node& node);
+/// Whether the node is an LSTM layer, or its gradient, with so few units that it has its own
+/// kernel.
+bool is_narrow_lstm(const Graph& graph, const Node& node);
+Kernel plan_narrow_lstm(const Graph& graph, const Node& node);
+Kernel plan_gather(const Graph& graph, const Node& node);
 Kernel plan_lstm(const Graph& graph, const Node& node, int threads);
 Kernel plan_lstm_gradient(const Graph& graph, const Node& node, int threads);
+Kernel plan_slices(const Graph& graph, const Node& node);
 Kernel plan_collective(const Graph& graph, const Node& node);
 Kernel plan_scan(const Graph& graph, const Node& node, int threads);
 

@@ -4,15 +4,28 @@
 
 #include "backend/cpu/arena.h"
 #include "backend/cpu/fusion.h"
+#include "backend/cpu/profiler.h"
 #include "backend/cpu/select_kernels.h"
+#include "backend/cpu/simd/lookahead.h"
 
 namespace lockstep::cpu {
+
+namespace {
+
+void call(const Kernel& kernel, const std::function<void(const Frame&)>& function,
+          const Frame& frame) {
+  if (frame.profiler == nullptr) return function(frame);
+  frame.profiler->time(kernel, function, frame, &function == &kernel.run);
+}
+
+}  // namespace
 
 /// Decides where each value lives: in a parameter, in a constant, or in a block of the arena.
 class Plan::Builder {
  public:
-  Builder(Plan& plan, const Graph& graph, const std::vector<Update>& updates)
-      : plan_(plan), graph_(graph), updates_(updates) {
+  Builder(Plan& plan, const Graph& graph, const std::vector<Update>& updates,
+          const Planning& planning)
+      : plan_(plan), graph_(graph), updates_(updates), planning_(planning) {
     for (ValueId value = 0; value < graph.value_count(); ++value)
       values_.push_back({graph.elements(value)});
     for (int i = 0; i < count_of(graph.parameters); ++i) values_[graph.parameters[i]].parameter = i;
@@ -24,11 +37,15 @@ class Plan::Builder {
     trace_lifetimes();
     for (int i = 0; i < head_results; ++i)
       plan_.head_size_ = std::max(plan_.head_size_, values_[plan_.results_[i]].writer + 1);
+    for (const ValueId parameter : graph_.parameters)
+      plan_.last_reads_.push_back(values_[parameter].last_reader);
+    plan_.first_writes_.assign(graph_.parameters.size(), INT32_MAX);
     for (const Update& update : updates_) {
       const ValueId value = plan_.results_[update.result];
       const ValueId parameter = graph_.parameters[update.parameter];
       if (can_write_in_place(value, parameter)) {
         values_[value].parameter = update.parameter;
+        plan_.first_writes_[update.parameter] = values_[value].writer;
       } else if (value != parameter) {
         add_copy(value, parameter);
       }
@@ -94,6 +111,15 @@ class Plan::Builder {
       plan_.thread_scratch_ = std::max(plan_.thread_scratch_, kernel.thread_scratch);
       scratch_blocks.push_back(count_of(blocks));
       blocks.push_back({kernel.shared_scratch, i, i});
+      Offsets& offsets = plan_.offsets_.emplace_back();
+      offsets.is_prepared_once = kernel.prepare && planning_.is_fixed(graph_, kernel.weights);
+      offsets.prepared = offsets.is_prepared_once ? plan_.prepared_size_
+                                                  : round_up(kernel.shared_scratch, kWidestVector);
+      if (offsets.is_prepared_once) {
+        plan_.prepared_size_ += round_up(kernel.prepared_size, kWidestVector);
+      } else {
+        blocks.back().size = offsets.prepared + kernel.prepared_size;
+      }
       for (const ValueId written : kernel.writes) {
         Value& value = values_[written];
         if (value.parameter >= 0) continue;
@@ -112,12 +138,13 @@ class Plan::Builder {
       }
     }
     plan_.arena_size_ = assign_offsets(blocks);
-    for (const int block : scratch_blocks) plan_.scratch_offsets_.push_back(blocks[block].offset);
+    for (size_t i = 0; i < scratch_blocks.size(); ++i)
+      plan_.offsets_[i].scratch = blocks[scratch_blocks[i]].offset;
     return blocks;
   }
 
   void fill_slots(const std::vector<Lifetime>& blocks) {
-    plan_.slots_.resize(values_.size());
+    plan_.constant_slots_.resize(values_.size());
     plan_.in_parameter_.resize(graph_.parameters.size());
     for (ValueId id = 0; id < count_of(values_); ++id) {
       const ValueId stored = id < graph_.value_count() ? storage_of(graph_, id) : id;
@@ -127,10 +154,9 @@ class Plan::Builder {
       } else if (value.block >= 0) {
         plan_.in_arena_.emplace_back(id, blocks[value.block].offset);
       } else if (stored != id) {
-        plan_.slots_[id] = plan_.slots_[stored];
-      } else if (graph_.producer(id).op == Op::Constant) {
-        plan_.slots_[id] =
-            plan_.constants_.emplace_back(to_cpu_storage(graph_.producer(id).get<Array>())).bytes();
+        plan_.constant_slots_[id] = plan_.constant_slots_[stored];
+      } else if (const std::optional<Array> known = known_value(graph_, id)) {
+        plan_.constant_slots_[id] = plan_.constants_.emplace_back(to_cpu_storage(*known)).bytes();
       }
     }
   }
@@ -138,20 +164,68 @@ class Plan::Builder {
   Plan& plan_;
   const Graph& graph_;
   const std::vector<Update>& updates_;
+  const Planning& planning_;
   std::vector<Value> values_;
 };
 
 Array to_cpu_storage(const Array& array) { return array.astype(cpu_storage_of(array.dtype())); }
 
-Plan::Plan(const Graph& graph, const std::vector<Update>& updates, int head_results, int threads)
-    : kernels_(select_kernels(graph, threads)) {
-  Builder(*this, graph, updates).build(head_results);
+Plan::Plan(const Graph& graph, const std::vector<Update>& updates, int head_results,
+           const Planning& planning)
+    : kernels_(select_kernels(graph, planning)) {
+  static std::atomic<int64_t> kernels_made = 0;
+  Builder(*this, graph, updates, planning).build(head_results);
+  for (Kernel& kernel : kernels_) kernel.number = kernels_made++;
+  prefetches_.resize(kernels_.size());
+  if (planning.is_slice) prefetches_ = plan_prefetches(graph, kernels_, planning.moves_on);
 }
 
-void Plan::place(float* arena) {
-  if (arena == arena_) return;
-  arena_ = arena;
-  for (const auto& [value, offset] : in_arena_) slots_[value] = arena + offset;
+Plan::Run Plan::start(float* memory, float* prepared) const {
+  Run run;
+  run.plan_ = this;
+  run.slots_ = reinterpret_cast<void**>(memory);
+  run.arena_ = memory + slots_size();
+  run.prepared_ = prepared;
+  std::copy(constant_slots_.begin(), constant_slots_.end(), run.slots_);
+  for (const auto& [value, offset] : in_arena_) run.slots_[value] = run.arena_ + offset;
+  return run;
+}
+
+Frame Plan::Run::frame_of(const Frame& caller, int kernel) const {
+  const Offsets& offsets = plan_->offsets_[kernel];
+  float* const scratch = arena_ + offsets.scratch;
+  return {caller.pool,     caller.replica,
+          caller.profiler, slots_,
+          scratch,         (offsets.is_prepared_once ? prepared_ : scratch) + offsets.prepared};
+}
+
+void Plan::Run::prepare(const Frame& caller) const {
+  for (int i = 0; i < count_of(plan_->kernels_); ++i) {
+    const Kernel& kernel = plan_->kernels_[i];
+    if (plan_->offsets_[i].is_prepared_once) call(kernel, kernel.prepare, frame_of(caller, i));
+  }
+}
+
+void Plan::Run::run(const Frame& caller, int first, int end) const {
+  for (int i = first; i < end; ++i) {
+    const Kernel& kernel = plan_->kernels_[i];
+    const Frame frame = frame_of(caller, i);
+    if (kernel.prepare && !plan_->offsets_[i].is_prepared_once) call(kernel, kernel.prepare, frame);
+    plan_->prefetches_[i].ranges.empty() ? call(kernel, kernel.run, frame)
+                                         : run_fetching_ahead(i, frame);
+  }
+}
+
+void Plan::Run::run_fetching_ahead(int kernel, Frame frame) const {
+  const Prefetches& prefetches = plan_->prefetches_[kernel];
+  Lookahead ahead(prefetches.step);
+  for (const Prefetches::Range& range : prefetches.ranges) {
+    ahead.add(range.value < 0 ? frame_of(frame, range.kernel).prepared
+                              : frame.at(range.value) + range.offset,
+              range.size);
+  }
+  frame.ahead = &ahead;
+  call(plan_->kernels_[kernel], plan_->kernels_[kernel].run, frame);
 }
 
 }  // namespace lockstep::cpu

@@ -1,6 +1,9 @@
 #pragma once
 
-#include "backend/cpu/kernel.h"
+#include <optional>
+
+#include "backend/cpu/prefetching.h"
+#include "backend/cpu/simd/vector_ops.h"
 
 namespace lockstep::cpu {
 
@@ -10,7 +13,8 @@ constexpr DType cpu_storage_of(DType dtype) {
   return is_float(dtype) ? DType::Float32 : DType::Int32;
 }
 
-/// A lowered graph as kernels and fixed offsets into an arena. Running it allocates nothing.
+/// A lowered graph as kernels and fixed offsets into an arena. Running it allocates nothing, and
+/// several threads may run it at once, each in its own memory. Sizes are in floats.
 class Plan {
  public:
   /// A result that replaces a parameter.
@@ -19,46 +23,79 @@ class Plan {
     int parameter;
   };
 
-  /// The head computes the first `head_results` results, and changes no parameter.
-  Plan(const Graph& graph, const std::vector<Update>& updates, int head_results, int threads);
+  /// The plan, laid out in some memory. Its functions take the threads from the caller's frame.
+  class Run {
+   public:
+    void bind(int parameter, void* data) const {
+      for (const ValueId value : plan_->in_parameter_[parameter]) slots_[value] = data;
+    }
+    /// Packs the weights among the fixed parameters, which must be bound.
+    void prepare(const Frame& caller) const;
+    void run_head(const Frame& caller) const { run(caller, 0, plan_->head_size_); }
+    void run_rest(const Frame& caller) const {
+      run(caller, plan_->head_size_, count_of(plan_->kernels_));
+    }
+    /// Not for results that are updates: those are in their parameters.
+    const void* result(int index) const { return slots_[plan_->results_[index]]; }
 
-  /// In floats.
-  int64_t arena_size() const { return arena_size_; }
+   private:
+    friend class Plan;
+
+    Frame frame_of(const Frame& caller, int kernel) const;
+    void run(const Frame& caller, int first, int end) const;
+    void run_fetching_ahead(int kernel, Frame frame) const;
+
+    const Plan* plan_ = nullptr;
+    void** slots_ = nullptr;
+    float* arena_ = nullptr;
+    float* prepared_ = nullptr;
+  };
+
+  /// The head computes the first `head_results` results, and changes no parameter.
+  Plan(const Graph& graph, const std::vector<Update>& updates, int head_results,
+       const Planning& planning);
+
+  /// The table of where each value is.
+  int64_t slots_size() const { return round_up(2 * std::ssize(constant_slots_), kWidestVector); }
+  /// That table, and the arena.
+  int64_t frame_size() const { return slots_size() + arena_size_; }
+  int64_t prepared_size() const { return prepared_size_; }
   int64_t thread_scratch() const { return thread_scratch_; }
   const std::vector<Kernel>& kernels() const { return kernels_; }
 
-  void place(float* arena);
-  void bind(int parameter, void* data) {
-    for (const ValueId value : in_parameter_[parameter]) slots_[value] = data;
+  /// Whether a parameter that a result replaces may share its memory with another one.
+  bool may_share(int replaced, int other) const {
+    return last_reads_[other] < first_writes_[replaced] && first_writes_[replaced] < INT32_MAX;
   }
-  void run_head(ThreadPool& pool, const ReplicaGroup::Member& replica) {
-    run(pool, replica, 0, head_size_);
-  }
-  void run_rest(ThreadPool& pool, const ReplicaGroup::Member& replica) {
-    run(pool, replica, head_size_, count_of(kernels_));
-  }
-  /// Not for results that are updates: those are in their parameters.
-  const void* result(int index) const { return slots_[results_[index]]; }
+
+  /// `memory` has `frame_size`, or `slots_size` for a run that only prepares.
+  Run start(float* memory, float* prepared) const;
 
  private:
   class Builder;
 
-  void run(ThreadPool& pool, const ReplicaGroup::Member& replica, int first, int end) {
-    for (int i = first; i < end; ++i)
-      kernels_[i].run({slots_.data(), pool, arena_ + scratch_offsets_[i], replica});
-  }
+  struct Offsets {
+    int64_t scratch = 0;
+    int64_t prepared = 0;
+    /// Whether it is prepared once for many runs, outside the arena.
+    bool is_prepared_once = false;
+  };
 
   std::vector<Kernel> kernels_;
   int head_size_ = 0;
   std::vector<ValueId> results_;
-  std::vector<void*> slots_;
+  std::vector<void*> constant_slots_;
   std::vector<std::vector<ValueId>> in_parameter_;
   std::vector<std::pair<ValueId, int64_t>> in_arena_;
-  std::vector<int64_t> scratch_offsets_;
+  /// For each parameter, the places of kernels.
+  std::vector<int> last_reads_;
+  std::vector<int> first_writes_;
+  std::vector<Offsets> offsets_;
+  std::vector<Prefetches> prefetches_;
   std::vector<Array> constants_;
   int64_t arena_size_ = 0;
+  int64_t prepared_size_ = 0;
   int64_t thread_scratch_ = 0;
-  float* arena_ = nullptr;
 };
 
 }  // namespace lockstep::cpu

@@ -1,21 +1,34 @@
 #include "backend/cpu/select_kernels.h"
 
+#include <map>
+
 #include "backend/cpu/fusion.h"
 #include "core/fail.h"
+#include "graph/cost.h"
 #include "graph/op_rules.h"
-#include "graph/passes/passes.h"
 
 namespace lockstep::cpu {
 namespace {
 
-Kernel plan_node(const Graph& graph, const Node& node, const Epilogue& epilogue, int threads) {
+Kernel plan_node(const Graph& graph, const Node& node, const Epilogue& epilogue,
+                 const Planning& planning) {
+  const int threads = planning.threads;
   const auto* window = std::get_if<Window>(&node.attributes);
-  if (window != nullptr && window->groups > 1) return plan_onednn_convolution(graph, node);
+  if (window != nullptr && window->groups > 1) {
+    const ValueId weights = node.op == Op::ConvKernelGrad ? node.output() : node.inputs[1];
+    return is_depthwise(*window, graph.shape(weights))
+               ? plan_depthwise_convolution(graph, node, planning)
+               : plan_onednn_convolution(graph, node);
+  }
+  if (node.op == Op::Conv || node.op == Op::ConvInputGrad || node.op == Op::ConvKernelGrad) {
+    if (std::optional<Kernel> kernel = plan_winograd(graph, node, epilogue, planning))
+      return std::move(*kernel);
+  }
   switch (node.op) {
-    case Op::MatMul: return plan_matmul(graph, node, epilogue, threads);
+    case Op::MatMul: return plan_matmul(graph, node, epilogue, planning);
     case Op::Conv:
     case Op::ConvInputGrad: return plan_convolution(graph, node, epilogue, threads);
-    case Op::ConvKernelGrad: return plan_kernel_gradient(graph, node, threads);
+    case Op::ConvKernelGrad: return plan_kernel_gradient(graph, node, planning);
     case Op::MaxPool:
     case Op::MaxPoolGrad: return plan_pooling(graph, node);
     case Op::Transpose:
@@ -25,14 +38,32 @@ Kernel plan_node(const Graph& graph, const Node& node, const Epilogue& epilogue,
     case Op::Concat: return plan_movement(graph, node);
     case Op::ReduceSum:
     case Op::ReduceMax: return plan_reduction(graph, node);
-    case Op::Gather:
-    case Op::ScatterAdd: return plan_lookup(graph, node);
+    case Op::Gather: return plan_gather(graph, node);
+    case Op::LstmLayer:
+    case Op::LstmLayerGrad: return plan_narrow_lstm(graph, node);
     case Op::Lstm: return plan_lstm(graph, node, threads);
     case Op::LstmGrad: return plan_lstm_gradient(graph, node, threads);
     case Op::ReplicaId:
     case Op::AllReduce: return plan_collective(graph, node);
     case Op::Scan: return plan_scan(graph, node, threads);
+    case Op::Sliced: return plan_slices(graph, node);
     default: fail("the cpu device has no kernel for {}", rules_of(node.op).name);
+  }
+}
+
+/// A fusion counts for the layer that does most of its work.
+void label(Kernel& kernel, const Graph& graph, const Unit& unit) {
+  if (unit.node >= 0) {
+    const Node& node = graph.nodes()[unit.node];
+    kernel.layer = node.scope;
+    kernel.flops = kernel.holds_kernels ? 0 : count_flops(graph, node);
+  }
+  std::map<std::string, int64_t> work;
+  for (const FusedNode& node : unit.fusion.nodes) {
+    const std::string& layer = graph.nodes()[node.index].scope;
+    work[layer] += node.size;
+    kernel.flops += static_cast<double>(node.size);
+    if (work[layer] > work[kernel.layer]) kernel.layer = layer;
   }
 }
 
@@ -43,7 +74,9 @@ std::vector<bool> find_stored(const Graph& graph, const std::vector<Unit>& units
   for (const Unit& unit : units) {
     if (unit.node >= 0) {
       for (const ValueId input : graph.nodes()[unit.node].inputs) stored[input] = true;
-      if (unit.epilogue.bias >= 0) stored[unit.epilogue.bias] = true;
+      for (const ValueId operand : {unit.epilogue.bias, unit.epilogue.addend}) {
+        if (operand >= 0) stored[operand] = true;
+      }
     }
     std::vector<ValueId> own;
     for (const FusedNode& node : unit.fusion.nodes) {
@@ -73,7 +106,8 @@ class KernelList {
 
   ValueId provide(ValueId value) {
     value = storage_of(graph_, value);
-    if (graph_.producer(value).op == Op::Broadcast && !made_[value]) {
+    if (graph_.producer(value).op == Op::Broadcast && !made_[value] &&
+        !known_value(graph_, value)) {
       made_[value] = true;
       add(plan_movement(graph_, graph_.producer(value)));
     }
@@ -89,14 +123,16 @@ class KernelList {
 
 }  // namespace
 
-Graph lower_for_cpu(const Graph& graph, int urgent_results) {
-  const auto has_kernel = [](const Graph& /*graph*/, const Node& node) {
-    return rules_of(node.op).elementwise || node.op == Op::Lstm || node.op == Op::LstmGrad;
-  };
-  return prune(simplify(expand_composites(graph, has_kernel)), urgent_results);
+std::optional<Array> known_value(const Graph& graph, ValueId value) {
+  const Node& node = graph.producer(value);
+  if (node.op == Op::Constant) return node.get<Array>();
+  if (node.op != Op::Broadcast || graph.elements(value) > kElementsPerTask / 8) return std::nullopt;
+  const Node& source = graph.producer(node.inputs[0]);
+  if (source.op != Op::Constant || source.get<Array>().size() != 1) return std::nullopt;
+  return Array::full(graph.shape(value), source.get<Array>().item(), graph.type(value).dtype);
 }
 
-std::vector<Kernel> select_kernels(const Graph& graph, int threads) {
+std::vector<Kernel> select_kernels(const Graph& graph, const Planning& planning) {
   for (ValueId value = 0; value < graph.value_count(); ++value) {
     require(graph.type(value).dtype != DType::Float64,
             "the cpu device computes in float32; float64 runs on the reference device");
@@ -105,8 +141,11 @@ std::vector<Kernel> select_kernels(const Graph& graph, int threads) {
   const std::vector<bool> stored = find_stored(graph, units);
   KernelList list(graph);
   for (const Unit& unit : units) {
-    list.add(unit.node < 0 ? plan_fusion(graph, unit.fusion, stored)
-                           : plan_node(graph, graph.nodes()[unit.node], unit.epilogue, threads));
+    Kernel kernel = unit.node < 0
+                        ? plan_fusion(graph, unit.fusion, stored, planning)
+                        : plan_node(graph, graph.nodes()[unit.node], unit.epilogue, planning);
+    label(kernel, graph, unit);
+    list.add(std::move(kernel));
   }
   for (const ValueId result : graph.results) list.provide(result);
   return std::move(list.kernels);

@@ -4,11 +4,10 @@
 
 namespace lockstep::cpu {
 
-/// Decomposes the composites that have no kernel, and simplifies. What the first `urgent_results`
-/// results need comes first.
-Graph lower_for_cpu(const Graph& graph, int urgent_results);
+/// The value of a constant, or of a broadcast of one that is too small to be worth a kernel.
+std::optional<Array> known_value(const Graph& graph, ValueId value);
 
 /// The kernels of a lowered graph, in the order to run them.
-std::vector<Kernel> select_kernels(const Graph& graph, int threads);
+std::vector<Kernel> select_kernels(const Graph& graph, const Planning& planning);
 
 }  // namespace lockstep::cpu

@@ -13,6 +13,8 @@
 namespace lockstep::cpu {
 namespace {
 
+thread_local int place_in_pool = 0;
+
 int64_t cores_in_quota(int64_t quota, int64_t period) {
   return quota > 0 && period > 0 ? ceil_div(quota, period) : INT32_MAX;
 }
@@ -71,6 +73,8 @@ ThreadPool::ThreadPool(int threads) : lanes_(threads) {
 
 ThreadPool::~ThreadPool() { stop(); }
 
+int ThreadPool::current_thread() { return place_in_pool; }
+
 void ThreadPool::stop() {
   stopping_ = true;
   ++generation_;
@@ -80,9 +84,7 @@ void ThreadPool::stop() {
 
 void ThreadPool::reserve_scratch(int64_t floats) {
   for (Lane& lane : lanes_) {
-    if (lane.memory.size() >= floats) continue;
-    lane.memory = Array::zeros({floats});
-    lane.scratch = lane.memory.data<float>();
+    lane.scratch.reserve(floats);
   }
 }
 
@@ -114,7 +116,7 @@ void ThreadPool::work(int thread) {
       const uint64_t rest = distance == 0 ? seen + 1 : seen - (uint64_t{1} << 32U);
       if (!range.compare_exchange_weak(seen, rest, std::memory_order_acquire)) continue;
       call_(context_, static_cast<uint32_t>(distance == 0 ? seen : rest >> 32U),
-            lanes_[thread].scratch);
+            lanes_[thread].scratch.data());
       ++finished;
       seen = rest;
     }
@@ -124,6 +126,7 @@ void ThreadPool::work(int thread) {
 
 void ThreadPool::serve(int thread) {
   const FlushDenormals flush;
+  place_in_pool = thread;
   for (uint32_t served = 0;;) {
     if (!wait_briefly([&] { return generation_.load(std::memory_order_acquire) != served; })) {
       ++sleepers_;

@@ -4,7 +4,7 @@
 #include <thread>
 #include <vector>
 
-#include "core/numbers.h"
+#include "backend/cpu/arena.h"
 
 namespace lockstep::cpu {
 
@@ -49,6 +49,9 @@ class ThreadPool {
   ThreadPool& operator=(const ThreadPool&) = delete;
 
   int threads() const { return count_of(lanes_); }
+  /// Its number in its pool, or 0 for a thread that calls `run`.
+  static int current_thread();
+  float* own_scratch() const { return lanes_[0].scratch.data(); }
   /// Makes every thread's scratch hold at least `floats`.
   void reserve_scratch(int64_t floats);
 
@@ -56,16 +59,9 @@ class ThreadPool {
   /// throw.
   template <class Function>
   void run(int64_t tasks, const Function& function) {
-    if (tasks == 1 || lanes_.size() == 1) return run_here(tasks, function);
     dispatch(tasks, &function, [](const void* context, int64_t task, float* scratch) {
       (*static_cast<const Function*>(context))(task, scratch);
     });
-  }
-
-  /// As `run`, but on this thread alone unless `worth_sharing`.
-  template <class Function>
-  void run(int64_t tasks, bool worth_sharing, const Function& function) {
-    worth_sharing ? run(tasks, function) : run_here(tasks, function);
   }
 
  private:
@@ -74,14 +70,9 @@ class ThreadPool {
   struct alignas(64) Lane {
     /// The next task in the low half, and the end in the high half.
     std::atomic<uint64_t> range = 0;
-    Array memory;
-    float* scratch = nullptr;
+    WorkingMemory scratch;
   };
 
-  template <class Function>
-  void run_here(int64_t tasks, const Function& function) {
-    for (int64_t task = 0; task < tasks; ++task) function(task, lanes_[0].scratch);
-  }
   void dispatch(int64_t tasks, const void* context, Call call);
   void work(int thread);
   void serve(int thread);
@@ -95,6 +86,36 @@ class ThreadPool {
   std::atomic<int> sleepers_ = 0;
   std::atomic<bool> stopping_ = false;
   alignas(64) std::atomic<int64_t> unfinished_ = 0;
+};
+
+/// The threads that a kernel may use: a pool's or, inside a task, this one alone.
+class Workers {
+ public:
+  explicit Workers(ThreadPool& pool)
+      : pool_(pool.threads() > 1 ? &pool : nullptr), scratch_(pool.own_scratch()) {}
+
+  Workers alone(float* scratch) const {
+    Workers one = *this;
+    one.pool_ = nullptr;
+    one.scratch_ = scratch;
+    return one;
+  }
+  bool is_alone() const { return pool_ == nullptr; }
+
+  /// As ThreadPool::run, but on this thread alone unless `worth_sharing`.
+  template <class Function>
+  void run(int64_t tasks, bool worth_sharing, const Function& function) const {
+    if (worth_sharing && tasks > 1 && pool_ != nullptr) return pool_->run(tasks, function);
+    for (int64_t task = 0; task < tasks; ++task) function(task, scratch_);
+  }
+  template <class Function>
+  void run(int64_t tasks, const Function& function) const {
+    run(tasks, true, function);
+  }
+
+ private:
+  ThreadPool* pool_;
+  float* scratch_;
 };
 
 }  // namespace lockstep::cpu

@@ -243,10 +243,11 @@ class Partitioner {
 
 Graph partition(const Graph& graph, const std::vector<bool>& is_split, const BatchSplit& split) {
   // These may reduce over the batch, which their decompositions show.
-  const Graph whole =
-      simplify(expand_composites(graph, [](const Graph& /*graph*/, const Node& node) {
-        return node.op != Op::Softmax && node.op != Op::LogSoftmax && node.op != Op::Normalize;
-      }));
+  const Graph whole = simplify(expand_composites(graph, [](const Graph& /*graph*/,
+                                                           const Node& node) {
+    using enum Op;
+    return !contains(std::array{Softmax, LogSoftmax, Normalize, LstmLayer, LstmLayerGrad}, node.op);
+  }));
   Placements parameters;
   for (size_t i = 0; i < is_split.size(); ++i) {
     parameters.push_back(is_split[i] ? BatchAxis{0, 1}.in(whole.shape(whole.parameters[i]))

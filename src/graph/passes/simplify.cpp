@@ -37,6 +37,7 @@ class Simplifier {
       spec.body = std::make_shared<Graph>(Simplifier().run(*spec.body));
       return graph_.add(node.op, inputs, spec, scope_).outputs;
     }
+    if (node.op == Op::Sliced) return graph_.add(node.op, inputs, node.attributes, scope_).outputs;
     if (node.outputs.size() > 1) return add_once(node.op, inputs, node.attributes);
     return {add(node.op, inputs, node.attributes)};
   }
@@ -109,10 +110,13 @@ class Simplifier {
     const bool reorders = op == Op::Transpose || op == Op::Reverse;
     if (!reorders && shape == graph_.shape(in[0])) return in[0];
 
+    if (op == Op::Broadcast && shape.elements() == graph_.elements(in[0]))
+      return add(Op::Reshape, in, shape);
     const bool only_copies = op != Op::Pad && op != Op::ReduceSum;
     if (only_copies && source.op == Op::Broadcast && graph_.shape(source.inputs[0]).empty()) {
       return add(Op::Broadcast, source.inputs, shape);
     }
+    if (op == Op::ReduceSum) return sum_before_scaling(in[0], std::get<Axes>(attributes), shape);
     if (op == Op::Transpose) return simplify_transpose(in[0], std::get<Axes>(attributes), shape);
     if (op == source.op && (op == Op::Reshape || op == Op::Broadcast))
       return add(op, source.inputs, shape);
@@ -120,6 +124,32 @@ class Simplifier {
       return add(op, {add(Op::Reshape, in, Shape())}, shape);
     }
     return std::nullopt;
+  }
+
+  /// A product as (x, factor), if the factor is a broadcast that is constant along `axes`.
+  std::optional<std::pair<ValueId, ValueId>> as_scaled(ValueId value, const Axes& axes) const {
+    const Node& product = graph_.producer(value);
+    if (product.op != Op::Mul || graph_.producer(product.inputs[1]).op != Op::Broadcast)
+      return std::nullopt;
+    const ValueId factor = graph_.producer(product.inputs[1]).inputs[0];
+    const Shape& shape = graph_.shape(factor);
+    if (shape.empty() || std::ranges::any_of(axes, [&](int axis) { return shape[axis] != 1; }))
+      return std::nullopt;
+    return std::pair(product.inputs[0], factor);
+  }
+
+  /// sum(x * c) becomes sum(x) * c, and sum(x * c * y) becomes sum(x * y) * c. The gradient of a
+  /// normalization then shares its sums with those of its scale and shift.
+  Maybe sum_before_scaling(ValueId value, const Axes& axes, const Shape& shape) {
+    const Node& product = graph_.producer(value);
+    auto scaled = as_scaled(value, axes);
+    if (!scaled && product.op == Op::Mul) {
+      scaled = as_scaled(product.inputs[0], axes);
+      if (scaled) scaled->first = add(Op::Mul, {scaled->first, product.inputs[1]});
+    }
+    if (!scaled) return std::nullopt;
+    return add(Op::Mul, {add(Op::ReduceSum, {scaled->first}, axes),
+                         add(Op::Broadcast, {scaled->second}, shape)});
   }
 
   Maybe simplify_transpose(ValueId input, const Axes& order, const Shape& shape) {

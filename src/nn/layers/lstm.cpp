@@ -24,12 +24,13 @@ class LstmLayer : public Recurrent<LSTMOptions> {
 
   TensorList run(const Tensor& x, const TensorList& states, const Tensor& mask,
                  const Tensor& kept) override {
-    const Tensor projected = add_bias(matmul(x, kernel_), bias_);
     const Tensor recurrent = recurrent_kernel_;
     if (options_.activation.is("tanh") && options_.recurrent_activation.is("sigmoid") &&
         !kept.defined()) {
-      return lstm(projected, recurrent, states[0], states[1], mask);
+      return lstm(x, {kernel_, bias_.defined() ? bias_.read() : Tensor(), recurrent}, states[0],
+                  states[1], mask);
     }
+    const Tensor projected = add_bias(matmul(x, kernel_), bias_);
     const auto cell = [&](const Tensor& input, const TensorList& before) -> TensorList {
       const TensorList z =
           split(input + matmul(kept.defined() ? before[0] * kept : before[0], recurrent), 4, 1);

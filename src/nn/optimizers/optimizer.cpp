@@ -160,6 +160,7 @@ Optimizer Optimizer::from_config(const Config& config) {
 }
 
 void Optimizer::apply(const std::vector<Gradient>& gradients) const {
+  const Trace::Scope scope("optimizer");
   std::vector<Gradient> present;
   for (const auto& [variable, value] : gradients) {
     if (!value.defined()) continue;

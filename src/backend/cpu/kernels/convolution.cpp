@@ -2,6 +2,7 @@
 
 #include "backend/cpu/kernel.h"
 #include "backend/cpu/simd/panel.h"
+#include "graph/cost.h"
 
 // A convolution and its input gradient both compute each target pixel from a few source pixels.
 // Pixels that use the same taps form a region, which is one matrix product. So padding is neither
@@ -64,12 +65,15 @@ class ConvolutionKernel {
     }
   }
 
-  int64_t shared_scratch() const { return panels_ * panel_size(); }
+  int64_t prepared_size() const { return panels_ * panel_size(); }
+
+  void prepare(const Frame& frame) const {
+    frame.pool.run(
+        panels_ * taps_, prepared_size() > 2 * kElementsPerTask,
+        [&](int64_t task, float* /*scratch*/) { pack_tap(frame, task / taps_, task % taps_); });
+  }
 
   void operator()(const Frame& frame) const {
-    frame.pool.run(
-        panels_ * taps_, shared_scratch() > 2 * kElementsPerTask,
-        [&](int64_t task, float* /*scratch*/) { pack_tap(frame, task / taps_, task % taps_); });
     frame.pool.run(ceil_div(target_[0], group_) * parts_ * panels_, shared_,
                    [&](int64_t task, float* /*scratch*/) {
                      run_task(frame, task / panels_ / parts_ * group_, task / panels_ % parts_,
@@ -130,19 +134,21 @@ class ConvolutionKernel {
         frame.at(weights_) + (gradient_ ? taps_ - 1 - place : place) * depth * target_[3];
     ops_.pack(tap + panel * ops_.width * (gradient_ ? depth : 1), gradient_ ? depth : target_[3],
               gradient_, depth, columns_of(panel),
-              frame.scratch + panel * panel_size() + place * depth * packed_step_, packed_step_);
+              frame.prepared + panel * panel_size() + place * depth * packed_step_, packed_step_);
   }
 
   void run_task(const Frame& frame, int64_t image, int64_t part, int64_t panel_index) const {
     const int64_t column = panel_index * ops_.width;
-    Panel panel{
-        .a = frame.at(images_) + image * source_[1] * source_[2] * source_[3],
-        .b = frame.scratch + panel_index * panel_size(),
-        .b_step = packed_step_,
-        .c = frame.at(epilogue_.output) + image * target_[1] * target_[2] * target_[3] + column,
-        .columns = columns_of(panel_index),
-        .bias = epilogue_.bias >= 0 ? frame.at(epilogue_.bias) + column : nullptr,
-        .relu = epilogue_.relu};
+    const int64_t offset = image * target_[1] * target_[2] * target_[3] + column;
+    Panel panel{.a = frame.at(images_) + image * source_[1] * source_[2] * source_[3],
+                .b = frame.prepared + panel_index * panel_size(),
+                .b_step = packed_step_,
+                .c = frame.at(epilogue_.output) + offset,
+                .columns = columns_of(panel_index),
+                .addend = epilogue_.addend >= 0 ? frame.at(epilogue_.addend) + offset : nullptr,
+                .bias = epilogue_.bias >= 0 ? frame.at(epilogue_.bias) + column : nullptr,
+                .relu = epilogue_.relu,
+                .ahead = frame.ahead};
     for (const Region& region : regions_) {
       const int64_t rows =
           std::ssize(region.source_rows) / group_ * std::min(group_, target_[0] - image);
@@ -172,9 +178,10 @@ class ConvolutionKernel {
 Kernel plan_convolution(const Graph& graph, const Node& node, const Epilogue& epilogue,
                         int threads) {
   Kernel kernel = kernel_for(node, epilogue);
-  ConvolutionKernel convolution(graph, node, epilogue, threads);
-  kernel.shared_scratch = convolution.shared_scratch();
-  kernel.run = std::move(convolution);
+  const int64_t columns = graph.shape(node.output()).back();
+  if (columns > panel_ops().lanes)
+    kernel.rounds = panel_ops().rounds(static_cast<int64_t>(count_flops(graph, node) / 2), columns);
+  run_with_weights(kernel, node.inputs[1], ConvolutionKernel(graph, node, epilogue, threads));
   return kernel;
 }
 

@@ -25,7 +25,7 @@ std::map<Reach, std::vector<int64_t>> group_by_reach(const WindowAxis& axis) {
 
 class KernelGradientKernel {
  public:
-  KernelGradientKernel(const Graph& graph, const Node& node, int threads)
+  KernelGradientKernel(const Graph& graph, const Node& node, const Planning& planning)
       : window_(node.get<Window>()),
         x_(node.inputs[0]),
         dy_(node.inputs[1]),
@@ -40,6 +40,7 @@ class KernelGradientKernel {
     constexpr int64_t kMostCopiedFloats = 1 << 20;
     chunks_ = std::max<int64_t>(1, std::min({groups(), kMostChunks, kMostCopiedFloats / size_,
                                              output_shape_[0] * pixels / (2 * kPixelsPerPass)}));
+    if (planning.is_slice) chunks_ = 1;
     shared_ = output_shape_[0] * pixels * size_ >= kProductsWorthSharing;
 
     const auto across = group_by_reach(window_.width);
@@ -47,7 +48,8 @@ class KernelGradientKernel {
       for (const auto& [columns, column_taps] : across)
         add_product(rows, row_taps, columns, column_taps);
     }
-    parts_ = std::min(std::ssize(blocks_), ceil_div(int64_t{4} * threads, chunks_));
+    parts_ = std::min(std::ssize(blocks_),
+                      planning.threads > 1 ? ceil_div(int64_t{4} * planning.threads, chunks_) : 1);
   }
 
   int64_t shared_scratch() const { return chunks_ > 1 ? chunks_ * size_ : 0; }
@@ -157,9 +159,9 @@ class KernelGradientKernel {
 
 }  // namespace
 
-Kernel plan_kernel_gradient(const Graph& graph, const Node& node, int threads) {
+Kernel plan_kernel_gradient(const Graph& graph, const Node& node, const Planning& planning) {
   Kernel kernel = kernel_for(node);
-  KernelGradientKernel gradient(graph, node, threads);
+  KernelGradientKernel gradient(graph, node, planning);
   kernel.shared_scratch = gradient.shared_scratch();
   kernel.run = std::move(gradient);
   return kernel;

@@ -28,7 +28,7 @@ class StridedWalk {
 
   /// Calls `line(source, target, axis)` for each innermost line. Threads never share a target.
   template <class T, class Line>
-  void run(ThreadPool& pool, const T* source, T* target, const Line& line) const {
+  void run(const Workers& pool, const T* source, T* target, const Line& line) const {
     const Axis& outer = axes_.front();
     const int64_t tasks =
         outer.target == 0 ? 1 : std::clamp<int64_t>(elements_ / kElementsPerTask, 1, outer.size);

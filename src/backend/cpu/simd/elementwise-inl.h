@@ -51,6 +51,11 @@ HWY_INLINE Floats on_floats(Floats a, Floats b) {
   if constexpr (kOp == Op::Tanh) return hyperbolic_tangent(a);
   if constexpr (kOp == Op::Sigmoid) return logistic(a);
   if constexpr (kOp == Op::Erf) return error_function(a);
+  if constexpr (kOp == Op::Gelu) return hn::Mul(a, normal_curve(a).share_below);
+  if constexpr (kOp == Op::GeluSlope) {
+    const NormalCurve curve = normal_curve(a);
+    return hn::MulAdd(a, curve.height, curve.share_below);
+  }
   if constexpr (kOp == Op::Floor) return hn::Floor(a);
   if constexpr (kOp == Op::Relu) return rectify(a);
   if constexpr (kOp == Op::Add) return hn::Add(a, b);
@@ -135,7 +140,8 @@ void map_vectors(const Instruction& instruction, float* const* operands, const T
     masks[k] = 0;
   }
   float* const output = operands[instruction.output];
-  const int64_t count = instruction.count(tile);
+  const int64_t exact = instruction.count(tile);
+  const int64_t count = instruction.is_output_padded ? round_up(exact, kLanes) : exact;
   int64_t i = 0;
   for (; i + kLanes <= count; i += kLanes)
     store(kFunction(load(inputs[kInputs] + (i & masks[kInputs]))...), output + i);
@@ -168,7 +174,7 @@ void map_scalars(const Instruction& instruction, float* const* operands, const T
 }
 
 inline void count_up(const Instruction& instruction, float* const* operands, const Tile& tile) {
-  const int64_t first = instruction.per_row ? tile.first_row : tile.first_row * tile.columns;
+  const int64_t first = instruction.first(tile);
   const int64_t count = instruction.count(tile);
   Words values = hn::Iota(kWords, static_cast<uint32_t>(first));
   for (int64_t i = 0; i < count; i += kLanes) {
@@ -195,13 +201,14 @@ inline Instruction::Function find_conversion(DType from, DType to) {
   return is_float(to) ? map_vectors<int_to_float, 0> : map_vectors<float_to_int, 0>;
 }
 
+/// Null for the ops that chains run.
 inline Instruction::Function find_elementwise(Op op, DType operand, DType result) {
   using enum Op;
   switch (op) {
     case Iota: return count_up;
     case Convert: return find_conversion(operand, result);
     case StopGradient: return map_vectors<same_bits, 0>;
-    case Select: return map_vectors<choose, 0, 1, 2>;
+
     case Threefry: return map_vectors<random_word, 0, 1, 2, 3>;
     case Sin: return map_scalars<Sin, float>;
     case Cos: return map_scalars<Cos, float>;
@@ -211,15 +218,13 @@ inline Instruction::Function find_elementwise(Op op, DType operand, DType result
     default: break;
   }
   const Instruction::Function unary =
-      is_float(operand) ? find_among<true, 0, Neg, Abs, Sign, Exp, Expm1, Log, Log1p, Sqrt, Rsqrt,
-                                     Tanh, Sigmoid, Erf, Floor, Relu>(op)
+      is_float(operand) ? find_among<true, 0, Sign, Exp, Expm1, Log, Log1p, Rsqrt, Tanh, Sigmoid,
+                                     Erf, Gelu, GeluSlope, Floor>(op)
                         : find_among<false, 0, Neg, Abs, Sign>(op);
   if (unary != nullptr) return unary;
-  return is_float(operand)
-             ? find_among<true, 1, Add, Sub, Mul, Div, Max, Min, Equal, NotEqual, Less, LessEqual>(
-                   op)
-             : find_among<false, 1, Add, Sub, Mul, Max, Min, And, Or, Xor, ShiftLeft, ShiftRight,
-                          Equal, NotEqual, Less, LessEqual>(op);
+  return is_float(operand) ? find_among<true, 1, Max, Min, NotEqual, LessEqual>(op)
+                           : find_among<false, 1, Add, Sub, Mul, Max, Min, And, Or, Xor, ShiftLeft,
+                                        ShiftRight, Equal, NotEqual, Less, LessEqual>(op);
 }
 
 }  // namespace lockstep::cpu::HWY_NAMESPACE

@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "backend/cpu/simd/layer_ops.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backend/cpu/simd/math-inl.h"
+#include "backend/cpu/simd/lstm_cell-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
@@ -21,7 +21,41 @@ struct Covered {
   int64_t end;
 };
 
+/// The commonest pooling needs no bounds, and touches each input once.
+HWY_INLINE bool halves(const Window& window) {
+  const auto halves_axis = [](const WindowAxis& axis) {
+    return axis.size == 2 && axis.stride == 2 && axis.pad_before == 0 && axis.pad_after() <= 0;
+  };
+  return halves_axis(window.height) && halves_axis(window.width);
+}
+
+/// Calls `action(corners, place in the output, lanes that count)` for each vector of each window.
+template <class Action>
+HWY_INLINE void for_each_square(const Window& window, int64_t channels, const Action& action) {
+  const int64_t down = window.width.input * channels;
+  const int64_t columns = window.width.output;
+  for (int64_t row = 0, rows = window.height.output; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; ++column) {
+      for (int64_t c = 0; c < channels; c += kLanes) {
+        const int64_t at = 2 * (row * down + column * channels) + c;
+        action(std::array{at, at + channels, at + down, at + down + channels},
+               (row * columns + column) * channels + c, channels - c);
+      }
+    }
+  }
+}
+
 void pool_image(const Window& window, int64_t channels, const float* x, float* y) {
+  if (halves(window)) {
+    return for_each_square(window, channels,
+                           [&](const std::array<int64_t, 4>& at, int64_t to, int64_t count)
+                               LOCKSTEP_INLINE_LAMBDA {
+                                 store_up_to(count,
+                                             larger(larger(load(x + at[0]), load(x + at[1])),
+                                                    larger(load(x + at[2]), load(x + at[3]))),
+                                             y + to);
+                               });
+  }
   const WindowAxis height = window.height;
   const WindowAxis width = window.width;
   for (int64_t row = 0; row < height.output; ++row) {
@@ -44,7 +78,22 @@ void unpool_image(const Window& window, int64_t channels, const float* x, const 
                   const float* dy, float* dx) {
   const WindowAxis height = window.height;
   const WindowAxis width = window.width;
-  std::fill_n(dx, height.input * width.input * channels, 0.0F);
+  if (!halves(window) || height.input % 2 != 0 || width.input % 2 != 0)
+    std::fill_n(dx, height.input * width.input * channels, 0.0F);
+  if (halves(window)) {
+    return for_each_square(
+        window, channels,
+        [&](const std::array<int64_t, 4>& at, int64_t from, int64_t count) LOCKSTEP_INLINE_LAMBDA {
+          const Floats best = load(y + from);
+          Floats unclaimed = load(dy + from);
+          LOCKSTEP_UNROLL
+          for (int corner = 0; corner < 4; ++corner) {
+            const auto wins = hn::Eq(load(x + at[corner]), best);
+            store_up_to(count, hn::IfThenElseZero(wins, unclaimed), dx + at[corner]);
+            unclaimed = hn::IfThenZeroElse(wins, unclaimed);
+          }
+        });
+  }
   for (int64_t row = 0; row < height.output; ++row) {
     const Covered rows(height, row);
     for (int64_t column = 0; column < width.output; ++column, y += channels, dy += channels) {
@@ -70,43 +119,55 @@ HWY_INLINE bool is_masked(const LstmRows& step, int64_t row) {
   return step.mask != nullptr && step.mask[row * step.time] == 0;
 }
 
-/// With e = expm1, sigmoid(z) is 1 / (e(-z) + 2) and tanh(z) is e(2z) / (e(2z) + 2). So one vector
-/// can serve both kinds of gate, and few units waste few lanes.
-HWY_INLINE void activate_gates(const LstmRows& step, float* gates) {
+/// sigmoid(z) is (1 + tanh(z / 2)) / 2. So one vector can serve both kinds of gate, and few units
+/// waste few lanes.
+HWY_INLINE void activate_gates(const LstmRows& step, const float* projected, float* gates) {
   const int64_t width = 4 * step.units;
-  const int64_t row_step = step.time * width;
   for (int64_t i = 0; i < width; i += kLanes) {
     const auto before = [&](int64_t end) {
       return hn::FirstN(kFloats, std::clamp<int64_t>(end - i, 0, kLanes));
     };
     const auto is_tanh = hn::AndNot(before(2 * step.units), before(3 * step.units));
-    const Floats factor = hn::IfThenElse(is_tanh, splat(2), splat(-1));
-    for (int64_t row = 0, rows = step.rows; row < rows; ++row) {
-      float* const z = gates + row * row_step + i;
-      const Floats grown = small_expm1(limit(hn::Mul(load(z), factor), -80, 80));
-      store_up_to(width - i,
-                  hn::Div(hn::IfThenElse(is_tanh, grown, splat(1)), hn::Add(grown, splat(2))), z);
+    const Floats scale = hn::IfThenElse(is_tanh, splat(1), splat(0.5F));
+    const Floats shift = hn::Sub(splat(1), scale);
+    for (int64_t row = 0; row < step.rows; ++row) {
+      float* const z = step.z + row * step.z_step + i;
+      const int64_t at = row * step.time * width + i;
+      const Floats gate = hn::MulAdd(
+          quick_tanh(hn::Mul(hn::Add(load(z), load(projected + at)), scale)), scale, shift);
+      store(gate, z);
+      store_up_to(width - i, gate, gates + at);
     }
   }
 }
 
-void lstm_step(const LstmRows& given, float* gates, float* sequence, float* h_before,
-               float* c_before) {
+void lstm_step(const LstmRows& given, const float* projected, float* gates, float* sequence,
+               float* h_before, float* c_before) {
   const LstmRows step = given;
   const int64_t units = step.units;
-  activate_gates(step, gates);
+  const bool has_whole_vectors = units % kLanes == 0;
+  if (!has_whole_vectors) activate_gates(step, projected, gates);
   for (int64_t row = 0; row < step.rows; ++row) {
     const int64_t at = row * step.time * units;
-    const float* const z = gates + 4 * at;
     for (int64_t u = 0; u < units; u += kLanes) {
+      std::array<Floats, 4> gate;
+      LOCKSTEP_UNROLL
+      for (int k = 0; k < 4; ++k) {
+        gate[k] = load(step.z + row * step.z_step + k * units + u);
+        if (!has_whole_vectors) continue;
+        const int64_t place = 4 * at + k * units + u;
+        const Floats z = hn::Add(gate[k], load(projected + place));
+        gate[k] = k == 2 ? quick_tanh(z) : quick_sigmoid(z);
+        store(gate[k], gates + place);
+      }
       const int64_t count = units - u;
       Floats h = load(step.h + row * step.state_step + u);
       Floats c = load(step.c + row * step.state_step + u);
       store_up_to(count, h, h_before + at + u);
       store_up_to(count, c, c_before + at + u);
       if (!is_masked(step, row)) {
-        c = hn::MulAdd(load(z + units + u), c, hn::Mul(load(z + u), load(z + 2 * units + u)));
-        h = hn::Mul(load(z + 3 * units + u), hyperbolic_tangent(c));
+        c = hn::MulAdd(gate[1], c, hn::Mul(gate[0], gate[2]));
+        h = hn::Mul(gate[3], quick_tanh(c));
       }
       store_up_to(count, h, sequence + at + u);
       store(h, step.h + row * step.state_step + u);
@@ -114,9 +175,6 @@ void lstm_step(const LstmRows& given, float* gates, float* sequence, float* h_be
     }
   }
 }
-
-HWY_INLINE Floats sigmoid_slope(Floats y) { return hn::NegMulAdd(y, y, y); }
-HWY_INLINE Floats tanh_slope(Floats y) { return hn::NegMulAdd(y, y, splat(1)); }
 
 void lstm_step_back(const LstmRows& given, const float* gates, const float* c_before,
                     const float* d_sequence, float* dz) {
@@ -132,17 +190,11 @@ void lstm_step_back(const LstmRows& given, const float* gates, const float* c_be
       std::array parts = {splat(0), splat(0), splat(0), splat(0)};
       if (!is_masked(step, row)) {
         const float* const z = gates + 4 * at + u;
-        const Floats i = load(z);
-        const Floats f = load(z + units);
-        const Floats g = load(z + 2 * units);
-        const Floats o = load(z + 3 * units);
-        const Floats c = load(c_before + at + u);
-        const Floats squashed = hyperbolic_tangent(hn::MulAdd(f, c, hn::Mul(i, g)));
-        dc = hn::MulAdd(hn::Mul(dh, o), tanh_slope(squashed), dc);
-        parts = {hn::Mul(hn::Mul(dc, g), sigmoid_slope(i)),
-                 hn::Mul(hn::Mul(dc, c), sigmoid_slope(f)), hn::Mul(hn::Mul(dc, i), tanh_slope(g)),
-                 hn::Mul(hn::Mul(dh, squashed), sigmoid_slope(o))};
-        dc = hn::Mul(dc, f);
+        const CellGradient cell =
+            cell_gradient({load(z), load(z + units), load(z + 2 * units), load(z + 3 * units)},
+                          load(c_before + at + u), dh, dc);
+        parts = cell.dz;
+        dc = cell.dc_before;
         dh = splat(0);
       }
 #pragma GCC unroll 4

@@ -17,6 +17,9 @@ struct LstmRows {
   int64_t state_step;
   float* h;
   float* c;
+  /// The product of h and the recurrent kernel, in rows of whole vectors.
+  int64_t z_step;
+  float* z;
 };
 
 struct LayerOps {
@@ -24,9 +27,9 @@ struct LayerOps {
   void (*max_pool)(const Window& window, int64_t channels, const float* x, float* y);
   void (*max_pool_gradient)(const Window& window, int64_t channels, const float* x, const float* y,
                             const float* dy, float* dx);
-  /// Applies the activations to `gates` in place, and advances the state.
-  void (*lstm_step)(const LstmRows& step, float* gates, float* sequence, float* h_before,
-                    float* c_before);
+  /// Makes the gates, which may lie where `projected` does, and advances the state.
+  void (*lstm_step)(const LstmRows& step, const float* projected, float* gates, float* sequence,
+                    float* h_before, float* c_before);
   /// Leaves in `step.h` only what passes through masked rows; dz's share is added by a product.
   void (*lstm_step_back)(const LstmRows& step, const float* gates, const float* c_before,
                          const float* d_sequence, float* dz);

@@ -14,6 +14,16 @@
 #include <cstring>
 #include <numbers>
 
+// Sanitizers keep a tile out of registers anyway, and unrolling under them takes minutes to build.
+#ifndef LOCKSTEP_UNROLL
+#if HWY_IS_ASAN
+#define LOCKSTEP_UNROLL
+#else
+#define LOCKSTEP_UNROLL _Pragma("GCC unroll 16")
+#endif
+#define LOCKSTEP_INLINE_LAMBDA __attribute__((always_inline))
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
 
@@ -129,6 +139,31 @@ HWY_INLINE Floats with_log_limits(Floats x, Floats value) {
                         outside);
 }
 
+/// erfc(x) / exp(-x * x), for x from 0 on. Abramowitz and Stegun, 7.1.26.
+HWY_INLINE Floats scaled_tail(Floats x) {
+  const Floats t = hn::Div(splat(1), hn::MulAdd(x, splat(0.3275911F), splat(1)));
+  return hn::Mul(
+      t, polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F));
+}
+
+/// The standard normal distribution at one point.
+struct NormalCurve {
+  Floats height;
+  Floats share_below;
+};
+
+HWY_INLINE NormalCurve normal_curve(Floats x) {
+  constexpr float kRootOfHalf = 1 / std::numbers::sqrt2_v<float>;
+  const Floats exponent = hn::Mul(hn::Mul(x, x), splat(-0.5F));
+  const ExpParts parts = exp_parts(limit(exponent, -80, 0));
+  const Floats bell = hn::IfThenZeroElse(hn::Lt(exponent, splat(-80)),
+                                         hn::MulAdd(parts.scale, parts.fraction, parts.scale));
+  const Floats tail =
+      hn::Mul(hn::Mul(bell, splat(0.5F)), scaled_tail(hn::Mul(hn::Abs(x), splat(kRootOfHalf))));
+  return {hn::Mul(bell, splat(kRootOfHalf * std::numbers::inv_sqrtpi_v<float>)),
+          hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail))};
+}
+
 HWY_INLINE Floats error_function(Floats x) {
   const Floats size = hn::Abs(x);
   const Floats squared = hn::Mul(x, x);
@@ -136,10 +171,7 @@ HWY_INLINE Floats error_function(Floats x) {
       polynomial(squared, 1, -1.0F / 3, 1.0F / 10, -1.0F / 42, 1.0F / 216, -1.0F / 1320);
   const Floats near_zero =
       hn::Mul(hn::Mul(size, splat(2 * std::numbers::inv_sqrtpi_v<float>)), series);
-  // Abramowitz and Stegun, 7.1.26.
-  const Floats t = hn::Div(splat(1), hn::MulAdd(size, splat(0.3275911F), splat(1)));
-  const Floats tail = hn::Mul(
-      t, polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F));
+  const Floats tail = scaled_tail(size);
   const ExpParts parts = exp_parts(limit(hn::Neg(squared), -80, 0));
   const Floats far =
       hn::NegMulAdd(tail, hn::MulAdd(parts.scale, parts.fraction, parts.scale), splat(1));

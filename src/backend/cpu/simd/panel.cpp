@@ -8,15 +8,6 @@
 
 #include "backend/cpu/simd/math-inl.h"
 
-// Sanitizers keep a tile out of registers anyway, and unrolling under them takes minutes to build.
-#ifndef LOCKSTEP_UNROLL
-#if HWY_IS_ASAN
-#define LOCKSTEP_UNROLL
-#else
-#define LOCKSTEP_UNROLL _Pragma("GCC unroll 8")
-#endif
-#endif
-
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
 
@@ -33,7 +24,7 @@ HWY_INLINE void store_tile(const Panel& panel, int64_t first_row,
                            const Sums<kRows, kVectors>& sums) {
   const int64_t in_last = panel.columns - (kVectors - 1) * kLanes;
   float* const c = panel.c;
-  const float* const addend = panel.addend;
+
   const int64_t* const offsets = panel.c_rows + first_row;
   const bool relu = panel.relu;
   LOCKSTEP_UNROLL
@@ -42,7 +33,7 @@ HWY_INLINE void store_tile(const Panel& panel, int64_t first_row,
     LOCKSTEP_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       Floats value = sums[m][v];
-      if (addend != nullptr) value = hn::Add(value, load(addend + row + v * kLanes));
+
       if (relu) value = rectify(value);
       store_up_to(v + 1 < kVectors ? kLanes : in_last, value, c + row + v * kLanes);
     }
@@ -60,20 +51,34 @@ HWY_NOINLINE void multiply_tile(const Panel& panel, int64_t first_row) {
     for (int v = 0; v < kVectors; ++v)
       sums[m][v] = panel.bias != nullptr ? load(panel.bias + v * kLanes) : splat(0);
   }
+  if (panel.addend != nullptr) {
+    LOCKSTEP_UNROLL
+    for (int m = 0; m < kRows; ++m) {
+      const float* const addend = panel.addend + panel.c_rows[first_row + m];
+      LOCKSTEP_UNROLL
+      for (int v = 0; v < kVectors; ++v)
+        sums[m][v] = hn::Add(sums[m][v], load(addend + v * kLanes));
+    }
+  }
   const int64_t a_step = panel.a_step;
   const int64_t b_step = panel.b_step;
   for (const Segment& segment : panel.segments) {
     const float* b = panel.b + segment.b;
     int64_t k = segment.a;
-    for (const int64_t end = k + segment.depth * a_step; k != end; k += a_step, b += b_step) {
-      std::array<Floats, kVectors> right;
-      LOCKSTEP_UNROLL
-      for (int v = 0; v < kVectors; ++v) right[v] = load(b + v * kLanes);
-      LOCKSTEP_UNROLL
-      for (int m = 0; m < kRows; ++m) {
-        const Floats left = splat(rows[m][k]);
+    for (int64_t rounds = segment.depth; rounds > 0;) {
+      Lookahead::Cursor cursor = Lookahead::take(kVectors > 1 ? panel.ahead : nullptr, rounds, b);
+      rounds -= cursor.rounds;
+      for (const int64_t end = k + cursor.rounds * a_step; k != end; k += a_step, b += b_step) {
+        if (kVectors > 1) cursor.fetch();
+        std::array<Floats, kVectors> right;
         LOCKSTEP_UNROLL
-        for (int v = 0; v < kVectors; ++v) sums[m][v] = hn::MulAdd(left, right[v], sums[m][v]);
+        for (int v = 0; v < kVectors; ++v) right[v] = load(b + v * kLanes);
+        LOCKSTEP_UNROLL
+        for (int m = 0; m < kRows; ++m) {
+          const Floats left = splat(rows[m][k]);
+          LOCKSTEP_UNROLL
+          for (int v = 0; v < kVectors; ++v) sums[m][v] = hn::MulAdd(left, right[v], sums[m][v]);
+        }
       }
     }
   }
@@ -83,7 +88,17 @@ HWY_NOINLINE void multiply_tile(const Panel& panel, int64_t first_row) {
 /// Full tiles, then lower ones for the rows that are left.
 template <int kRows, int kVectors>
 HWY_INLINE void multiply_rows(const Panel& panel, int64_t row) {
-  for (; row + kRows <= panel.rows; row += kRows) multiply_tile<kRows, kVectors>(panel, row);
+  // A long sum leaves time to fetch the next tile of c.
+  const bool fetches = !panel.segments.empty() && panel.segments[0].depth >= 64;
+  for (; row + kRows <= panel.rows; row += kRows) {
+    const float* const c = panel.addend != nullptr ? panel.addend : panel.c;
+    for (int64_t m = row + kRows; fetches && m < std::min(row + int64_t{2} * kRows, panel.rows);
+         ++m) {
+      for (int v = 0; v < kVectors; v += 16 / kLanes)
+        __builtin_prefetch(c + panel.c_rows[m] + v * kLanes);
+    }
+    multiply_tile<kRows, kVectors>(panel, row);
+  }
   if constexpr (kRows > 1) multiply_rows<(kRows > 4 ? 4 : kRows - 1), kVectors>(panel, row);
 }
 

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "core/numbers.h"
+#include "backend/cpu/simd/lookahead.h"
 
 // The one micro-kernel behind matmuls, convolutions, their gradients and LSTMs.
 namespace lockstep::cpu {
@@ -31,11 +31,13 @@ struct Panel {
   int64_t rows = 0;
   /// At most PanelOps::width.
   int64_t columns = 0;
-  /// Optional, and laid out like c.
+  /// Optional, and laid out like c. The sum starts from it and the bias.
   const float* addend = nullptr;
   /// Optional.
   const float* bias = nullptr;
   bool relu = false;
+  /// Optional.
+  Lookahead* ahead = nullptr;
 };
 
 /// Every height of a register tile divides this.
@@ -50,6 +52,10 @@ struct PanelOps {
   void (*pack)(const float* from, int64_t step, bool transposed, int64_t depth, int64_t columns,
                float* packed, int64_t packed_step);
 
+  /// About how often the inner loop runs for so many products, in rows of `columns`.
+  int64_t rounds(int64_t products, int64_t columns) const {
+    return products / std::min(width, columns) / (columns > width - lanes ? 6 : 8);
+  }
   /// The row length of the packed panels of a matrix with `columns`.
   int64_t packed_step(int64_t columns) const { return std::min(width, round_up(columns, lanes)); }
 };

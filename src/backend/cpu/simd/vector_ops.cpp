@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "backend/cpu/simd/vector_ops.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backend/cpu/simd/elementwise-inl.h"
+#include "backend/cpu/simd/chain-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
@@ -25,18 +25,18 @@ struct Maximizing {
   }
 };
 
-/// Folds `count` vectors that lie `step` apart. Two chains hide the latency of each.
+/// Folds `count` vectors that lie `step` apart. Four chains hide the latency of each.
 template <class Fold>
 HWY_INLINE Floats fold_vectors(const float* values, int64_t count, int64_t step) {
-  Floats even = splat(Fold::kIdentity);
-  Floats odd = even;
+  const Floats identity = splat(Fold::kIdentity);
+  std::array parts = {identity, identity, identity, identity};
   int64_t i = 0;
-  for (; i + 1 < count; i += 2) {
-    even = Fold::combine(even, load(values + i * step));
-    odd = Fold::combine(odd, load(values + (i + 1) * step));
+  for (; i + 4 <= count; i += 4) {
+    LOCKSTEP_UNROLL
+    for (int k = 0; k < 4; ++k) parts[k] = Fold::combine(parts[k], load(values + (i + k) * step));
   }
-  if (i < count) even = Fold::combine(even, load(values + i * step));
-  return Fold::combine(even, odd);
+  for (; i < count; ++i) parts[0] = Fold::combine(parts[0], load(values + i * step));
+  return Fold::combine(Fold::combine(parts[0], parts[1]), Fold::combine(parts[2], parts[3]));
 }
 
 template <class Fold>
@@ -91,14 +91,40 @@ void add_into(float* total, const float* values, int64_t count) {
   }
 }
 
+void scatter_rows(const Instruction& instruction, float* const* operands, const Tile& tile) {
+  const int64_t width = instruction.width;
+  const float* const rows = operands[instruction.inputs[0]];
+  const auto* heads = reinterpret_cast<const int32_t*>(operands[instruction.inputs[1]]) +
+                      instruction.first(tile) / width;
+  const auto* const links = reinterpret_cast<const int32_t*>(operands[instruction.inputs[2]]);
+  float* const output = operands[instruction.output];
+  const int64_t count = instruction.count(tile);
+  std::fill_n(output, count, 0.0F);
+  for (int64_t at = 0; at < count; at += width) {
+    for (int32_t row = *heads++; row >= 0; row = links[row])
+      add_into(output + at, rows + row * width, width);
+  }
+}
+
+void add_parts(const float* first, int64_t parts, int64_t step, int64_t count, float* total) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    Floats sum = load(first + i);
+    for (int64_t part = 1; part < parts; ++part) sum = hn::Add(sum, load(first + part * step + i));
+    store_up_to(count - i, sum, total + i);
+  }
+}
+
 const VectorOps* make_vector_ops() {
   static const VectorOps ops = {
       find_elementwise,
+      run_chain,
+      scatter_rows,
       {fold_each_row<Summing>, fold_each_column<Summing>, fold_all<Summing>},
       {fold_each_row<Maximizing>, fold_each_column<Maximizing>, fold_all<Maximizing>},
       spread<true>,
       spread<false>,
-      add_into};
+      add_into,
+      add_parts};
   return &ops;
 }
 

@@ -18,6 +18,40 @@ struct Tile {
   int64_t columns;
 };
 
+/// One op of a chain, on the value that the chain holds.
+struct Link {
+  enum class Action : std::uint8_t {
+    FetchAhead,
+    Load,
+    Store,
+    StoreExactly,
+    Add,
+    Sub,
+    SubFrom,
+    Mul,
+    Div,
+    DivInto,
+    Less,
+    Greater,
+    Equal,
+    Square,
+    Neg,
+    Abs,
+    Sqrt,
+    Relu,
+    Choose,
+  };
+  struct Operand {
+    int number = 0;
+    bool is_scalar = false;
+  };
+
+  Action action;
+  Operand operand{};
+  /// What Choose takes where the held value is false.
+  Operand otherwise{};
+};
+
 struct Instruction {
   using Function = void (*)(const Instruction& instruction, float* const* operands,
                             const Tile& tile);
@@ -25,11 +59,21 @@ struct Instruction {
   Function run = nullptr;
   int output = 0;
   std::array<int, 4> inputs{};
+  int input_count = 0;
   /// A bit for each input that is one value for the whole tile.
   unsigned scalar_inputs = 0;
   /// Whether it works on one value for each row.
   bool per_row = false;
+  /// Whether it may write the whole of a last vector, which the next load then need not wait for.
+  bool is_output_padded = false;
+  /// Of the rows of a scatter.
+  int64_t width = 0;
+  /// Of a chain, which has no other operands.
+  std::vector<Link> links{};
 
+  int64_t first(const Tile& tile) const {
+    return per_row ? tile.first_row : tile.first_row * tile.columns;
+  }
   int64_t count(const Tile& tile) const { return per_row ? tile.rows : tile.rows * tile.columns; }
 };
 
@@ -43,12 +87,17 @@ struct Reducers {
 struct VectorOps {
   /// For an elementwise op or Iota, by the dtype of its last operand and of its result.
   Instruction::Function (*elementwise)(Op op, DType operand, DType result);
+  Instruction::Function chain;
+  /// Its operands: the rows to add, the head of each result row's list, and the links.
+  Instruction::Function scatter;
   Reducers sum;
   Reducers max;
   // These two fill a tile, and may write a vector past its end.
   Instruction::Function spread_rows;
   Instruction::Function spread_columns;
   void (*add_into)(float* total, const float* values, int64_t count);
+  /// Adds `parts` arrays of `count` that lie `step` apart, in order.
+  void (*add_parts)(const float* first, int64_t parts, int64_t step, int64_t count, float* total);
 };
 
 /// For the best instruction set that this machine has.

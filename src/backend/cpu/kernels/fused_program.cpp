@@ -1,0 +1,127 @@
+#include "backend/cpu/kernels/fused_program.h"
+
+#include <cmath>
+#include <utility>
+
+namespace lockstep::cpu {
+namespace {
+
+/// What a chain does for an op: when it holds the first operand, and when it holds the second.
+std::optional<std::array<Link::Action, 2>> chain_actions(Op op, DType operand_dtype) {
+  using enum Link::Action;
+  if (op == Op::Select) return {{Choose, Choose}};
+  if (!is_float(operand_dtype)) return std::nullopt;
+  switch (op) {
+    case Op::Add: return {{Add, Add}};
+    case Op::Sub: return {{Sub, SubFrom}};
+    case Op::Mul: return {{Mul, Mul}};
+    case Op::Div: return {{Div, DivInto}};
+    case Op::Less: return {{Less, Greater}};
+    case Op::Equal: return {{Equal, Equal}};
+    case Op::Neg: return {{Neg, Neg}};
+    case Op::Abs: return {{Abs, Abs}};
+    case Op::Sqrt: return {{Sqrt, Sqrt}};
+    case Op::Relu: return {{Relu, Relu}};
+    default: return std::nullopt;
+  }
+}
+
+}  // namespace
+
+void FusedProgram::add(Op op, DType operand_dtype, const Instruction& instruction,
+                       bool frees_last_result) {
+  using enum Link::Action;
+  const auto actions = chain_actions(op, operand_dtype);
+  if (!actions) return per_tile.push_back(instruction);
+  if (per_tile.empty() || per_tile.back().links.empty() ||
+      per_tile.back().per_row != instruction.per_row)
+    per_tile.push_back({.run = ops.chain, .per_row = instruction.per_row});
+  std::vector<Link>& links = per_tile.back().links;
+  const auto operand = [&](int i) {
+    return Link::Operand{instruction.inputs[i], (instruction.scalar_inputs >> i & 1U) != 0};
+  };
+  const auto is_held = [&](int i) {
+    return !links.empty() && i < instruction.input_count &&
+           links.back().operand.number == instruction.inputs[i];
+  };
+  const bool chooses = op == Op::Select;
+  const int held = !is_held(0) && is_held(1) && !chooses ? 1 : 0;
+  const bool squares = op == Op::Mul && instruction.inputs[0] == instruction.inputs[1];
+  const bool is_read_again = (is_held(1 - held) && !squares) || is_held(2);
+  if (!is_held(held)) {
+    links.push_back({Load, operand(held)});
+  } else if (frees_last_result && !is_read_again) {
+    links.pop_back();
+  }
+  links.push_back({squares ? Square : (*actions)[held], operand(1 - held), operand(2)});
+  links.push_back({instruction.is_output_padded ? Store : StoreExactly, {instruction.output}});
+}
+
+void FusedProgram::fetch_streams_ahead() {
+  std::vector<int> waiting;
+  for (const Stream& stream : streams) {
+    if (stream.row_step == columns) waiting.push_back(stream.operand);
+  }
+  for (Instruction& instruction : per_tile) {
+    std::vector<Link> links;
+    for (const Link& link : instruction.links) {
+      if (link.action != Link::Action::StoreExactly && std::erase(waiting, link.operand.number) > 0)
+        links.push_back({Link::Action::FetchAhead, link.operand});
+      links.push_back(link);
+    }
+    instruction.links = links;
+  }
+}
+
+void FusedProgram::operator()(const Frame& frame) const {
+  // From the last index, so that each list runs in the order of the indices.
+  for (const RowLists& list : lists) {
+    auto* const heads = reinterpret_cast<int32_t*>(memory_of(frame, list));
+    std::fill_n(heads, list.height, -1);
+    for (auto i = static_cast<int32_t>(list.count - 1); i >= 0; --i) {
+      const int64_t row =
+          std::clamp<int64_t>(frame.at<int32_t>(list.indices)[i], 0, list.height - 1);
+      heads[list.height + i] = std::exchange(heads[row], i);
+    }
+  }
+  frame.pool.run(chunks, [&](int64_t chunk, float* scratch) { run_chunk(frame, chunk, scratch); });
+  for (const Total& total : totals) {
+    float* const combined = frame.scratch + total.offset;
+    for (int64_t chunk = 1; chunk < chunks; ++chunk) {
+      const std::array<float*, 2> pair = {combined, combined + chunk * total_floats};
+      const Instruction fold{.output = 0, .inputs = {1}};
+      (total.summing ? ops.sum : ops.max).each_column(fold, pair.data(), {0, 1, total.count});
+    }
+    std::copy_n(combined, total.count, frame.at(total.value));
+  }
+}
+
+void FusedProgram::run_chunk(const Frame& frame, int64_t chunk, float* scratch) const {
+  const bool is_whole = chunks == 1;
+  const int64_t end =
+      is_whole ? rows : std::min(rows, part_start(tiles, chunk + 1, chunks) * tile_rows);
+  Tile tile{is_whole ? 0 : part_start(tiles, chunk, chunks) * tile_rows, tile_rows, columns};
+  auto** const at = reinterpret_cast<float**>(scratch + register_floats);
+  for (const Register& held : registers) at[held.operand] = scratch + held.offset;
+  for (const Stream& stream : streams)
+    at[stream.operand] = frame.at(stream.value) + tile.first_row * stream.row_step;
+  for (const Total& total : totals) {
+    at[total.operand] = frame.scratch + chunk * total_floats + total.offset;
+    std::fill_n(at[total.operand], round_up(total.count, kWidestVector),
+                total.summing ? 0 : -INFINITY);
+  }
+  for (const RowLists& list : lists) {
+    at[list.operand] = memory_of(frame, list);
+    at[list.operand + 1] = memory_of(frame, list) + list.height;
+  }
+  for (const Instruction& instruction : once_per_chunk) instruction.run(instruction, at, tile);
+  while (true) {
+    tile.rows = std::min(tile_rows, end - tile.first_row);
+    for (const Instruction& instruction : per_tile) instruction.run(instruction, at, tile);
+    tile.first_row += tile_rows;
+    if (tile.first_row >= end) return;
+    for (const Stream& stream : streams) at[stream.operand] += tile_rows * stream.row_step;
+  }
+}
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,67 @@
+#pragma once
+
+#include "backend/cpu/kernel.h"
+#include "backend/cpu/simd/vector_ops.h"
+
+namespace lockstep::cpu {
+
+/// A program of vector instructions, run on tile after tile. Operands are numbered pointers.
+struct FusedProgram {
+  /// An operand in a value's memory, which moves on by `row_step` with each row.
+  struct Stream {
+    int operand;
+    ValueId value;
+    int64_t row_step;
+  };
+  /// An operand in the thread's scratch.
+  struct Register {
+    int operand;
+    int64_t offset;
+  };
+  /// A reduction across tiles. Each chunk of rows has its own, and they are combined in order.
+  struct Total {
+    int operand;
+    ValueId value;
+    int64_t offset;
+    int64_t count;
+    bool summing;
+  };
+
+  /// For each row of a scatter's result, a linked list of the indices that name it. The heads are
+  /// one operand, and the links the next.
+  struct RowLists {
+    int operand;
+    ValueId indices;
+    int64_t offset;
+    int64_t height;
+    int64_t count;
+  };
+
+  int64_t rows = 0, columns = 0, tile_rows = 0, tiles = 0, chunks = 0;
+  int operands = 0;
+  int64_t register_floats = 0;
+  int64_t total_floats = 0;
+  int64_t list_floats = 0;
+  std::vector<RowLists> lists;
+  std::vector<Stream> streams;
+  std::vector<Register> registers;
+  std::vector<Total> totals;
+  std::vector<Instruction> once_per_chunk;
+  std::vector<Instruction> per_tile;
+  const VectorOps& ops = vector_ops();
+
+  void operator()(const Frame& frame) const;
+  /// Adds an instruction. A cheap op joins the chain before it where it can.
+  void add(Op op, DType operand_dtype, const Instruction& instruction, bool frees_last_result);
+
+  /// For streams that come from beyond the L2 cache.
+  void fetch_streams_ahead();
+
+ private:
+  float* memory_of(const Frame& frame, const RowLists& list) const {
+    return frame.scratch + chunks * total_floats + list.offset;
+  }
+  void run_chunk(const Frame& frame, int64_t chunk, float* scratch) const;
+};
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,26 @@
+#include "backend/cpu/kernel.h"
+
+namespace lockstep::cpu {
+
+Kernel plan_gather(const Graph& graph, const Node& node) {
+  const int64_t height = graph.shape(node.inputs[0])[0];
+  const int64_t width = graph.elements(node.inputs[0]) / height;
+  const int64_t count = graph.elements(node.inputs[1]);
+  const int64_t tasks = std::clamp<int64_t>(count * width / kElementsPerTask, 1, count);
+  Kernel kernel = kernel_for(node);
+  kernel.run = [=, table = node.inputs[0], indices = node.inputs[1],
+                rows = node.output()](const Frame& frame) {
+    const auto row_of = [&](int64_t i) {
+      return frame.at(table) +
+             std::clamp<int64_t>(frame.at<int32_t>(indices)[i], 0, height - 1) * width;
+    };
+    frame.pool.run(tasks, [&](int64_t task, float* /*scratch*/) {
+      for (int64_t i = part_start(count, task, tasks), end = part_start(count, task + 1, tasks);
+           i < end; ++i)
+        std::memcpy(frame.at(rows) + i * width, row_of(i), width * sizeof(float));
+    });
+  };
+  return kernel;
+}
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,157 @@
+#include "backend/cpu/fusion.h"
+#include "backend/cpu/plan.h"
+
+namespace lockstep::cpu {
+namespace {
+
+/// A task is a run of slices. It has its own copy of each sum, and all else in its thread's
+/// scratch.
+class SlicedKernel {
+ public:
+  SlicedKernel(const Graph& graph, const Node& node)
+      : spec_(node.get<SlicedSpec>()),
+        runs_(std::ssize(spec_.run_starts) - 1),
+        inputs_(node.inputs),
+        outputs_(node.outputs) {
+    std::vector<Plan::Update> updates;
+    for (int i = 0; i < count_of(outputs_); ++i) updates.push_back({i, i});
+    Planning planning{1, first_input() + spec_.sliced_inputs, true};
+    for (int i = 0; i < planning.first_fixed; ++i)
+      planning.moves_on.push_back(i >= spec_.sums && i != first_input() - 1);
+    for (const auto& body : {spec_.body, spec_.last_body}) {
+      if (!body) continue;
+      plans_.push_back(std::make_shared<Plan>(*body, updates, 0, planning));
+    }
+    for (int i = 0; i < count_of(outputs_); ++i) {
+      const int64_t size = graph.elements(outputs_[i]);
+      output_sizes_.push_back(i < spec_.sums ? size : size / spec_.rows);
+      if (i < spec_.sums) sums_size_ += round_up(size, kWidestVector);
+    }
+    for (int i = 0; i < spec_.sliced_inputs; ++i)
+      input_sizes_.push_back(graph.elements(inputs_[i]) / spec_.rows);
+    spec_.body = spec_.last_body = nullptr;
+  }
+
+  int64_t shared_scratch() const { return runs_ * sums_size_ + prepared_offset(count_of(plans_)); }
+  int64_t thread_scratch() const {
+    int64_t size = 0;
+    for (const auto& plan : plans_)
+      size = std::max(size, plan->frame_size() + plan->thread_scratch());
+    return kWidestVector + size;
+  }
+
+  /// An output that takes the place of an input finds its memory in the cache.
+  std::vector<std::pair<ValueId, ValueId>> overwrites(const Graph& graph) const {
+    std::vector<std::pair<ValueId, ValueId>> pairs;
+    for (int output = spec_.sums; output < count_of(outputs_); ++output) {
+      for (int input = 0; input < spec_.sliced_inputs; ++input) {
+        const auto allows = [&](const auto& plan) {
+          return plan->may_share(output, first_input() + input);
+        };
+        const auto is_same = [&](ValueId other) {
+          return storage_of(graph, other) == storage_of(graph, inputs_[input]);
+        };
+        if (output_sizes_[output] == input_sizes_[input] && std::ranges::all_of(plans_, allows) &&
+            std::ranges::count_if(inputs_, is_same) == 1)
+          pairs.emplace_back(outputs_[output], inputs_[input]);
+      }
+    }
+    return pairs;
+  }
+
+  void operator()(const Frame& frame) const {
+    for (int i = 0; i < count_of(plans_); ++i)
+      start(frame, i, frame.scratch + shared_scratch()).prepare(frame);
+    frame.pool.run(runs_, [&](int64_t run, float* scratch) { run_slices(frame, run, scratch); });
+    add_up(frame);
+  }
+
+  /// Room for the slots of a plan, after the shared scratch proper.
+  int64_t slots_size() const {
+    return std::max(plans_.front()->slots_size(), plans_.back()->slots_size());
+  }
+
+ private:
+  int first_input() const { return count_of(outputs_) + 1; }
+
+  int64_t prepared_offset(int plan) const {
+    int64_t offset = 0;
+    for (int i = 0; i < plan; ++i) offset += plans_[i]->prepared_size();
+    return offset;
+  }
+
+  Plan::Run start(const Frame& frame, int plan, float* memory) const {
+    const Plan::Run run =
+        plans_[plan]->start(memory, frame.scratch + runs_ * sums_size_ + prepared_offset(plan));
+    for (int i = spec_.sliced_inputs; i < count_of(inputs_); ++i)
+      run.bind(first_input() + i, frame.at(inputs_[i]));
+    return run;
+  }
+
+  void run_slices(const Frame& frame, int64_t run, float* scratch) const {
+    float* const sums = frame.scratch + run * sums_size_;
+    std::fill_n(sums, sums_size_, 0.0F);
+    const int64_t slices = spec_.run_starts.back();
+    std::optional<Plan::Run> body;
+    for (int64_t slice = spec_.run_starts[run]; slice < spec_.run_starts[run + 1]; ++slice) {
+      const auto row = static_cast<int32_t>(slice * spec_.slice_rows);
+      const int plan = slice + 1 == slices ? count_of(plans_) - 1 : 0;
+      if (!body || plan > 0) body = start(frame, plan, scratch + kWidestVector);
+      float* sum = sums;
+      for (int i = 0; i < count_of(outputs_); ++i) {
+        body->bind(i, i < spec_.sums ? sum : frame.at(outputs_[i]) + row * output_sizes_[i]);
+        if (i < spec_.sums) sum += round_up(output_sizes_[i], kWidestVector);
+      }
+      std::memcpy(scratch, &row, sizeof row);
+      body->bind(first_input() - 1, scratch);
+      for (int i = 0; i < spec_.sliced_inputs; ++i)
+        body->bind(first_input() + i, frame.at(inputs_[i]) + row * input_sizes_[i]);
+      Frame alone = frame;
+      alone.pool = frame.pool.alone(scratch + kWidestVector + plans_[plan]->frame_size());
+      body->run_rest(alone);
+    }
+  }
+
+  void add_up(const Frame& frame) const {
+    if (spec_.sums == 0) return;
+    const int64_t tasks = ceil_div(sums_size_ * runs_, 2 * kElementsPerTask);
+    const int64_t piece = round_up(ceil_div(sums_size_, tasks), kWidestVector);
+    frame.pool.run(tasks, [&](int64_t task, float* /*scratch*/) {
+      int64_t offset = 0;
+      for (int i = 0; i < spec_.sums; offset += round_up(output_sizes_[i++], kWidestVector)) {
+        const int64_t first = std::max(offset, task * piece);
+        const int64_t end = std::min(offset + output_sizes_[i], (task + 1) * piece);
+        if (first < end) {
+          ops_.add_parts(frame.scratch + first, runs_, sums_size_, end - first,
+                         frame.at(outputs_[i]) + first - offset);
+        }
+      }
+    });
+  }
+
+  const VectorOps& ops_ = vector_ops();
+  SlicedSpec spec_;
+  int64_t runs_;
+  std::vector<ValueId> inputs_;
+  std::vector<ValueId> outputs_;
+  std::vector<std::shared_ptr<const Plan>> plans_;
+  /// The elements of a whole sum, or of one row.
+  std::vector<int64_t> output_sizes_;
+  std::vector<int64_t> input_sizes_;
+  int64_t sums_size_ = 0;
+};
+
+}  // namespace
+
+Kernel plan_slices(const Graph& graph, const Node& node) {
+  Kernel kernel = kernel_for(node);
+  SlicedKernel slices(graph, node);
+  kernel.shared_scratch = slices.shared_scratch() + slices.slots_size();
+  kernel.thread_scratch = slices.thread_scratch();
+  kernel.holds_kernels = true;
+  kernel.may_overwrite = slices.overwrites(graph);
+  kernel.run = std::move(slices);
+  return kernel;
+}
+
+}  // namespace lockstep::cpu

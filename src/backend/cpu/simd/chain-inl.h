@@ -1,0 +1,139 @@
+// Highway includes this once for each instruction set.
+#if defined(LOCKSTEP_SIMD_CHAIN_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef LOCKSTEP_SIMD_CHAIN_INL_H
+#undef LOCKSTEP_SIMD_CHAIN_INL_H
+#else
+#define LOCKSTEP_SIMD_CHAIN_INL_H
+#endif
+
+#include "backend/cpu/simd/elementwise-inl.h"
+#include "backend/cpu/simd/lookahead.h"
+
+// A chain keeps a strip of vectors in the processor's registers while cheap ops change it, so each
+// costs one load at most.
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::cpu::HWY_NAMESPACE {
+
+template <int kVectors>
+class Strip {
+ public:
+  HWY_INLINE Strip(float* const* operands, int64_t first, int64_t count)
+      : operands_(operands), first_(first), in_last_(count - first - (kVectors - 1) * kLanes) {
+    each([&](int v) LOCKSTEP_INLINE_LAMBDA { held_[v] = splat(0); });
+  }
+
+  HWY_INLINE void apply(const Link& link) {
+    using enum Link::Action;
+    switch (link.action) {
+      case FetchAhead: return fetch_ahead(link);
+      case Load: return combine<second>(link);
+      case Store: return store_to(link, kLanes);
+      case StoreExactly: return store_to(link, in_last_);
+      case Add: return combine<on_floats<Op::Add>>(link);
+      case Sub: return combine<on_floats<Op::Sub>>(link);
+      case SubFrom: return combine<swapped<Op::Sub>>(link);
+      case Mul: return combine<on_floats<Op::Mul>>(link);
+      case Div: return combine<on_floats<Op::Div>>(link);
+      case DivInto: return combine<swapped<Op::Div>>(link);
+      case Less: return combine<on_floats<Op::Less>>(link);
+      case Greater: return combine<swapped<Op::Less>>(link);
+      case Equal: return combine<on_floats<Op::Equal>>(link);
+      case Square: return change<Op::Mul>();
+      case Neg: return change<Op::Neg>();
+      case Abs: return change<Op::Abs>();
+      case Sqrt: return change<Op::Sqrt>();
+      case Relu: return change<Op::Relu>();
+      case Choose: return choose_between(link);
+    }
+  }
+
+ private:
+  static HWY_INLINE Floats second(Floats /*held*/, Floats operand) { return operand; }
+  template <Op kOp>
+  static HWY_INLINE Floats swapped(Floats held, Floats operand) {
+    return on_floats<kOp>(operand, held);
+  }
+
+  template <class Action>
+  static HWY_INLINE void each(const Action& action) {
+    LOCKSTEP_UNROLL
+    for (int v = 0; v < kVectors; ++v) action(v);
+  }
+
+  /// Calls `action` with a function that gives the operand's vectors.
+  template <class Action>
+  HWY_INLINE void with_operand(const Link::Operand& operand, const Action& action) const {
+    const float* const from = operands_[operand.number];
+    if (operand.is_scalar) {
+      const Floats value = splat_bits(from);
+      return action([&](int /*v*/) LOCKSTEP_INLINE_LAMBDA { return value; });
+    }
+    action([&](int v) LOCKSTEP_INLINE_LAMBDA { return load(from + first_ + v * kLanes); });
+  }
+
+  template <auto kFunction>
+  HWY_INLINE void combine(const Link& link) {
+    with_operand(link.operand, [&](const auto& operand) LOCKSTEP_INLINE_LAMBDA {
+      each([&](int v) LOCKSTEP_INLINE_LAMBDA { held_[v] = kFunction(held_[v], operand(v)); });
+    });
+  }
+
+  template <Op kOp>
+  HWY_INLINE void change() {
+    each([&](int v) LOCKSTEP_INLINE_LAMBDA { held_[v] = on_floats<kOp>(held_[v], held_[v]); });
+  }
+
+  HWY_INLINE void choose_between(const Link& link) {
+    with_operand(link.operand, [&](const auto& if_true) LOCKSTEP_INLINE_LAMBDA {
+      with_operand(link.otherwise, [&](const auto& if_false) LOCKSTEP_INLINE_LAMBDA {
+        each([&](int v)
+                 LOCKSTEP_INLINE_LAMBDA { held_[v] = choose(held_[v], if_true(v), if_false(v)); });
+      });
+    });
+  }
+
+  HWY_INLINE void fetch_ahead(const Link& link) const {
+    constexpr std::uintptr_t kBytesAhead = 4096;
+    Lookahead::Cursor cursor{
+        reinterpret_cast<std::uintptr_t>(operands_[link.operand.number] + first_) + kBytesAhead,
+        kCacheLine, 0};
+    LOCKSTEP_UNROLL
+    for (int line = 0; line < kVectors * kLanes / 16; ++line) cursor.fetch();
+  }
+
+  HWY_INLINE void store_to(const Link& link, int64_t in_last) const {
+    float* const to = operands_[link.operand.number] + first_;
+    each([&](int v) LOCKSTEP_INLINE_LAMBDA {
+      store_up_to(v + 1 < kVectors ? kLanes : in_last, held_[v], to + v * kLanes);
+    });
+  }
+
+  std::array<Floats, kVectors> held_;
+  float* const* operands_;
+  int64_t first_;
+  int64_t in_last_;
+};
+
+template <int kVectors>
+HWY_NOINLINE void run_strips(const std::vector<Link>& links, float* const* operands, int64_t first,
+                             int64_t count) {
+  for (; first + (kVectors - 1) * kLanes < count; first += kVectors * kLanes) {
+    Strip<kVectors> strip(operands, first, count);
+    for (const Link& link : links) strip.apply(link);
+  }
+  if constexpr (kVectors > 1) {
+    if (first < count) run_strips<(kVectors > 3 ? 3 : 1)>(links, operands, first, count);
+  }
+}
+
+inline void run_chain(const Instruction& instruction, float* const* operands, const Tile& tile) {
+  const int64_t count = instruction.count(tile);
+  if (count <= kLanes) return run_strips<1>(instruction.links, operands, 0, count);
+  // Half of the registers.
+  run_strips<(kLanes == 16 ? 16 : 8)>(instruction.links, operands, 0, count);
+}
+
+}  // namespace lockstep::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <array>
+
+#include "core/numbers.h"
+
+namespace lockstep::cpu {
+
+inline constexpr int64_t kCacheLine = 64;
+
+/// Memory that the next kernels will use. A product asks for a little of it in each round of its
+/// inner loop, so that the wait for memory hides behind arithmetic.
+class Lookahead {
+ public:
+  static constexpr int kMostRanges = 8;
+
+  /// Asks for a cache line, and moves on.
+  struct Cursor {
+    [[gnu::always_inline]] void fetch() {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): a prefetch may pass the end of its array.
+      __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+      address += step;
+    }
+
+    std::uintptr_t address;
+    std::uintptr_t step;
+    int64_t rounds;
+  };
+
+  /// `step` is in bytes for each round.
+  explicit Lookahead(int64_t step) : step_(step) {}
+
+  /// `rows` stretches of `count` that lie `row_step` apart.
+  void add(const float* first, int64_t count, int64_t rows = 1, int64_t row_step = 0) {
+    ranges_[count_++] = {reinterpret_cast<std::uintptr_t>(first), count * sizeof(float), rows,
+                         row_step * sizeof(float)};
+  }
+
+  /// A cursor for the next rounds, of which it may cover fewer than asked for. With nothing left to
+  /// fetch, it stays on a line that is at hand.
+  [[gnu::always_inline]] static Cursor take(Lookahead* ahead, int64_t rounds,
+                                            const float* at_hand) {
+    if (ahead == nullptr || ahead->current_ == ahead->count_)
+      return {reinterpret_cast<std::uintptr_t>(at_hand), 0, rounds};
+    Range& range = ahead->ranges_[ahead->current_];
+    Cursor cursor{range.start + ahead->done_, ahead->step_, rounds};
+    ahead->done_ += rounds * ahead->step_;
+    if (ahead->done_ < range.size) return cursor;
+    cursor.rounds -= static_cast<int64_t>((ahead->done_ - range.size) / kCacheLine);
+    ahead->done_ = 0;
+    range.start += range.row_step;
+    if (--range.rows == 0) ++ahead->current_;
+    return cursor;
+  }
+
+ private:
+  struct Range {
+    std::uintptr_t start, size;
+    int64_t rows;
+    std::uintptr_t row_step;
+  };
+
+  std::array<Range, kMostRanges> ranges_;
+  std::uintptr_t done_ = 0;
+  int count_ = 0;
+  int current_ = 0;
+  std::uintptr_t step_;
+};
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "core/numbers.h"
+
+// An LSTM whose few units would leave vectors half empty. Here each lane is a row of the batch, and
+// a weight is one number for all lanes.
+namespace lockstep::cpu {
+
+/// One block of rows. Sequences are (rows, time, ...), except that the three saved for the gradient
+/// are (time, ..., rows).
+struct NarrowLstm {
+  int64_t rows = 0, time = 0, features = 0, units = 0;
+  const float* x = nullptr;
+  const float* kernel = nullptr;
+  const float* recurrent = nullptr;
+  /// Optional.
+  const int32_t* mask = nullptr;
+  float* h_before = nullptr;
+  float* c_before = nullptr;
+  float* gates = nullptr;
+
+  /// In vectors.
+  int64_t scratch_size() const { return time * (2 * features + 5 * units + 1) + 6 * units + 64; }
+};
+
+/// Outputs that nothing reads are null.
+struct NarrowLstmForward {
+  const float* bias;
+  const float* first_h;
+  const float* first_c;
+  float* sequence;
+  float* last_h;
+  float* last_c;
+};
+
+/// Cotangents. Those of the sequence, of x and of the first states may be null.
+struct NarrowLstmBackward {
+  const float* sequence;
+  const float* last_h;
+  const float* last_c;
+  float* x;
+  float* kernel;
+  float* bias;
+  float* recurrent;
+  float* first_h;
+  float* first_c;
+};
+
+struct NarrowLstmOps {
+  int64_t lanes;
+  void (*forward)(const NarrowLstm& block, const NarrowLstmForward& values, float* scratch);
+  void (*backward)(const NarrowLstm& block, const NarrowLstmBackward& d, float* scratch);
+};
+
+const NarrowLstmOps& narrow_lstm_ops();
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "graph/graph.h"
+
+// Runs of nodes that treat the rows of the batch apart become one Op::Sliced node. A thread then
+// takes a few rows through all of them, and what passes between them never leaves its cache.
+namespace lockstep::cpu {
+
+/// The cost model. It reads shapes alone, so that every run sums in the same order.
+struct SlicingLimits {
+  /// Up to so many threads, their number changes nothing. Smaller batches are not sliced.
+  int64_t least_slices = 8;
+  /// A run of nodes whose values are all smaller stays in the cache as it is.
+  int64_t least_elements = 64 << 10;
+  /// The largest value of one slice should have about so many elements.
+  int64_t slice_elements = 32 << 10;
+  /// Each slice reads all of a weight, so larger ones need `product_rows` rows in each product.
+  int64_t small_weight = 32 << 10;
+  int64_t product_rows = 64;
+  /// Without a product, fusion alone keeps values in the cache.
+  bool needs_product = true;
+  /// Each run of slices keeps its own copy of a sum, such as a weight's gradient.
+  int64_t largest_sum = 256 << 10;
+};
+
+struct BatchParameters {
+  int64_t rows = 0;
+  /// The parameters from this one on are feeds.
+  int first = 0;
+};
+
+/// The graph must hold no composite but those with kernels, and SliceMean.
+Graph slice_batch(const Graph& graph, const BatchParameters& batch, int threads,
+                  const SlicingLimits& limits);
+
+}  // namespace lockstep::cpu
