@@ -1,25 +1,18 @@
 """Times `lockstep train` beside the peers, in turn, and prints the ratio to the fastest peer.
 
-    python compare.py PATH/TO/lockstep [WORKLOAD...]
+    python compare.py PATH/TO/lockstep [WORKLOAD... | nearby]
 
 `./dev bench` runs it, with the Python of its `jax` environment. Use an idle machine. The product
-gets its default settings. Each side's figure is its best of ROUNDS runs. Exits 1 below a bar.
+gets its default settings. Each side's figure is its best of ROUNDS runs. With CHART=FILE it also
+draws the ratios. Exits 1 below a bar.
 """
 
-import json
 import os
-import statistics
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
-from peer import EPOCHS
-from workloads import WORKLOADS
-
-HERE = Path(__file__).parent
-PEERS = Path(os.environ.get("PEERS", Path.home() / ".cache/lockstep-peers"))
-ROUNDS = int(os.environ.get("ROUNDS", 2))
+from runs import ROUNDS, run_peer, run_product, verdict, workload_files
+from workloads import MAIN, NEARBY
 
 # Workload: (the fastest peers, the ratio to reach, GFLOP of matrix work a step).
 BARS = {
@@ -32,52 +25,49 @@ BARS = {
 }
 
 
-def run(*command: object) -> str:
-    # These two variables pin OpenBLAS to an old kernel, which would slow the peers.
-    env = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
-    env |= {"KERAS_BACKEND": "jax", "TF_CPP_MIN_LOG_LEVEL": "3", "PYTHONDONTWRITEBYTECODE": "1"}
-    done = subprocess.run(list(map(str, command)), env=env, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{command[0]} failed: {done.stderr[-500:]}")
-    return done.stdout
+def draw_chart(ratios: dict[str, float]) -> str:
+    """Each bar is our time as a share of the fastest peer's."""
+    left, width, row = 120, 400, 28
+    height = row * (len(ratios) + 1) + 16
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="660" height="{height}"'
+        ' font-family="sans-serif" font-size="14">',
+        '<rect width="100%" height="100%" fill="white"/>',
+        f'<text x="{left}" y="22">Time of a step: Lockstep in blue, the fastest peer in grey</text>',
+    ]
+    for index, (name, ratio) in enumerate(ratios.items(), 1):
+        y = index * row + 10
+        parts += [
+            f'<text x="{left - 10}" y="{y + 15}" text-anchor="end">{name}</text>',
+            f'<rect x="{left}" y="{y}" width="{width}" height="20" fill="#d5d8dc"/>',
+            f'<rect x="{left}" y="{y}" width="{width / ratio:.0f}" height="20" fill="#1f6fb2"/>',
+            f'<text x="{left + width + 10}" y="{y + 15}">{ratio:.1f}x as fast</text>',
+        ]
+    return "\n".join([*parts, "</svg>\n"])
 
 
-def peer_ms(peer: str, name: str) -> float:
-    python = PEERS / ("tf" if peer.startswith("tf") else "jax") / "bin/python"
-    return json.loads(run(python, HERE / "peer.py", peer, name).splitlines()[-1])["step_ms"]
-
-
-def product_ms(command: list[str], folder: Path, name: str, *options: str) -> float:
-    w, history = WORKLOADS[name], folder / "history.json"
-    files = [folder / f"{name}.keras", "--data", folder / f"{name}.npz", "--history", history]
-    settings = ["--verbose", 0, "--batch-size", w.batch, "--epochs", EPOCHS]
-    run(*command, "train", *files, *settings, *options)
-    result = json.loads(history.read_text())
-    if result["steps"] != w.steps * EPOCHS:
-        sys.exit(f"{name}: ran {result['steps']} steps, not {w.steps * EPOCHS}")
-    return 1e3 * statistics.median(result["epoch_seconds"][1:]) / w.steps
-
-
-def main(program: str, *names: str) -> int:
-    short = []
-    with tempfile.TemporaryDirectory() as scratch:
-        run(sys.executable, HERE / "workloads.py", scratch)
-        for name in names or BARS:
-            peers, bar, gflop = BARS[name]
+def main(program: str, *chosen: str) -> int:
+    names = list(NEARBY if chosen == ("nearby",) else chosen or MAIN)
+    met, ratios = [], {}
+    with workload_files(names) as folder:
+        for name in names:
+            peers, bar, gflop = BARS.get(name, (["torch"], 1.0, 0))
             own, others = [], []
             for _ in range(ROUNDS):
-                own.append(product_ms([program], Path(scratch), name))
-                others += [(peer_ms(peer, name), peer) for peer in peers]
-            ms, (best, peer) = min(own), min(others)
-            print(
-                f"{name:12} {ms:9.4f} ms  {1e3 * gflop / ms:4.0f} GFLOP/s  "
-                f"{peer} {best:.4f} ms  {best / ms:.2f}x (bar {bar}x)",
-                flush=True,
+                own.append(run_product([program], folder, name))
+                others += [(run_peer(peer, name), peer) for peer in peers]
+            ours, (best, peer) = min(own), min(others)
+            leanest = min(result.peak_mib for result, _ in others)
+            ratios[name] = best.step_ms / ours.step_ms
+            rate = f" {1e3 * gflop / ours.step_ms:4.0f} GFLOP/s" if gflop else ""
+            figures = (
+                f"{ours.step_ms:9.4f} ms{rate}, {peer} {best.step_ms:.4f} ms,"
+                f" {ratios[name]:.2f}x (bar {bar}x); {ours.peak_mib:.0f} MiB, peers {leanest:.0f}"
             )
-            if best / ms < bar:
-                short.append(f"{name} {best / ms:.2f}x")
-    print("below the bar: " + ", ".join(short) if short else "every bar is met")
-    return bool(short)
+            met.append(verdict(name, figures, ratios[name] >= bar and ours.peak_mib < leanest / 2))
+    if "CHART" in os.environ:
+        Path(os.environ["CHART"]).write_text(draw_chart(ratios))
+    return not all(met)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Times the placements that have a bar: XLA's CPU plugin, and two MPI ranks.
+"""Times the placements that have a bar: two threads, two jobs, two MPI ranks, and XLA's CPU plugin.
 
     python placements.py PATH/TO/lockstep [WORKLOAD...]
 
@@ -6,40 +6,50 @@
 """
 
 import sys
-import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
-from compare import HERE, ROUNDS, peer_ms, product_ms, run
-from workloads import WORKLOADS
+from runs import ROUNDS, Result, run_peer, run_product, verdict, workload_files
+from workloads import MAIN
 
 MPIRUN = ["mpirun", "--allow-run-as-root", "-n", "2"]
 
 
-def report(title: str, pairs: list[tuple[float, float]], bar: float) -> bool:
-    own, other = (min(side) for side in zip(*pairs, strict=True))
-    print(f"{title:44} {own:9.4f} ms  {other:9.4f} ms  {other / own:.2f}x (bar {bar}x)", flush=True)
-    return other / own >= bar
+def compare(title: str, own: Callable[[], Result], other: Callable[[], Result], bar: float) -> bool:
+    pairs = [(own().step_ms, other().step_ms) for _ in range(ROUNDS)]
+    ours, theirs = (min(side) for side in zip(*pairs, strict=True))
+    figures = f"{ours:9.4f} ms {theirs:9.4f} ms  {theirs / ours:.2f}x (bar {bar}x)"
+    return verdict(title, figures, theirs / ours >= bar)
 
 
-def main(program: str, *names: str) -> int:
-    met = []
-    with tempfile.TemporaryDirectory() as scratch:
-        folder, rounds = Path(scratch), range(ROUNDS)
-        run(sys.executable, HERE / "workloads.py", folder)
+def slower_of_two(job: Callable[[], Result]) -> Result:
+    with ThreadPoolExecutor(2) as both:
+        return max(both.map(lambda _: job(), range(2)))
 
-        def convnet_ms(*launcher: str) -> float:
-            return product_ms([*launcher, program], folder, "convnet", "--threads", "1")
 
-        pairs = [(convnet_ms(*MPIRUN), convnet_ms()) for _ in rounds]
-        met.append(report("convnet, 2 ranks beside 1", pairs, 1.7))
-        for name in names or WORKLOADS:
-            peer = "jax-spe" if name in ("tiny_lstm", "mlp") else "jax"
-            options = ["--device", "xla-cpu"]
-            pairs = [
-                (product_ms([program], folder, name, *options), peer_ms(peer, name)) for _ in rounds
-            ]
-            met.append(report(f"{name}, xla-cpu beside Keras on {peer}", pairs, 0.91))
-    return not all(met)
+def compare_workload(program: str, folder: Path, name: str) -> list[bool]:
+    ours = partial(run_product, [program], folder, name)
+    one, two = partial(ours, "--threads", 1), partial(ours, "--threads", 2)
+    peer = "jax-spe" if name in ("tiny_lstm", "mlp") else "jax"
+    xla = partial(ours, "--device", "xla-cpu")
+    met = [compare(f"{name}, xla-cpu beside {peer}", xla, partial(run_peer, peer, name), 0.91)]
+    if name != "tiny_lstm":
+        met.append(compare(f"{name}, 2 threads beside 1", two, one, 1.8))
+        shared = partial(slower_of_two, ours)
+        met.append(compare(f"{name}, one of 2 jobs beside a job alone", shared, ours, 0.35))
+    if name == "convnet":
+        ranks = partial(run_product, [*MPIRUN, program], folder, name, "--threads", 1)
+        met.append(compare(f"{name}, 2 ranks beside 1", ranks, one, 1.7))
+    return met
+
+
+def main(program: str, *chosen: str) -> int:
+    names = list(chosen or MAIN)
+    with workload_files(names) as folder:
+        results = [compare_workload(program, folder, name) for name in names]
+    return not all(map(all, results))
 
 
 if __name__ == "__main__":

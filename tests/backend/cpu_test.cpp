@@ -157,7 +157,7 @@ TEST(Cpu, MatchesTheReferenceWithWinograd) {
     const int64_t filters = seed == 0 ? 66 : choose.between(20, 33);
     const int64_t border = seed % 2 == 0 ? 0 : 2;
     const OpCase op{text("seed {}", seed),
-                    {{2, choose.between(7, 8) + border, choose.between(11, 12) + border, channels},
+                    {{4, choose.between(7, 8) + border, choose.between(11, 12) + border, channels},
                      {3, 3, channels, filters},
                      {filters}},
                     [&](const TensorList& x) -> TensorList {

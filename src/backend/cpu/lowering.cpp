@@ -51,7 +51,7 @@ Graph lower_for_cpu(const Graph& graph, int urgent_results, int first_feed, int 
            node.op == Op::SliceMean || is_narrow_lstm(whole, node);
   };
   const Graph plain =
-      simplify(expand_composites(with_moments_in_one_pass(graph, batch.rows, limits), stays));
+      simplify_sums(expand_composites(with_moments_in_one_pass(graph, batch.rows, limits), stays));
   return prune(slice_batch(plain, batch, threads, limits), urgent_results);
 }
 

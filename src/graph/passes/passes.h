@@ -10,6 +10,9 @@ namespace lockstep {
 /// Applies algebraic identities, merges repeated nodes and drops unused ones.
 Graph simplify(const Graph& graph);
 
+/// As `simplify`, which changes no bit, but also takes factors out of sums.
+Graph simplify_sums(const Graph& graph);
+
 /// Drops unused nodes, and the unused outputs of loops. What the first `urgent_results` results
 /// need moves to the front.
 Graph prune(const Graph& graph, int urgent_results = 0);

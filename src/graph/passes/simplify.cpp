@@ -11,6 +11,8 @@ namespace {
 /// Builds a graph in which each node is in its simplest form, and stands once.
 class Simplifier {
  public:
+  explicit Simplifier(bool may_round_otherwise = false) : may_round_otherwise_(may_round_otherwise) {}
+
   Graph run(const Graph& source) {
     std::vector<ValueId> renamed(source.value_count());
     for (const ValueId parameter : source.parameters) {
@@ -116,7 +118,7 @@ class Simplifier {
     if (only_copies && source.op == Op::Broadcast && graph_.shape(source.inputs[0]).empty()) {
       return add(Op::Broadcast, source.inputs, shape);
     }
-    if (op == Op::ReduceSum) return sum_before_scaling(in[0], std::get<Axes>(attributes), shape);
+    if (op == Op::ReduceSum && may_round_otherwise_) return sum_before_scaling(in[0], std::get<Axes>(attributes), shape);
     if (op == Op::Transpose) return simplify_transpose(in[0], std::get<Axes>(attributes), shape);
     if (op == source.op && (op == Op::Reshape || op == Op::Broadcast))
       return add(op, source.inputs, shape);
@@ -165,6 +167,7 @@ class Simplifier {
     return std::nullopt;
   }
 
+  bool may_round_otherwise_;
   Graph graph_;
   std::string scope_;
   std::unordered_map<std::string, const Node*> known_;
@@ -173,5 +176,7 @@ class Simplifier {
 }  // namespace
 
 Graph simplify(const Graph& graph) { return prune(Simplifier().run(graph)); }
+
+Graph simplify_sums(const Graph& graph) { return prune(Simplifier(true).run(graph)); }
 
 }  // namespace lockstep
