@@ -87,7 +87,9 @@ def time_resume(program: Path, folder: Path) -> bool:
                 time.sleep(0.002)
             seconds = time.perf_counter() - start
             second.send_signal(signal.SIGTERM)
-    return verdict("resuming a million steps into an epoch", f"{seconds:.2f} s (bar 1)", seconds < 1)
+    return verdict(
+        "resuming a million steps into an epoch", f"{seconds:.2f} s (bar 1)", seconds < 1
+    )
 
 
 def main(program: Path) -> int:

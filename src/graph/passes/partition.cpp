@@ -244,7 +244,7 @@ class Partitioner {
 Graph partition(const Graph& graph, const std::vector<bool>& is_split, const BatchSplit& split) {
   // These may reduce over the batch, which their decompositions show.
   const Graph whole = simplify_sums(expand_composites(graph, [](const Graph& /*graph*/,
-                                                           const Node& node) {
+                                                                const Node& node) {
     using enum Op;
     return !contains(std::array{Softmax, LogSoftmax, Normalize, LstmLayer, LstmLayerGrad}, node.op);
   }));

@@ -11,7 +11,8 @@ namespace {
 /// Builds a graph in which each node is in its simplest form, and stands once.
 class Simplifier {
  public:
-  explicit Simplifier(bool may_round_otherwise = false) : may_round_otherwise_(may_round_otherwise) {}
+  explicit Simplifier(bool may_round_otherwise = false)
+      : may_round_otherwise_(may_round_otherwise) {}
 
   Graph run(const Graph& source) {
     std::vector<ValueId> renamed(source.value_count());
@@ -118,7 +119,8 @@ class Simplifier {
     if (only_copies && source.op == Op::Broadcast && graph_.shape(source.inputs[0]).empty()) {
       return add(Op::Broadcast, source.inputs, shape);
     }
-    if (op == Op::ReduceSum && may_round_otherwise_) return sum_before_scaling(in[0], std::get<Axes>(attributes), shape);
+    if (op == Op::ReduceSum && may_round_otherwise_)
+      return sum_before_scaling(in[0], std::get<Axes>(attributes), shape);
     if (op == Op::Transpose) return simplify_transpose(in[0], std::get<Axes>(attributes), shape);
     if (op == source.op && (op == Op::Reshape || op == Op::Broadcast))
       return add(op, source.inputs, shape);

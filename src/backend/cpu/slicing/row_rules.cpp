@@ -48,7 +48,9 @@ RowRule Stages::weigh(const Node& node, RowRule rule) const {
   rule.is_product = convolves || node.op == Op::MatMul;
   if (!sums && (!rule.is_product || rule.fixed_operand < 0)) return rule;
   const ValueId weight = sums ? node.output() : node.inputs[1];
-  if (sums && (graph_.elements(weight) > limits_.largest_sum || !is_float(graph_.type(weight).dtype))) return {};
+  if (sums &&
+      (graph_.elements(weight) > limits_.largest_sum || !is_float(graph_.type(weight).dtype)))
+    return {};
   // A library runs the other grouped convolutions, and it has its own threads.
   if (convolves && node.get<Window>().groups > 1 &&
       !is_depthwise(node.get<Window>(), graph_.shape(weight)))
