@@ -2,7 +2,7 @@
 # What ./dev installs, and how.
 
 build_packages=(
-  ccache cmake g++ ninja-build pkg-config
+  ccache cmake g++ make ninja-build pkg-config
   libcli11-dev libdnnl-dev libfmt-dev libhdf5-dev libhwy-dev libopenmpi-dev libprotozero-dev
   libzip-dev nlohmann-json3-dev openmpi-bin zlib1g-dev
   libcurl4-openssl-dev libjpeg-dev libpng-dev libssl-dev

@@ -21,6 +21,7 @@ from small_model import X, Y, saved_classifier
 ENVIRONMENT = {name: os.environ[name] for name in os.environ.keys() - {"PYTHONPATH", "VIRTUAL_ENV"}}
 ENVIRONMENT |= {
     "PATH": "/usr/bin:/bin",
+    "CXX": "c++",
     "CMAKE_GENERATOR": "Ninja",
     "CMAKE_BUILD_PARALLEL_LEVEL": os.getenv("CMAKE_BUILD_PARALLEL_LEVEL", str(os.cpu_count())),
     "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
