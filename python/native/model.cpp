@@ -46,7 +46,7 @@ void set_optimizer(Model& model, const Optimizer& optimizer) {
 Data to_validation_data(const Keywords& read) {
   std::optional<std::int64_t> batch_size;
   read("validation_batch_size", batch_size);
-  const Data data = to_data(read["validation_data"]);
+  Data data = to_data(read["validation_data"]);
   if (!batch_size) return data;
   const Element& arrays = data.arrays();
   return Dataset::from_arrays(arrays.x, arrays.y, arrays.sample_weight).batch(*batch_size);
