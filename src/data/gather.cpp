@@ -26,8 +26,17 @@ Array gather_rows(std::span<const Item> items, Role role, size_t index) {
     __builtin_prefetch(first.bytes() + item.row * row_bytes);
     __builtin_prefetch(first.bytes() + (item.row + 1) * row_bytes - 1);
   }
+  constexpr size_t kRowsAhead = 2;
+  const auto fetch_row = [&](const Item& item) {
+    constexpr size_t kLine = 64;
+    constexpr size_t kMostBytes = 4096;
+    if (item.whole != items[0].whole || item.row < 0) return;
+    for (size_t at = kLine; at < std::min(row_bytes, kMostBytes); at += kLine)
+      __builtin_prefetch(first.bytes() + item.row * row_bytes + at);
+  };
   std::byte* out = batch.bytes();
   for (const Item& item : items) {
+    if (&item + kRowsAhead < items.data() + items.size()) fetch_row((&item)[kRowsAhead]);
     const Array* source = &first;
     if (item.whole != items[0].whole) {
       const Arrays& group = item.whole.get()->*role;

@@ -173,6 +173,18 @@ TEST(Cpu, MatchesTheReferenceWithWinograd) {
   }
 }
 
+TEST(Cpu, UpdatesAWeightWhileItsGradientIsMade) {
+  const auto function = [](const TensorList& x) -> TensorList {
+    const Tensor gradient = einsum("bi,bo->io", x[0], x[1]);
+    const Tensor moment = x[3] * 0.9 + gradient;
+    return {moment, x[2] - moment / sqrt(square(gradient) + 1)};
+  };
+  const std::vector<Array> arguments = {random_normal({7, 257}, 1), random_normal({7, 133}, 2),
+                                        random_normal({257, 133}, 3), random_normal({257, 133}, 4)};
+  expect_cpu_matches_reference("update", function, arguments);
+  EXPECT_THAT(kernels_of(function, arguments), HasSubstr("matmul and update"));
+}
+
 // A relu would pass a gradient wherever rounding left a trace.
 TEST(Cpu, WinogradKeepsABlackBackgroundExactlyZero) {
   const Array images = Array::zeros({4, 16, 16, 32});

@@ -1,4 +1,5 @@
 import json
+import re
 
 import keras
 import numpy as np
@@ -125,3 +126,21 @@ def test_mistakes_are_reported_before_training(model, tmp_path, arguments, statu
     done = lockstep("train", *arguments.split(), status=status, cwd=tmp_path)
     assert done.stdout == ""
     assert all(word in done.stderr for word in words), done.stderr
+
+
+def test_profile_prints_each_layer_and_writes_a_trace(tmp_path):
+    layers = [keras.layers.Dense(64, name='odd "name"'), keras.layers.Dense(1, name="last")]
+    model = keras.Sequential([keras.Input((32,)), *layers], name="net")
+    model.compile("adam", "mse")
+    model.save(tmp_path / "model.keras")
+    data = save_data(tmp_path / "data.npz", x=normal(64, 32), y=normal(64))
+    command = ["train", tmp_path / "model.keras", "--data", data, "--profile"]
+    printed = lockstep(*command, cwd=tmp_path).stdout
+    milliseconds, rate = re.search(r'net/odd "name": matmul +(\S+) +\S+% +(\S+)', printed).groups()
+    # The layer's product and its kernel's gradient. Both figures are rounded.
+    assert float(milliseconds) * float(rate) * 1e6 == pytest.approx(4 * 32 * 32 * 64, rel=0.2)
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert {'net/odd "name"', "net/last", "optimizer"} <= {e["args"]["layer"] for e in events}
+    assert all(event["ph"] == "X" and event["dur"] >= 0 for event in events)
+    refused = lockstep(*command, "--device", "reference", cwd=tmp_path, status=1)
+    assert "only the device cpu can be profiled" in refused.stderr

@@ -129,6 +129,15 @@ def test_kills_on_xla(command, tmp_path):
     kill_until_done(lambda folder: command(folder, "--device", "xla-cpu"), tmp_path, 5)
 
 
+def test_kills_in_a_bucket(command, bucket):
+    def read(path):
+        return bucket.read(path.removeprefix(bucket / ""))
+
+    kill_until_done(
+        lambda folder: command(folder, "--checkpoint-every", 150), bucket / "runs", 5, read=read
+    )
+
+
 def wait_for_checkpoint(folder, job):
     while not list(folder.glob("checkpoints/step-*")):
         assert job.poll() is None, job.communicate()[0]

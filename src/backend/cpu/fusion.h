@@ -44,7 +44,8 @@ struct Fusion {
   int64_t columns = 0;
 };
 
-/// What becomes one kernel: a fusion, or else a node with its epilogue.
+/// What becomes one kernel: a fusion, a node with its epilogue, or a product and the fusion that it
+/// feeds.
 struct Unit {
   Fusion fusion;
   int node = -1;
@@ -57,5 +58,9 @@ std::vector<Unit> group_into_units(const Graph& graph);
 /// `stored` marks the values that something outside the fusion reads.
 Kernel plan_fusion(const Graph& graph, const Fusion& fusion, const std::vector<bool>& stored,
                    const Planning& planning);
+
+/// Whether a product, whose result only `fusion` reads, should hand it a few rows at a time.
+bool suits_product_update(const Graph& graph, const Node& product, const Fusion& fusion);
+Kernel plan_product_update(const Graph& graph, const Unit& unit, const std::vector<bool>& stored);
 
 }  // namespace lockstep::cpu

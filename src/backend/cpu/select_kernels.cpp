@@ -51,6 +51,13 @@ Kernel plan_node(const Graph& graph, const Node& node, const Epilogue& epilogue,
   }
 }
 
+Kernel plan_unit(const Graph& graph, const Unit& unit, const std::vector<bool>& stored,
+                 const Planning& planning) {
+  if (unit.node < 0) return plan_fusion(graph, unit.fusion, stored, planning);
+  if (!unit.fusion.nodes.empty()) return plan_product_update(graph, unit, stored);
+  return plan_node(graph, graph.nodes()[unit.node], unit.epilogue, planning);
+}
+
 /// A fusion counts for the layer that does most of its work.
 void label(Kernel& kernel, const Graph& graph, const Unit& unit) {
   if (unit.node >= 0) {
@@ -63,7 +70,7 @@ void label(Kernel& kernel, const Graph& graph, const Unit& unit) {
     const std::string& layer = graph.nodes()[node.index].scope;
     work[layer] += node.size;
     kernel.flops += static_cast<double>(node.size);
-    if (work[layer] > work[kernel.layer]) kernel.layer = layer;
+    if (unit.node < 0 && work[layer] > work[kernel.layer]) kernel.layer = layer;
   }
 }
 
@@ -141,9 +148,7 @@ std::vector<Kernel> select_kernels(const Graph& graph, const Planning& planning)
   const std::vector<bool> stored = find_stored(graph, units);
   KernelList list(graph);
   for (const Unit& unit : units) {
-    Kernel kernel = unit.node < 0
-                        ? plan_fusion(graph, unit.fusion, stored, planning)
-                        : plan_node(graph, graph.nodes()[unit.node], unit.epilogue, planning);
+    Kernel kernel = plan_unit(graph, unit, stored, planning);
     label(kernel, graph, unit);
     list.add(std::move(kernel));
   }

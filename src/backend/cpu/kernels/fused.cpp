@@ -10,7 +10,7 @@ constexpr int64_t kFloatsInPointer = 2;
 
 class FusionCompiler {
  public:
-  FusionCompiler(const Graph& graph, const Fusion& fusion, bool is_slice)
+  FusionCompiler(const Graph& graph, const Fusion& fusion, bool is_alone)
       : graph_(graph), fusion_(fusion) {
     constexpr int64_t kTileElements = 1024;
     constexpr int64_t kMostChunks = 64;
@@ -18,7 +18,7 @@ class FusionCompiler {
     program_.rows = fusion.size / program_.columns;
     program_.tile_rows = std::clamp<int64_t>(kTileElements / program_.columns, 1, program_.rows);
     program_.tiles = ceil_div(program_.rows, program_.tile_rows);
-    program_.chunks = is_slice ? 1
+    program_.chunks = is_alone ? 1
                                : std::clamp<int64_t>(fusion.size / kElementsPerTask, 1,
                                                      std::min(kMostChunks, program_.tiles));
     for (const FusedNode& node : fusion.nodes) {
@@ -26,14 +26,13 @@ class FusionCompiler {
     }
   }
 
-  Kernel compile(const std::vector<bool>& stored) {
+  CompiledFusion compile(const std::vector<bool>& stored) {
     for (const FusedNode& node : fusion_.nodes)
       add_node(node, stored[graph_.nodes()[node.index].output()]);
     kernel_.shared_scratch = program_.chunks * program_.total_floats + program_.list_floats;
     kernel_.thread_scratch = program_.register_floats + program_.operands * kFloatsInPointer;
     if (program_.chunks > 1 && fusion_.size >= 8 * kElementsPerTask) program_.fetch_streams_ahead();
-    kernel_.run = std::move(program_);
-    return std::move(kernel_);
+    return {std::move(kernel_), std::move(program_)};
   }
 
  private:
@@ -62,6 +61,7 @@ class FusionCompiler {
     std::map<ValueId, int>& known = moves ? moving_ : fixed_;
     if (!known.contains(value)) {
       known[value] = add_stream(value, moves);
+      program_.streams.back().is_read = true;
       kernel_.reads.push_back(value);
     }
     return known[value];
@@ -186,9 +186,16 @@ class FusionCompiler {
 
 }  // namespace
 
+CompiledFusion compile_fusion(const Graph& graph, const Fusion& fusion,
+                              const std::vector<bool>& stored, bool is_alone) {
+  return FusionCompiler(graph, fusion, is_alone).compile(stored);
+}
+
 Kernel plan_fusion(const Graph& graph, const Fusion& fusion, const std::vector<bool>& stored,
                    const Planning& planning) {
-  return FusionCompiler(graph, fusion, planning.is_slice).compile(stored);
+  CompiledFusion compiled = compile_fusion(graph, fusion, stored, planning.is_slice);
+  compiled.kernel.run = std::move(compiled.program);
+  return std::move(compiled.kernel);
 }
 
 }  // namespace lockstep::cpu

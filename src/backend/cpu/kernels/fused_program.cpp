@@ -17,6 +17,7 @@ std::optional<std::array<Link::Action, 2>> chain_actions(Op op, DType operand_dt
     case Op::Mul: return {{Mul, Mul}};
     case Op::Div: return {{Div, DivInto}};
     case Op::Less: return {{Less, Greater}};
+    case Op::LessEqual: return {{AtMost, AtLeast}};
     case Op::Equal: return {{Equal, Equal}};
     case Op::Neg: return {{Neg, Neg}};
     case Op::Abs: return {{Abs, Abs}};
@@ -97,14 +98,7 @@ void FusedProgram::operator()(const Frame& frame) const {
 }
 
 void FusedProgram::run_chunk(const Frame& frame, int64_t chunk, float* scratch) const {
-  const bool is_whole = chunks == 1;
-  const int64_t end =
-      is_whole ? rows : std::min(rows, part_start(tiles, chunk + 1, chunks) * tile_rows);
-  Tile tile{is_whole ? 0 : part_start(tiles, chunk, chunks) * tile_rows, tile_rows, columns};
   auto** const at = reinterpret_cast<float**>(scratch + register_floats);
-  for (const Register& held : registers) at[held.operand] = scratch + held.offset;
-  for (const Stream& stream : streams)
-    at[stream.operand] = frame.at(stream.value) + tile.first_row * stream.row_step;
   for (const Total& total : totals) {
     at[total.operand] = frame.scratch + chunk * total_floats + total.offset;
     std::fill_n(at[total.operand], round_up(total.count, kWidestVector),
@@ -114,6 +108,19 @@ void FusedProgram::run_chunk(const Frame& frame, int64_t chunk, float* scratch) 
     at[list.operand] = memory_of(frame, list);
     at[list.operand + 1] = memory_of(frame, list) + list.height;
   }
+  if (chunks == 1) return run_on(frame, 0, rows, {}, scratch);
+  run_on(frame, part_start(tiles, chunk, chunks) * tile_rows,
+         std::min(rows, part_start(tiles, chunk + 1, chunks) * tile_rows), {}, scratch);
+}
+
+void FusedProgram::run_on(const Frame& frame, int64_t first, int64_t end, const Part& part,
+                          float* scratch) const {
+  Tile tile{first, tile_rows, columns};
+  auto** const at = reinterpret_cast<float**>(scratch + register_floats);
+  for (const Register& held : registers) at[held.operand] = scratch + held.offset;
+  for (const Stream& stream : streams)
+    at[stream.operand] =
+        stream.value == part.value ? part.rows : frame.at(stream.value) + first * stream.row_step;
   for (const Instruction& instruction : once_per_chunk) instruction.run(instruction, at, tile);
   while (true) {
     tile.rows = std::min(tile_rows, end - tile.first_row);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/cpu/kernel.h"
+#include "backend/cpu/fusion.h"
 #include "backend/cpu/simd/vector_ops.h"
 
 namespace lockstep::cpu {
@@ -12,6 +12,7 @@ struct FusedProgram {
     int operand;
     ValueId value;
     int64_t row_step;
+    bool is_read = false;
   };
   /// An operand in the thread's scratch.
   struct Register {
@@ -51,6 +52,14 @@ struct FusedProgram {
   const VectorOps& ops = vector_ops();
 
   void operator()(const Frame& frame) const;
+  /// A value of which only the rows at hand exist.
+  struct Part {
+    ValueId value = -1;
+    float* rows = nullptr;
+  };
+  /// Runs on the rows from `first` up to `end`. A program with totals runs only as a whole.
+  void run_on(const Frame& frame, int64_t first, int64_t end, const Part& part,
+              float* scratch) const;
   /// Adds an instruction. A cheap op joins the chain before it where it can.
   void add(Op op, DType operand_dtype, const Instruction& instruction, bool frees_last_result);
 
@@ -63,5 +72,15 @@ struct FusedProgram {
   }
   void run_chunk(const Frame& frame, int64_t chunk, float* scratch) const;
 };
+
+struct CompiledFusion {
+  /// All of it but its function.
+  Kernel kernel;
+  FusedProgram program;
+};
+
+/// `is_alone` says that one thread will run all of it.
+CompiledFusion compile_fusion(const Graph& graph, const Fusion& fusion,
+                              const std::vector<bool>& stored, bool is_alone);
 
 }  // namespace lockstep::cpu

@@ -37,6 +37,8 @@ class Strip {
       case DivInto: return combine<swapped<Op::Div>>(link);
       case Less: return combine<on_floats<Op::Less>>(link);
       case Greater: return combine<swapped<Op::Less>>(link);
+      case AtMost: return combine<on_floats<Op::LessEqual>>(link);
+      case AtLeast: return combine<swapped<Op::LessEqual>>(link);
       case Equal: return combine<on_floats<Op::Equal>>(link);
       case Square: return change<Op::Mul>();
       case Neg: return change<Op::Neg>();

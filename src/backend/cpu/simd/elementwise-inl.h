@@ -222,7 +222,7 @@ inline Instruction::Function find_elementwise(Op op, DType operand, DType result
                                      Erf, Gelu, GeluSlope, Floor>(op)
                         : find_among<false, 0, Neg, Abs, Sign>(op);
   if (unary != nullptr) return unary;
-  return is_float(operand) ? find_among<true, 1, Max, Min, NotEqual, LessEqual>(op)
+  return is_float(operand) ? find_among<true, 1, Max, Min, NotEqual>(op)
                            : find_among<false, 1, Add, Sub, Mul, Max, Min, And, Or, Xor, ShiftLeft,
                                         ShiftRight, Equal, NotEqual, Less, LessEqual>(op);
 }

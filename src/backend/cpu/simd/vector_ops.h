@@ -33,6 +33,8 @@ struct Link {
     DivInto,
     Less,
     Greater,
+    AtMost,
+    AtLeast,
     Equal,
     Square,
     Neg,
