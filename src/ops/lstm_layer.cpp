@@ -31,18 +31,26 @@ Types infer_lstm_layer_grad(const Types& inputs, const Attributes& attributes) {
           back[LstmGradOutput::kFirstH],   back[LstmGradOutput::kFirstC]};
 }
 
-TensorList decompose_lstm_layer(const TensorList& in, const Attributes& /*attributes*/) {
-  const Tensor projected = matmul(in[LayerIn::kX], in[LayerIn::kKernel]) + in[LayerIn::kBias];
-  return emit_many(Op::Lstm, joined({{projected}, sublist(in, LayerIn::kRecurrent)}));
+template <bool kTimeFirst>
+Tensor turned(const Tensor& sequences) {
+  return kTimeFirst ? moveaxis(sequences, 0, 1) : sequences;
 }
 
+template <bool kTimeFirst>
+TensorList decompose_lstm_layer(const TensorList& in, const Attributes& /*attributes*/) {
+  const Tensor projected = matmul(turned<kTimeFirst>(in[LayerIn::kX]), in[LayerIn::kKernel]) + in[LayerIn::kBias];
+  return emit_many(Op::Lstm, joined({{turned<kTimeFirst>(projected)}, sublist(in, LayerIn::kRecurrent)}));
+}
+
+template <bool kTimeFirst>
 TensorList decompose_lstm_layer_grad(const TensorList& in, const Attributes& /*attributes*/) {
+  const auto turn = turned<kTimeFirst>;
   const TensorList back = emit_many(Op::LstmGrad, sublist(in, LayerGradIn::kInner));
-  const Tensor& dz = back[LstmGradOutput::kProjected];
-  return {einsum("btg,fg->btf", dz, in[LayerGradIn::kKernel]),
-          einsum("btf,btg->fg", in[LayerGradIn::kX], dz),
+  const Tensor dz = turn(back[LstmGradOutput::kProjected]);
+  return {turn(einsum("abg,fg->abf", dz, in[LayerGradIn::kKernel])),
+          einsum("abf,abg->fg", turn(in[LayerGradIn::kX]), dz),
           sum(dz, {0, 1}),
-          einsum("btu,btg->ug", in[LayerGradIn::kHBefore], dz),
+          einsum("abu,abg->ug", turn(in[LayerGradIn::kHBefore]), dz),
           back[LstmGradOutput::kFirstH],
           back[LstmGradOutput::kFirstC]};
 }
@@ -63,9 +71,18 @@ TensorList lstm_layer_gradient(const Backward& b) {
 
 std::vector<OpRules> lstm_layer_rules() {
   return {
-      {Op::LstmLayer, "lstm_layer", infer_lstm_layer, lstm_layer_gradient, decompose_lstm_layer},
-      {Op::LstmLayerGrad, "lstm_layer_grad", infer_lstm_layer_grad, nullptr,
-       decompose_lstm_layer_grad}};
+      {Op::LstmLayer, "lstm_layer", infer_lstm_layer, lstm_layer_gradient, decompose_lstm_layer<false>},
+      {Op::LstmLayerGrad, "lstm_layer_grad", infer_lstm_layer_grad, nullptr, decompose_lstm_layer_grad<false>}};
+}
+
+Graph with_time_major_lstms(const Graph& graph) {
+  return trace_function(graph.types(graph.parameters), [&](const TensorList& arguments) {
+    return replay(graph, arguments, [](const Node& node, const TensorList& inputs) {
+      if (node.op == Op::LstmLayer) return decompose_lstm_layer<true>(inputs, {});
+      if (node.op == Op::LstmLayerGrad) return decompose_lstm_layer_grad<true>(inputs, {});
+      return copy_node(node, inputs);
+    });
+  });
 }
 
 TensorList lstm(const Tensor& x, const LstmWeights& weights, const Tensor& h, const Tensor& c,

@@ -3,15 +3,53 @@
 #include "backend/pjrt/mlir_writer.h"
 #include "core/fail.h"
 #include "graph/passes/passes.h"
+#include "graph/trace.h"
+#include "lockstep/ops.h"
+#include "ops/lstm.h"
 
 namespace lockstep::pjrt {
 namespace {
+
+/// Makes each update keep the old value in a step with a fault. What follows reads that choice, not
+/// the bare update: XLA would compute a moment twice, and copy the old one to do so.
+Graph with_guarded_updates(const Graph& unordered, const Program& program) {
+  const Graph graph = prune(unordered, Program::kFirstUpdate);
+  const std::vector<bool> decides = ancestors_of(graph, {graph.results[Program::kFaultCode], graph.results[Program::kFaultValue]});
+  std::map<ValueId, int> guarded_early;
+  for (int i = 0; i < count_of(program.updated); ++i) {
+    const ValueId value = graph.results[Program::kFirstUpdate + i];
+    if (!decides[graph.producer_index(value)] && std::ranges::count(graph.results, value) == 1 && graph.producer(value).op != Op::Parameter)
+      guarded_early[value] = program.updated[i];
+  }
+  return trace_function(graph.types(graph.parameters), [&](const TensorList& arguments) {
+    Tensor fault_code;
+    const auto guard = [&](const Tensor& update, int parameter) { return where(equal(fault_code, 0), update, arguments[parameter]); };
+    TensorList results = replay(graph, arguments, [&](const Node& node, const TensorList& inputs) {
+      TensorList outputs = copy_node(node, inputs);
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        if (node.outputs[i] == graph.results[Program::kFaultCode]) fault_code = outputs[i];
+        if (guarded_early.contains(node.outputs[i])) outputs[i] = guard(outputs[i], guarded_early[node.outputs[i]]);
+      }
+      return outputs;
+    });
+    for (int i = 0; i < count_of(program.updated); ++i) {
+      const int place = Program::kFirstUpdate + i;
+      if (!guarded_early.contains(graph.results[place])) results[place] = guard(results[place], program.updated[i]);
+    }
+    return results;
+  });
+}
+
+Graph lower_for_xla(const Program& program) {
+  const Graph plain = simplify_sums(decompose_all(with_time_major_lstms(program.graph)));
+  return simplify(with_guarded_updates(plain, program));
+}
 
 /// The loop carries what the program's graph returns, in that order, then the steps completed.
 class ProgramWriter {
  public:
   ProgramWriter(const Program& program, int replicas)
-      : program_(program), graph_(simplify(decompose_all(program.graph))), replicas_(replicas) {
+      : program_(program), graph_(lower_for_xla(program)), replicas_(replicas) {
     for (int i = 0; i < count_of(graph_.parameters); ++i) {
       const Type& type = graph_.type(graph_.parameters[i]);
       arguments_.push_back(out_.fresh(i < program.state_count ? type : stacked(type)));
@@ -77,11 +115,8 @@ class ProgramWriter {
       inputs[i] = out_.item(inputs[i], now.back());
     MlirValues next = write_graph(out_, graph_, inputs, replicas_);
     const MlirValue sound = is_sound(next);
-    for (int i = Program::kFirstUpdate; i < count_of(next); ++i) {
-      if (i < program_.first_output()) next[i] = out_.simple("select", {sound, next[i], now[i]});
-      if (i >= program_.first_output() && program_.stack_outputs)
-        next[i] = out_.with_item(now[i], now.back(), next[i]);
-    }
+    for (int i = program_.first_output(); i < count_of(next) && program_.stack_outputs; ++i)
+      next[i] = out_.with_item(now[i], now.back(), next[i]);
     next.push_back(out_.simple("add", {now.back(), out_.convert(sound, DType::Int32)}));
     return next;
   }
