@@ -33,7 +33,7 @@ def draw_chart(ratios: dict[str, float]) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" width="660" height="{height}"'
         ' font-family="sans-serif" font-size="14">',
         '<rect width="100%" height="100%" fill="white"/>',
-        f'<text x="{left}" y="22">Time of a step: Lockstep in blue, the fastest peer in grey</text>',
+        f'<text x="{left}" y="22">Time of a step: Lockstep blue, the fastest peer grey</text>',
     ]
     for index, (name, ratio) in enumerate(ratios.items(), 1):
         y = index * row + 10

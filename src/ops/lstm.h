@@ -36,8 +36,8 @@ struct LstmLayerGradInput {
   enum : std::uint8_t { kX, kKernel, kHBefore, kInner };
 };
 
-/// Decomposes the layers so that their matmuls see time first, as a loop does. The transposes of the
-/// large sequences then cancel.
+/// Decomposes the layers so that their matmuls see time first, as a loop does. The transposes of
+/// the large sequences then cancel.
 Graph with_time_major_lstms(const Graph& graph);
 
 struct LstmWeights {

@@ -38,8 +38,10 @@ Tensor turned(const Tensor& sequences) {
 
 template <bool kTimeFirst>
 TensorList decompose_lstm_layer(const TensorList& in, const Attributes& /*attributes*/) {
-  const Tensor projected = matmul(turned<kTimeFirst>(in[LayerIn::kX]), in[LayerIn::kKernel]) + in[LayerIn::kBias];
-  return emit_many(Op::Lstm, joined({{turned<kTimeFirst>(projected)}, sublist(in, LayerIn::kRecurrent)}));
+  const Tensor projected =
+      matmul(turned<kTimeFirst>(in[LayerIn::kX]), in[LayerIn::kKernel]) + in[LayerIn::kBias];
+  return emit_many(Op::Lstm,
+                   joined({{turned<kTimeFirst>(projected)}, sublist(in, LayerIn::kRecurrent)}));
 }
 
 template <bool kTimeFirst>
@@ -70,9 +72,10 @@ TensorList lstm_layer_gradient(const Backward& b) {
 }  // namespace
 
 std::vector<OpRules> lstm_layer_rules() {
-  return {
-      {Op::LstmLayer, "lstm_layer", infer_lstm_layer, lstm_layer_gradient, decompose_lstm_layer<false>},
-      {Op::LstmLayerGrad, "lstm_layer_grad", infer_lstm_layer_grad, nullptr, decompose_lstm_layer_grad<false>}};
+  return {{Op::LstmLayer, "lstm_layer", infer_lstm_layer, lstm_layer_gradient,
+           decompose_lstm_layer<false>},
+          {Op::LstmLayerGrad, "lstm_layer_grad", infer_lstm_layer_grad, nullptr,
+           decompose_lstm_layer_grad<false>}};
 }
 
 Graph with_time_major_lstms(const Graph& graph) {

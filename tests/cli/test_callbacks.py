@@ -80,7 +80,7 @@ def test_the_svg_puts_each_value_at_its_height(run):
         labels[0] + (float(dot.get("cy")) - lines[0]) * per_pixel
         for dot in charts[0].findall("{*}circle")
     ]
-    expected = [*history["loss"][2:], history["val_loss"][3]]
+    expected = history["loss"] + history["val_loss"][1::2]
     assert drawn == pytest.approx(expected, abs=abs(per_pixel))
 
 

@@ -8,11 +8,12 @@ from harness import ROOT
 
 def test_the_notebook_runs_on_xla(tmp_path, monkeypatch):
     assert Path("/usr/share/datasets/fashion-mnist").exists(), "the notebook would download it"
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "build/python"))
+    # Its readers have no TensorFlow, which Keras would take seconds to import.
+    (tmp_path / "tensorflow.py").write_text("raise ImportError")
+    monkeypatch.setenv("PYTHONPATH", f"{ROOT / 'build/python'}:{tmp_path}")
     notebook = nbformat.read(ROOT / "notebooks/keras_on_tpu.ipynb", 4)
     tagged = {tag: cell for cell in notebook.cells for tag in cell.metadata.get("tags", [])}
-    # Its readers have no TensorFlow, which Keras would take seconds to import.
-    tagged["parameters"].source = 'DEVICE = "xla-cpu"; import sys; sys.modules["tensorflow"] = None'
+    tagged["parameters"].source = 'DEVICE = "xla-cpu"'
     tagged["data"].source += "\ntrain, test = ([a[:1024] for a in part] for part in (train, test))"
     nbclient.execute(notebook, cwd=tmp_path, timeout=600)
     nbformat.write(notebook, tmp_path / "executed.ipynb")

@@ -14,27 +14,33 @@ namespace {
 /// the bare update: XLA would compute a moment twice, and copy the old one to do so.
 Graph with_guarded_updates(const Graph& unordered, const Program& program) {
   const Graph graph = prune(unordered, Program::kFirstUpdate);
-  const std::vector<bool> decides = ancestors_of(graph, {graph.results[Program::kFaultCode], graph.results[Program::kFaultValue]});
+  const std::vector<bool> decides = ancestors_of(
+      graph, {graph.results[Program::kFaultCode], graph.results[Program::kFaultValue]});
   std::map<ValueId, int> guarded_early;
   for (int i = 0; i < count_of(program.updated); ++i) {
     const ValueId value = graph.results[Program::kFirstUpdate + i];
-    if (!decides[graph.producer_index(value)] && std::ranges::count(graph.results, value) == 1 && graph.producer(value).op != Op::Parameter)
+    if (!decides[graph.producer_index(value)] && std::ranges::count(graph.results, value) == 1 &&
+        graph.producer(value).op != Op::Parameter)
       guarded_early[value] = program.updated[i];
   }
   return trace_function(graph.types(graph.parameters), [&](const TensorList& arguments) {
     Tensor fault_code;
-    const auto guard = [&](const Tensor& update, int parameter) { return where(equal(fault_code, 0), update, arguments[parameter]); };
+    const auto guard = [&](const Tensor& update, int parameter) {
+      return where(equal(fault_code, 0), update, arguments[parameter]);
+    };
     TensorList results = replay(graph, arguments, [&](const Node& node, const TensorList& inputs) {
       TensorList outputs = copy_node(node, inputs);
       for (size_t i = 0; i < outputs.size(); ++i) {
         if (node.outputs[i] == graph.results[Program::kFaultCode]) fault_code = outputs[i];
-        if (guarded_early.contains(node.outputs[i])) outputs[i] = guard(outputs[i], guarded_early[node.outputs[i]]);
+        if (guarded_early.contains(node.outputs[i]))
+          outputs[i] = guard(outputs[i], guarded_early[node.outputs[i]]);
       }
       return outputs;
     });
     for (int i = 0; i < count_of(program.updated); ++i) {
       const int place = Program::kFirstUpdate + i;
-      if (!guarded_early.contains(graph.results[place])) results[place] = guard(results[place], program.updated[i]);
+      if (!guarded_early.contains(graph.results[place]))
+        results[place] = guard(results[place], program.updated[i]);
     }
     return results;
   });
