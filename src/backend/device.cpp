@@ -8,6 +8,7 @@ KernelTimes Device::kernel_times() const {
   fail("there is no profile: the strategy was made without the option `profile`");
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): overrides keep the arrays.
 std::unique_ptr<Feeds> Executable::stage_stack(std::vector<Array> stacks, int steps) {
   std::vector<Array> arrays;
   for (int step = 0; step < steps; ++step) {

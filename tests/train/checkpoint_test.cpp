@@ -179,7 +179,7 @@ TEST_F(Checkpoints, OfAnotherRunSayWhatDiffers) {
   const auto error_after = [&](const std::function<void(Job&)>& change, int units = 4) {
     Job job(run_, {}, units);
     change(job);
-    const std::string error = error_of([&] { job.fit(); });
+    std::string error = error_of([&] { job.fit(); });
     EXPECT_FALSE(job.has_trained());
     EXPECT_THAT(error, HasSubstr(file_of(6)));
     return error;

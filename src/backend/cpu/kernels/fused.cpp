@@ -31,6 +31,7 @@ class FusionCompiler {
       add_node(node, stored[graph_.nodes()[node.index].output()]);
     kernel_.shared_scratch = program_.chunks * program_.total_floats + program_.list_floats;
     kernel_.thread_scratch = program_.register_floats + program_.operands * kFloatsInPointer;
+    program_.use_phrases();
     if (program_.chunks > 1 && fusion_.size >= 8 * kElementsPerTask) program_.fetch_streams_ahead();
     return {std::move(kernel_), std::move(program_)};
   }

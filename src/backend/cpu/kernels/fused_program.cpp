@@ -58,19 +58,43 @@ void FusedProgram::add(Op op, DType operand_dtype, const Instruction& instructio
   links.push_back({instruction.is_output_padded ? Store : StoreExactly, {instruction.output}});
 }
 
+void FusedProgram::use_phrases() {
+  const auto is_of_kind = [](const Link& link, const LinkKind& kind) {
+    const bool has_operand =
+        link.action != Link::Action::Square && link.action != Link::Action::Sqrt;
+    return link.action == kind.action && (!has_operand || link.operand.is_scalar == kind.is_scalar);
+  };
+  for (const Phrase& phrase : ops.phrases) {
+    for (size_t i = 0; i < per_tile.size(); ++i) {
+      const Instruction whole = per_tile[i];
+      const auto found = std::ranges::search(whole.links, phrase.kinds, is_of_kind);
+      if (whole.run != ops.chain || found.empty()) continue;
+      per_tile[i].run = phrase.run;
+      per_tile[i].links.assign(found.begin(), found.end());
+      // A phrase starts with a load and ends with a store, so the chain can be cut at both.
+      Instruction before = whole;
+      Instruction after = whole;
+      before.links.assign(whole.links.begin(), found.begin());
+      after.links.assign(found.end(), whole.links.end());
+      if (!after.links.empty()) {
+        after.links.insert(after.links.begin(), {Link::Action::Load, found.back().operand});
+        per_tile.insert(per_tile.begin() + i + 1, after);
+      }
+      if (!before.links.empty()) per_tile.insert(per_tile.begin() + i, before);
+    }
+  }
+}
+
 void FusedProgram::fetch_streams_ahead() {
   std::vector<int> waiting;
   for (const Stream& stream : streams) {
     if (stream.row_step == columns) waiting.push_back(stream.operand);
   }
   for (Instruction& instruction : per_tile) {
-    std::vector<Link> links;
-    for (const Link& link : instruction.links) {
+    for (const Link& link : std::vector(instruction.links)) {
       if (link.action != Link::Action::StoreExactly && std::erase(waiting, link.operand.number) > 0)
-        links.push_back({Link::Action::FetchAhead, link.operand});
-      links.push_back(link);
+        instruction.links.push_back({Link::Action::FetchAhead, link.operand});
     }
-    instruction.links = links;
   }
 }
 

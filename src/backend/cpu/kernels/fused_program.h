@@ -63,6 +63,8 @@ struct FusedProgram {
   /// Adds an instruction. A cheap op joins the chain before it where it can.
   void add(Op op, DType operand_dtype, const Instruction& instruction, bool frees_last_result);
 
+  /// After the last `add`. Cuts the chains where straight code can take over.
+  void use_phrases();
   /// For streams that come from beyond the L2 cache.
   void fetch_streams_ahead();
 

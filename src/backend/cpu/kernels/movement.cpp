@@ -58,9 +58,17 @@ std::vector<StridedCopy> copies_of(const Graph& graph, const Node& node) {
 }
 
 // memcpy, since the bits may be those of an integer.
-void copy_line(const float* source, float* target, StridedWalk::Axis axis) {
+[[gnu::always_inline]] inline void copy_line(const float* source, float* target,
+                                             StridedWalk::Axis axis) {
   if (axis.source == 1 && axis.target == 1) {
-    std::memcpy(target, source, axis.size * sizeof(float));
+    // A short line takes less time than a call.
+    constexpr int64_t kPiece = 8;
+    if (axis.size > 8 * kPiece || axis.size % kPiece != 0) {
+      std::memcpy(target, source, axis.size * sizeof(float));
+      return;
+    }
+    for (int64_t i = 0; i < axis.size; i += kPiece)
+      std::memcpy(target + i, source + i, kPiece * sizeof(float));
     return;
   }
   for (int64_t i = 0; i < axis.size; ++i)

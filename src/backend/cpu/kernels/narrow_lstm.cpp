@@ -8,12 +8,12 @@
 namespace lockstep::cpu {
 namespace {
 
-/// A task takes as many rows as a vector has lanes through the whole layer.
+/// A task takes a block of rows through the whole layer.
 class NarrowBlocks {
  public:
   NarrowBlocks(const Graph& graph, const Node& node)
       : batch(graph.shape(node.inputs[0])[0]),
-        count(ceil_div(batch, ops.lanes)),
+        count(ceil_div(batch, ops.block_rows)),
         sizes{.time = graph.shape(node.inputs[0])[1],
               .features = graph.shape(node.inputs[0])[2],
               .units = graph.shape(node.inputs[1])[1] / 4} {
@@ -34,15 +34,16 @@ class NarrowBlocks {
     frame.pool.run(count, batch * sizes.time * weights() >= kProductsWorthSharing,
                    [&](int64_t index, float* scratch) {
                      NarrowLstm block = sizes;
-                     block.rows = std::min(ops.lanes, batch - index * ops.lanes);
+                     block.rows = std::min(ops.block_rows, batch - index * ops.block_rows);
                      const auto rows_of = [&](ValueId value, int64_t width) {
-                       return value >= 0 ? frame.at(value) + index * ops.lanes * width : nullptr;
+                       return value >= 0 ? frame.at(value) + index * ops.block_rows * width
+                                         : nullptr;
                      };
                      action(index, block, rows_of, scratch);
                    });
   }
 
-  const NarrowLstmOps& ops = narrow_lstm_ops();
+  const NarrowLstmOps& ops = *narrow_lstm_ops();
   int64_t batch, count;
   NarrowLstm sizes;
   /// -1 for those that nothing reads.
@@ -129,15 +130,15 @@ bool is_narrow_lstm(const Graph& graph, const Node& node) {
   constexpr int64_t kMostSteps = 512;
   const Shape& x = graph.shape(node.inputs[0]);
   const int64_t units = graph.shape(node.inputs[1])[1] / 4;
-  const int64_t lanes = narrow_lstm_ops().lanes;
-  const bool fills_lanes = 4 * x[0] >= 3 * round_up(x[0], lanes);
-  return lanes > 1 && fills_lanes && units + x[2] <= kMostWidth && x[1] <= kMostSteps;
+  const NarrowLstmOps* const ops = narrow_lstm_ops();
+  const bool fills_lanes = ops != nullptr && 2 * x[0] >= round_up(x[0], ops->block_rows);
+  return fills_lanes && units + x[2] <= kMostWidth && x[1] <= kMostSteps;
 }
 
 Kernel plan_narrow_lstm(const Graph& graph, const Node& node) {
   const NarrowBlocks blocks(graph, node);
   Kernel kernel = kernel_for(node);
-  kernel.thread_scratch = blocks.sizes.scratch_size() * blocks.ops.lanes;
+  kernel.thread_scratch = blocks.sizes.scratch_size() * blocks.ops.block_rows;
   if (node.op == Op::LstmLayer) {
     kernel.run = narrow_forward_of(blocks, node);
   } else {

@@ -107,7 +107,9 @@ class WinogradConvolution {
   }
 
   void operator()(const Frame& frame) const {
-    const auto& [ops, source, target] = std::tie(tiling_.ops, tiling_.source, tiling_.target);
+    const WinogradOps& ops = tiling_.ops;
+    const TiledImages& source = tiling_.source;
+    const TiledImages& target = tiling_.target;
     const Transformed kernel = tiling_.layout(frame.prepared, target, source.channels);
     const WinogradEpilogue epilogue{epilogue_.bias >= 0 ? frame.at(epilogue_.bias) : nullptr,
                                     epilogue_.addend >= 0 ? frame.at(epilogue_.addend) : nullptr,

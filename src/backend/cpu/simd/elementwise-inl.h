@@ -51,11 +51,8 @@ HWY_INLINE Floats on_floats(Floats a, Floats b) {
   if constexpr (kOp == Op::Tanh) return hyperbolic_tangent(a);
   if constexpr (kOp == Op::Sigmoid) return logistic(a);
   if constexpr (kOp == Op::Erf) return error_function(a);
-  if constexpr (kOp == Op::Gelu) return hn::Mul(a, normal_curve(a).share_below);
-  if constexpr (kOp == Op::GeluSlope) {
-    const NormalCurve curve = normal_curve(a);
-    return hn::MulAdd(a, curve.height, curve.share_below);
-  }
+  if constexpr (kOp == Op::Gelu) return gelu(a);
+  if constexpr (kOp == Op::GeluSlope) return gelu_slope(a);
   if constexpr (kOp == Op::Floor) return hn::Floor(a);
   if constexpr (kOp == Op::Relu) return rectify(a);
   if constexpr (kOp == Op::Add) return hn::Add(a, b);

@@ -11,36 +11,37 @@
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
 
-/// A minimax fit of tanh(x) / x on [0, 9], as a ratio of polynomials in x * x.
-inline constexpr std::array<float, 5> kTanhAbove = {1, 0.133839801F, 3.49899638e-3F, 2.06612676e-5F,
-                                                    1.34198279e-8F};
-inline constexpr std::array<float, 5> kTanhBelow = {1, 0.46717301F, 0.0258902069F, 3.29103874e-4F,
-                                                    7.80473215e-7F};
-
-/// factor * p(scale * s)
-HWY_INLINE Floats scaled_polynomial(Floats s, const std::array<float, 5>& p, float factor,
-                                    float scale) {
-  const float square = scale * scale;
-  return polynomial(s, factor * p[0], factor * scale * p[1], factor * square * p[2],
-                    factor * square * scale * p[3], factor * square * square * p[4]);
+/// factor * tanh(x) / x for x * x = scale * s: a minimax fit on [0, 9] by a ratio of quartics. With
+/// its whole part taken out and its divisor monic, it needs the fewest multiplications.
+HWY_INLINE Floats tanh_over_x(Floats s, double factor, double scale) {
+  constexpr std::array kAbove = {1.0, 0.133839801, 3.49899638e-3, 2.06612676e-5, 1.34198279e-8};
+  constexpr std::array kBelow = {1.0, 0.46717301, 0.0258902069, 3.29103874e-4, 7.80473215e-7};
+  constexpr double kWhole = kAbove[4] / kBelow[4];
+  const std::array unit = {kBelow[4] * scale * scale * scale * scale,
+                           kBelow[4] * scale * scale * scale, kBelow[4] * scale * scale,
+                           kBelow[4] * scale};
+  const auto above = [&](int i) LOCKSTEP_INLINE_LAMBDA {
+    return static_cast<float>(factor * (kAbove[i] - kWhole * kBelow[i]) / unit[i]);
+  };
+  const auto below = [&](int i) LOCKSTEP_INLINE_LAMBDA {
+    return splat(static_cast<float>(kBelow[i] / unit[i]));
+  };
+  Floats divisor = hn::MulAdd(hn::Add(s, below(3)), s, below(2));
+  divisor = hn::MulAdd(hn::MulAdd(divisor, s, below(1)), s, below(0));
+  return hn::Add(hn::Div(polynomial(s, above(0), above(1), above(2), above(3)), divisor),
+                 splat(static_cast<float>(factor * kWhole)));
 }
 
 /// Within 4e-7, in half the instructions of hyperbolic_tangent.
 HWY_INLINE Floats quick_tanh(Floats any) {
   const Floats x = limit(any, -9, 9);
-  const Floats s = hn::Mul(x, x);
-  return hn::Div(hn::Mul(x, scaled_polynomial(s, kTanhAbove, 1, 1)),
-                 scaled_polynomial(s, kTanhBelow, 1, 1));
+  return hn::Mul(x, tanh_over_x(hn::Mul(x, x), 1, 1));
 }
 
 /// (1 + tanh(z / 2)) / 2, with the halves in the coefficients.
 HWY_INLINE Floats quick_sigmoid(Floats any) {
   const Floats z = limit(any, -18, 18);
-  const Floats s = hn::Mul(z, z);
-  return hn::MulAdd(z,
-                    hn::Div(scaled_polynomial(s, kTanhAbove, 0.25F, 0.25F),
-                            scaled_polynomial(s, kTanhBelow, 1, 0.25F)),
-                    splat(0.5F));
+  return hn::MulAdd(z, tanh_over_x(hn::Mul(z, z), 0.25, 0.25), splat(0.5F));
 }
 
 HWY_INLINE std::array<Floats, 4> activate_four(const std::array<Floats, 4>& z) {

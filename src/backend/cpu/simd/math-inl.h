@@ -47,8 +47,22 @@ HWY_INLINE void store(Floats value, float* to) { hn::StoreU(value, kFloats, to);
 /// Stores `count` lanes, or all if there are fewer. Another thread may own what follows them.
 HWY_INLINE void store_up_to(int64_t count, Floats value, float* to) {
   if (count >= kLanes) return store(value, to);
-#if HWY_TARGET <= HWY_AVX2 && HWY_ARCH_X86
+#if HWY_TARGET < HWY_AVX2 && HWY_ARCH_X86
   hn::BlendedStore(value, hn::FirstN(kFloats, count), kFloats, to);
+#elif HWY_TARGET == HWY_AVX2
+  // In pieces, since AVX2's masked store is microcoded on AMD's processors.
+  const hn::FixedTag<float, 4> four;
+  const hn::FixedTag<float, 2> two;
+  auto rest = hn::LowerHalf(value);
+  if ((count & 4) != 0) {
+    hn::StoreU(rest, four, to);
+    rest = hn::UpperHalf(four, value);
+  }
+  if ((count & 2) != 0) {
+    hn::StoreU(hn::LowerHalf(rest), two, to + (count & 4));
+    rest = hn::Shuffle1032(rest);
+  }
+  if ((count & 1) != 0) to[count - 1] = hn::GetLane(rest);
 #else
   std::array<float, kLanes> lanes;
   store(value, lanes.data());
@@ -75,25 +89,26 @@ HWY_INLINE Floats polynomial(Floats x, float constant, Rest... rest) {
   }
 }
 
-/// exp(x) as scale * (1 + fraction), for x in [-87, 88].
+/// exp(x) as scale * (2 + twice_fraction), for x in [-87.5, 89]. With half the power of two as the
+/// scale, the last binade does not overflow, and the scale is 0 below -87.
 struct ExpParts {
   Floats scale;
-  Floats fraction;
+  Floats twice_fraction;
 };
 
 HWY_INLINE ExpParts exp_parts(Floats x) {
-  const Ints power = hn::NearestInt(hn::Mul(x, splat(std::numbers::log2e_v<float>)));
-  const Floats whole = hn::ConvertTo(kFloats, power);
+  // Adding this rounds to a whole number, and leaves the scale's exponent in the lowest bits.
+  const Floats shifter = splat(0x1.8p23F + 126);
+  const Floats shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), shifter);
+  const Floats whole = hn::Sub(shifted, shifter);
   // ln 2 in two parts, of which the first multiplies exactly.
   const Floats rest =
       hn::NegMulAdd(whole, splat(1.42860682e-6F), hn::NegMulAdd(whole, splat(0.693145752F), x));
-  // Taylor's series in pairs of terms, which shortens the chain that the result waits for.
-  const Floats squared = hn::Mul(rest, rest);
-  const Floats high = hn::MulAdd(polynomial(rest, 1.0F / 720, 1.0F / 5040), squared,
-                                 polynomial(rest, 1.0F / 24, 1.0F / 120));
-  const Floats series = hn::MulAdd(high, squared, polynomial(rest, 1.0F / 2, 1.0F / 6));
-  return {hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::Add(power, hn::Set(kInts, 127)))),
-          hn::MulAdd(squared, series, rest)};
+  // A minimax fit, within 4e-9.
+  const Floats slope =
+      polynomial(rest, 2, 0.999999881F, 0.333330423F, 0.083336778F, 0.0167374313F, 0.00276292046F);
+  return {hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kWords, shifted))),
+          hn::Mul(slope, rest)};
 }
 
 /// Keeps a NaN.
@@ -108,23 +123,19 @@ HWY_INLINE Floats limit(Floats x, float low, float high) {
 }
 
 HWY_INLINE Floats exponential(Floats x) {
-  // The last binade is reached by doubling, since its scale alone would overflow.
-  const auto huge = hn::Gt(x, splat(88));
-  const Floats reduced = hn::IfThenElse(huge, hn::Sub(x, splat(std::numbers::ln2_v<float>)), x);
-  const ExpParts parts = exp_parts(limit(reduced, -87.3F, 88.3F));
-  const Floats value = hn::MulAdd(parts.scale, parts.fraction, parts.scale);
-  return hn::IfThenZeroElse(hn::Lt(x, splat(-87.3F)),
-                            hn::IfThenElse(huge, hn::Add(value, value), value));
+  const ExpParts parts = exp_parts(limit(x, -87.5F, 89));
+  return hn::Mul(parts.scale, hn::Add(parts.twice_fraction, splat(2)));
 }
 
 HWY_INLINE Floats small_expm1(Floats x) {
   const ExpParts parts = exp_parts(x);
-  return hn::MulAdd(parts.scale, parts.fraction, hn::Sub(parts.scale, splat(1)));
+  return hn::MulAdd(parts.scale, parts.twice_fraction, hn::MulSub(parts.scale, splat(2), splat(1)));
 }
 
 HWY_INLINE Floats logistic(Floats x) {
   const ExpParts parts = exp_parts(limit(hn::Neg(x), -87, 88));
-  return hn::Div(splat(1), hn::MulAdd(parts.scale, parts.fraction, hn::Add(parts.scale, splat(1))));
+  return hn::Div(splat(1),
+                 hn::MulAdd(parts.scale, hn::Add(parts.twice_fraction, splat(2)), splat(1)));
 }
 
 HWY_INLINE Floats hyperbolic_tangent(Floats x) {
@@ -139,43 +150,38 @@ HWY_INLINE Floats with_log_limits(Floats x, Floats value) {
                         outside);
 }
 
-/// erfc(x) / exp(-x * x), for x from 0 on. Abramowitz and Stegun, 7.1.26.
-HWY_INLINE Floats scaled_tail(Floats x) {
-  const Floats t = hn::Div(splat(1), hn::MulAdd(x, splat(0.3275911F), splat(1)));
-  return hn::Mul(
-      t, polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F));
+// The next three are minimax fits by ratios of polynomials, within 3e-7.
+
+/// The share of a standard normal distribution between 0 and x, over x, for s = x * x up to 5.5^2.
+HWY_INLINE Floats mean_normal_height(Floats s) {
+  return hn::Div(
+      polynomial(s, 0.398942232F, 0.0338527821F, 4.67726961e-3F, 1.68827115e-4F, 6.352132e-6F,
+                 2.27493278e-8F),
+      polynomial(s, 1, 0.251522273F, 0.0286459513F, 1.884453e-3F, 7.36479851e-5F, 1.19750393e-6F));
 }
 
-/// The standard normal distribution at one point.
-struct NormalCurve {
-  Floats height;
-  Floats share_below;
-};
-
-HWY_INLINE NormalCurve normal_curve(Floats x) {
-  constexpr float kRootOfHalf = 1 / std::numbers::sqrt2_v<float>;
-  const Floats exponent = hn::Mul(hn::Mul(x, x), splat(-0.5F));
-  const ExpParts parts = exp_parts(limit(exponent, -80, 0));
-  const Floats bell = hn::IfThenZeroElse(hn::Lt(exponent, splat(-80)),
-                                         hn::MulAdd(parts.scale, parts.fraction, parts.scale));
-  const Floats tail =
-      hn::Mul(hn::Mul(bell, splat(0.5F)), scaled_tail(hn::Mul(hn::Abs(x), splat(kRootOfHalf))));
-  return {hn::Mul(bell, splat(kRootOfHalf * std::numbers::inv_sqrtpi_v<float>)),
-          hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail))};
+HWY_INLINE Floats gelu(Floats any) {
+  const Floats x = limit(any, -5.5F, 5.5F);
+  const Floats share_below = hn::MulAdd(x, mean_normal_height(hn::Mul(x, x)), splat(0.5F));
+  return hn::Mul(any, hn::IfThenZeroElse(hn::Lt(any, splat(-5.3F)), share_below));
 }
 
-HWY_INLINE Floats error_function(Floats x) {
-  const Floats size = hn::Abs(x);
-  const Floats squared = hn::Mul(x, x);
-  const Floats series =
-      polynomial(squared, 1, -1.0F / 3, 1.0F / 10, -1.0F / 42, 1.0F / 216, -1.0F / 1320);
-  const Floats near_zero =
-      hn::Mul(hn::Mul(size, splat(2 * std::numbers::inv_sqrtpi_v<float>)), series);
-  const Floats tail = scaled_tail(size);
-  const ExpParts parts = exp_parts(limit(hn::Neg(squared), -80, 0));
-  const Floats far =
-      hn::NegMulAdd(tail, hn::MulAdd(parts.scale, parts.fraction, parts.scale), splat(1));
-  return hn::CopySignToAbs(hn::IfThenElse(hn::Lt(size, splat(0.5F)), near_zero, far), x);
+HWY_INLINE Floats gelu_slope(Floats any) {
+  const Floats x = limit(any, -6, 6);
+  const Floats s = hn::Mul(x, x);
+  const Floats ratio =
+      hn::Div(polynomial(s, 0.797884524F, -0.0223711245F, 0.0138573349F, 2.02733674e-4F,
+                         3.40919032e-5F, 9.22536685e-7F, 1.70464318e-8F),
+              polynomial(s, 1, 0.305294901F, 0.0441336408F, 3.97151476e-3F, 2.45324773e-4F,
+                         1.03077628e-5F, 3.38980755e-7F, 1.31477285e-9F));
+  return hn::IfThenZeroElse(hn::Lt(any, splat(-5.8F)), hn::MulAdd(x, ratio, splat(0.5F)));
+}
+
+HWY_INLINE Floats error_function(Floats any) {
+  const Floats x = limit(hn::Mul(any, splat(std::numbers::sqrt2_v<float>)), -5.5F, 5.5F);
+  const Floats value = hn::Mul(hn::Add(x, x), mean_normal_height(hn::Mul(x, x)));
+  return hn::IfThenElse(hn::Gt(hn::Abs(x), splat(5.3F)), hn::CopySignToAbs(splat(1), x),
+                        limit(value, -1, 1));
 }
 
 }  // namespace lockstep::cpu::HWY_NAMESPACE

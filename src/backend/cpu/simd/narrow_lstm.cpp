@@ -1,6 +1,5 @@
 #include "backend/cpu/simd/narrow_lstm.h"
 
-#include <bit>
 #include <utility>
 
 #include "backend/cpu/simd/targets.h"
@@ -9,304 +8,300 @@
 #define HWY_TARGET_INCLUDE "backend/cpu/simd/narrow_lstm.cpp"
 #include <hwy/foreach_target.h>
 
+#include "backend/cpu/simd/lanes-inl.h"
 #include "backend/cpu/simd/lstm_cell-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
+#if HWY_TARGET != HWY_SCALAR
 
-using Square = std::array<Floats, kLanes>;
-constexpr int kLaneBits = std::countr_zero(static_cast<unsigned>(kLanes));
+// A column holds one value for each row of a block. Narrow vectors come in pairs, so that a weight
+// is loaded once for two products.
+constexpr int kParts = kLanes == 16 ? 1 : 2;
+constexpr int64_t kBlockRows = kParts * kLanes;
 
-/// The even lanes of two vectors, and their odd ones.
-HWY_INLINE std::array<Floats, 2> deal_lanes([[maybe_unused]] Floats low, Floats high) {
-#if HWY_TARGET == HWY_SCALAR
-  return {low, high};
-#else
-  return {hn::ConcatEven(kFloats, high, low), hn::ConcatOdd(kFloats, high, low)};
-#endif
+/// Spreads a matrix of `count` columns, with zeros for the rows that the block lacks.
+HWY_NOINLINE void rows_to_columns(const float* from, int64_t rows, int64_t count, float* to) {
+  if (rows < kBlockRows) std::fill_n(to, count * kBlockRows, 0.0F);
+  transpose_matrix(from, count, rows, count, to, kBlockRows);
 }
 
-/// In the lower lanes.
-HWY_INLINE Floats upper_half(Floats both) {
-#if HWY_TARGET == HWY_SCALAR
-  return both;
-#else
-  return hn::ConcatUpperUpper(kFloats, both, both);
-#endif
+HWY_NOINLINE void columns_to_rows(const float* from, int64_t rows, int64_t count, float* to) {
+  if (to != nullptr) transpose_matrix(from, kBlockRows, count, rows, to, count);
 }
 
-HWY_INLINE void transpose(Square& square) {
-  LOCKSTEP_UNROLL
-  for (int round = 0; round < kLaneBits; ++round) {
-    const Square before = square;
-    LOCKSTEP_UNROLL
-    for (int i = 0; i < kLanes / 2; ++i) {
-      const std::array<Floats, 2> dealt = deal_lanes(before[2 * i], before[2 * i + 1]);
-      square[i] = dealt[0];
-      square[kLanes / 2 + i] = dealt[1];
-    }
-  }
-}
-
-/// Lane i gets the sum of vector i.
-template <int kCount = kLanes>
-HWY_INLINE Floats sum_each(Square& square) {
-  if constexpr (kCount > 1) {
-    LOCKSTEP_UNROLL
-    for (int i = 0; i < kCount / 2; ++i) {
-      const std::array<Floats, 2> dealt = deal_lanes(square[2 * i], square[2 * i + 1]);
-      square[i] = hn::Add(dealt[0], dealt[1]);
-    }
-    sum_each<kCount / 2>(square);
-  }
-  return square[0];
-}
-
-/// Spreads the `count` columns of some rows over as many vectors, with zeros in the other lanes.
-HWY_NOINLINE void rows_to_lanes(const float* from, int64_t rows, int64_t count, float* to) {
-  for (int64_t first = 0; first < count; first += kLanes) {
-    Square square;
-    LOCKSTEP_UNROLL
-    for (int i = 0; i < kLanes; ++i)
-      square[i] = i < rows ? load(from + i * count + first) : splat(0);
-    transpose(square);
-    LOCKSTEP_UNROLL
-    for (int i = 0; i < kLanes; ++i) {
-      if (first + i < count) store(square[i], to + (first + i) * kLanes);
-    }
-  }
-}
-
-HWY_NOINLINE void lanes_to_rows(const float* from, int64_t rows, int64_t count, float* to) {
-  for (int64_t first = 0; to != nullptr && first < count; first += kLanes) {
-    Square square;
-    LOCKSTEP_UNROLL
-    for (int i = 0; i < kLanes; ++i) square[i] = load(from + (first + i) * kLanes);
-    transpose(square);
-    LOCKSTEP_UNROLL
-    for (int i = 0; i < kLanes; ++i) {
-      if (i < rows) store_up_to(count - first, square[i], to + i * count + first);
-    }
-  }
+HWY_INLINE bool is_all_zero(const float* columns, int64_t count) {
+  Floats bits = splat(0);
+  for (int64_t i = 0; i < count * kBlockRows; i += kLanes) bits = hn::Or(bits, load(columns + i));
+  return hn::AllTrue(kInts, hn::Eq(hn::BitCast(kInts, bits), hn::Zero(kInts)));
 }
 
 /// Hands out a thread's scratch, and starts with the block's inputs in it.
 struct NarrowScratch {
-  HWY_INLINE NarrowScratch(const NarrowLstm& block, float* memory, const float* first_h,
+  HWY_INLINE NarrowScratch(const NarrowLstm& given, float* memory, const float* first_h,
                            const float* first_c)
-      : free(memory),
+      : block(given),
+        free(memory),
         x(take(block.time * block.features)),
         mask(take(block.time)),
         h(take(block.units)),
-        c(take(block.units)) {
-    rows_to_lanes(block.x, block.rows, block.time * block.features, x);
+        c(take(block.units)),
+        h_before(whole_columns_for(block.h_before, block.time * block.units)),
+        c_before(whole_columns_for(block.c_before, block.time * block.units)),
+        gates(whole_columns_for(block.gates, 4 * block.time * block.units)) {
+    rows_to_columns(block.x, block.rows, block.time * block.features, x);
     if (block.mask != nullptr)
-      rows_to_lanes(reinterpret_cast<const float*>(block.mask), block.rows, block.time, mask);
-    rows_to_lanes(first_h, block.rows, block.units, h);
-    rows_to_lanes(first_c, block.rows, block.units, c);
+      rows_to_columns(reinterpret_cast<const float*>(block.mask), block.rows, block.time, mask);
+    rows_to_columns(first_h, block.rows, block.units, h);
+    rows_to_columns(first_c, block.rows, block.units, c);
   }
 
-  HWY_INLINE float* take(int64_t vectors) { return std::exchange(free, free + vectors * kLanes); }
-
-  /// The lanes that hold a row, and whose mask lets step `t` count.
-  HWY_INLINE auto active(const NarrowLstm& block, int64_t t) const {
-    if (block.mask == nullptr) return hn::FirstN(kFloats, block.rows);
-    return hn::RebindMask(kFloats,
-                          hn::Ne(hn::BitCast(kInts, load(mask + t * kLanes)), hn::Zero(kInts)));
+  HWY_INLINE float* take(int64_t columns) {
+    return std::exchange(free, free + columns * kBlockRows);
+  }
+  HWY_INLINE float* whole_columns_for(float* saved, int64_t columns) {
+    return block.rows == kBlockRows ? saved : take(columns);
   }
 
+  /// In a short block, calls `action(saved column, its place here)` for each.
+  template <class Action>
+  HWY_INLINE void for_short_columns(const Action& action) const {
+    for (int64_t i = 0; block.rows < kBlockRows && i < 4 * block.time * block.units; ++i) {
+      action(block.gates + i * block.rows, gates + i * kBlockRows);
+      if (i >= block.time * block.units) continue;
+      action(block.h_before + i * block.rows, h_before + i * kBlockRows);
+      action(block.c_before + i * block.rows, c_before + i * kBlockRows);
+    }
+  }
+
+  /// The lanes of a state's vector `at` whose mask lets step `t` count.
+  HWY_INLINE auto active(int64_t t, int64_t at) const {
+    const Floats flags = load(mask + t * kBlockRows + at % kBlockRows);
+    return hn::RebindMask(kFloats, hn::Ne(hn::BitCast(kInts, flags), hn::Zero(kInts)));
+  }
+
+  const NarrowLstm block;
   float* free;
   float* x;
   float* mask;
   float* h;
   float* c;
+  float* h_before;
+  float* c_before;
+  float* gates;
 };
 
-/// Adds the products of `count` input vectors with `kCount` columns of the weights.
+/// `kCount` columns, in registers.
 template <int kCount>
-HWY_INLINE void add_to_gates(const float* inputs, int64_t count, const float* weights,
-                             int64_t gates, std::array<Floats, kCount>& z) {
-  for (int64_t k = 0; k < count; ++k, weights += gates) {
-    const Floats input = load(inputs + k * kLanes);
+struct ColumnSums {
+  template <class Action>
+  HWY_INLINE void each(const Action& action) {
     LOCKSTEP_UNROLL
-    for (int i = 0; i < kCount; ++i) z[i] = hn::MulAdd(input, splat(weights[i]), z[i]);
+    for (int i = 0; i < kCount * kParts; ++i) action(i / kParts, i * kLanes, sums[i]);
   }
-}
 
-template <int kCount>
+  /// To column i, the sum over k of input column k times `weights[k * k_step + i * i_step]`.
+  HWY_INLINE void add(const float* inputs, int64_t depth, const float* weights, int64_t k_step,
+                      int64_t i_step) {
+    for (int64_t k = 0; k < depth; ++k, weights += k_step, inputs += kBlockRows) {
+      each([&](int i, int64_t at, Floats& sum) LOCKSTEP_INLINE_LAMBDA {
+        sum = hn::MulAdd(load(inputs + at % kBlockRows), splat(weights[i * i_step]), sum);
+      });
+    }
+  }
+
+  HWY_INLINE void store_to(float* to) {
+    each([&](int /*i*/, int64_t at, Floats& sum) LOCKSTEP_INLINE_LAMBDA { store(sum, to + at); });
+  }
+
+  std::array<Floats, kCount * kParts> sums;
+};
+
+/// `h` is null for a state of zeros.
+template <int kCount = (kLanes == 16 ? 16 : 6)>
 HWY_INLINE void sum_gates(const NarrowLstm& block, const float* bias, const float* x,
                           const float* h, int64_t first, float* sums) {
   const int64_t gates = 4 * block.units;
   for (; first + kCount <= gates; first += kCount) {
-    std::array<Floats, kCount> z;
-    LOCKSTEP_UNROLL
-    for (int i = 0; i < kCount; ++i) z[i] = splat(bias[first + i]);
-    add_to_gates<kCount>(x, block.features, block.kernel + first, gates, z);
-    add_to_gates<kCount>(h, block.units, block.recurrent + first, gates, z);
-    LOCKSTEP_UNROLL
-    for (int i = 0; i < kCount; ++i) store(z[i], sums + (first + i) * kLanes);
+    ColumnSums<kCount> z;
+    z.each([&](int i, int64_t /*at*/, Floats& sum)
+               LOCKSTEP_INLINE_LAMBDA { sum = splat(bias[first + i]); });
+    z.add(x, block.features, block.kernel + first, gates, 1);
+    if (h != nullptr) z.add(h, block.units, block.recurrent + first, gates, 1);
+    z.store_to(sums + first * kBlockRows);
   }
-  if constexpr (kCount > 4) sum_gates<kCount - 4>(block, bias, x, h, first, sums);
+  if constexpr (kCount > 4 / kParts) sum_gates<kCount - 4 / kParts>(block, bias, x, h, first, sums);
 }
 
-/// A full block needs no masks on its stores.
-template <bool kIsFull>
-void narrow_forward_of(const NarrowLstm& given, const NarrowLstmForward& values, float* memory) {
-  const NarrowLstm block = given;
-  const int64_t rows = kIsFull ? kLanes : block.rows;
-  const int64_t units = block.units;
-  NarrowScratch scratch(block, memory, values.first_h, values.first_c);
-  float* const z = scratch.take(4 * units);
-  float* const sequence = scratch.take(block.time * units);
+void narrow_forward(const NarrowLstm& given, const NarrowLstmForward& values, float* memory) {
+  NarrowScratch scratch(given, memory, values.first_h, values.first_c);
+  const NarrowLstm& block = scratch.block;
+  const int64_t state = block.units * kBlockRows;
+  float* const sequence = scratch.take(block.time * block.units);
   for (int64_t t = 0; t < block.time; ++t) {
-    sum_gates<kLanes == 16 ? 16 : 12>(block, values.bias, scratch.x + t * block.features * kLanes,
-                                      scratch.h, 0, z);
+    float* const gates = scratch.gates + 4 * t * state;
+    sum_gates(block, values.bias, scratch.x + t * block.features * kBlockRows,
+              t == 0 && is_all_zero(scratch.h, block.units) ? nullptr : scratch.h, 0, gates);
     // In two loops, so that the long chains of one round overlap those of the next.
-    float* const gates = block.gates + t * 4 * units * rows;
-    for (int64_t u = 0; u < units; ++u) {
-      const auto sum = [&](int k)
-                           LOCKSTEP_INLINE_LAMBDA { return load(z + (k * units + u) * kLanes); };
-      const std::array<Floats, 4> four = activate_four({sum(0), sum(1), sum(2), sum(3)});
+    for (float* z = gates; z < gates + state; z += kLanes) {
+      const std::array<Floats, 4> four =
+          activate_four({load(z), load(z + state), load(z + 2 * state), load(z + 3 * state)});
       LOCKSTEP_UNROLL
-      for (int k = 0; k < 4; ++k) store_up_to(rows, four[k], gates + (k * units + u) * rows);
+      for (int k = 0; k < 4; ++k) store(four[k], z + k * state);
     }
-    const auto active = scratch.active(block, t);
-    for (int64_t u = 0; u < units; ++u) {
-      const auto gate = [&](int k)
-                            LOCKSTEP_INLINE_LAMBDA { return load(gates + (k * units + u) * rows); };
-      const Floats h_before = load(scratch.h + u * kLanes);
-      const Floats c_before = load(scratch.c + u * kLanes);
-      store_up_to(rows, h_before, block.h_before + (t * units + u) * rows);
-      store_up_to(rows, c_before, block.c_before + (t * units + u) * rows);
-      const Floats c = hn::MulAdd(gate(1), c_before, hn::Mul(gate(0), gate(2)));
-      const Floats h = hn::IfThenElse(active, hn::Mul(gate(3), quick_tanh(c)), h_before);
-      store(hn::IfThenElse(active, c, c_before), scratch.c + u * kLanes);
-      store(h, scratch.h + u * kLanes);
-      store(h, sequence + (t * units + u) * kLanes);
+    for (int64_t at = 0; at < state; at += kLanes) {
+      const auto gate = [&](int k) LOCKSTEP_INLINE_LAMBDA { return load(gates + k * state + at); };
+      const Floats h_before = load(scratch.h + at);
+      const Floats c_before = load(scratch.c + at);
+      Floats c = hn::MulAdd(gate(1), c_before, hn::Mul(gate(0), gate(2)));
+      Floats h = hn::Mul(gate(3), quick_tanh(c));
+      if (block.mask != nullptr) {
+        c = hn::IfThenElse(scratch.active(t, at), c, c_before);
+        h = hn::IfThenElse(scratch.active(t, at), h, h_before);
+      }
+      store(h_before, scratch.h_before + t * state + at);
+      store(c_before, scratch.c_before + t * state + at);
+      store(c, scratch.c + at);
+      store(h, scratch.h + at);
+      store(h, sequence + t * state + at);
     }
   }
-  lanes_to_rows(sequence, rows, block.time * units, values.sequence);
-  lanes_to_rows(scratch.h, rows, units, values.last_h);
-  lanes_to_rows(scratch.c, rows, units, values.last_c);
+  scratch.for_short_columns([&](float* saved, const float* whole) LOCKSTEP_INLINE_LAMBDA {
+    for (int64_t at = 0; at < block.rows; at += kLanes)
+      store_up_to(block.rows - at, load(whole + at), saved + at);
+  });
+  columns_to_rows(sequence, block.rows, block.time * block.units, values.sequence);
+  columns_to_rows(scratch.h, block.rows, block.units, values.last_h);
+  columns_to_rows(scratch.c, block.rows, block.units, values.last_c);
 }
 
-void narrow_forward(const NarrowLstm& block, const NarrowLstmForward& values, float* memory) {
-  (block.rows == kLanes ? narrow_forward_of<true> : narrow_forward_of<false>)(block, values,
-                                                                              memory);
-}
-
-/// totals[i] += sum over g of dz[g] * weights[i][g]. Two chains for each hide their latency.
-template <int kCount>
+/// To column i of `totals`, adds the sum over g of dz[g] * weights[i][g].
+template <int kCount = 10 / kParts>
 HWY_INLINE void pull_back(const float* dz, int64_t gates, const float* weights, int64_t count,
                           float* totals) {
-  for (; count >= kCount; count -= kCount, weights += kCount * gates, totals += kCount * kLanes) {
-    std::array<Floats, 2 * kCount> sums;
-    LOCKSTEP_UNROLL
-    for (int i = 0; i < 2 * kCount; ++i)
-      sums[i] = i < kCount ? load(totals + i * kLanes) : splat(0);
-    for (int64_t g = 0; g < gates; g += 2) {
-      const std::array pair = {load(dz + g * kLanes), load(dz + (g + 1) * kLanes)};
-      LOCKSTEP_UNROLL
-      for (int i = 0; i < 2 * kCount; ++i)
-        sums[i] = hn::MulAdd(pair[i / kCount], splat(weights[i % kCount * gates + g + i / kCount]),
-                             sums[i]);
-    }
-    LOCKSTEP_UNROLL
-    for (int i = 0; i < kCount; ++i) store(hn::Add(sums[i], sums[kCount + i]), totals + i * kLanes);
+  for (; count >= kCount;
+       count -= kCount, weights += kCount * gates, totals += kCount * kBlockRows) {
+    ColumnSums<kCount> d;
+    d.each([&](int /*i*/, int64_t at, Floats& sum)
+               LOCKSTEP_INLINE_LAMBDA { sum = load(totals + at); });
+    d.add(dz, gates, weights, 1, gates);
+    d.store_to(totals);
   }
-  if constexpr (kCount > 1) pull_back<kCount - 1>(dz, gates, weights, count, totals);
+  if constexpr (kCount > 1) pull_back<kCount / 2>(dz, gates, weights, count, totals);
 }
 
-/// An input of the layer at each step, and the row of weights that it goes with.
-struct WeightRow {
-  const float* input;
-  int64_t input_step;
-  float* gradient;
+/// A sequence of columns that the layer reads.
+struct ColumnSteps {
+  const float* first;
+  int64_t step;
 };
 
-/// The gradients of two rows of weights: sums over time and lanes of dz * input.
-HWY_NOINLINE void sum_weight_rows(const NarrowLstm& block, const float* all_dz,
-                                  const std::array<WeightRow, 2>& rows) {
-  constexpr int kHalf = std::max<int>(kLanes / 2, 1);
-  const int64_t gates = 4 * block.units;
-  const auto has_row = hn::FirstN(kFloats, block.rows);
-  for (int64_t first = 0; first < gates; first += kHalf) {
-    Square sums;
-    LOCKSTEP_UNROLL
-    for (int i = 0; i < kLanes; ++i) sums[i] = splat(0);
-    const float* dz = all_dz + first * kLanes;
-    for (int64_t t = 0; t < block.time; ++t, dz += gates * kLanes) {
-      const std::array inputs = {
-          hn::IfThenElseZero(has_row, load(rows[0].input + t * rows[0].input_step)),
-          hn::IfThenElseZero(has_row, load(rows[1].input + t * rows[1].input_step))};
+/// Row i of `gradient` gets the sums, over steps and rows, of input column i times each dz.
+template <int kCount = (kLanes == 16 ? 5 : 3)>
+HWY_NOINLINE void sum_weight_rows(ColumnSteps inputs, int64_t count, ColumnSteps dz, int64_t time,
+                                  float* gradient) {
+  const int64_t gates = dz.step / kBlockRows;
+  for (; count >= kCount;
+       count -= kCount, inputs.first += kCount * kBlockRows, gradient += kCount * gates) {
+    for (int64_t gate = 0; gate < gates; gate += 4) {
+      std::array<std::array<Floats, 4>, kCount> sums;
       LOCKSTEP_UNROLL
-      for (int g = 0; g < kLanes / 2; ++g) {
-        const Floats factor = load(dz + g * kLanes);
-        sums[g] = hn::MulAdd(inputs[0], factor, sums[g]);
-        sums[kHalf + g] = hn::MulAdd(inputs[1], factor, sums[kHalf + g]);
+      for (int i = 0; i < kCount; ++i) sums[i] = {splat(0), splat(0), splat(0), splat(0)};
+      const float* left = inputs.first;
+      const float* right = dz.first + gate * kBlockRows;
+      for (int64_t t = 0; t < time; ++t, left += inputs.step, right += dz.step) {
+        LOCKSTEP_UNROLL
+        for (int j = 0; j < 4 * kParts; ++j) {
+          const Floats factor = load(right + j % 4 * kBlockRows + j / 4 * kLanes);
+          LOCKSTEP_UNROLL
+          for (int i = 0; i < kCount; ++i)
+            sums[i][j % 4] =
+                hn::MulAdd(load(left + i * kBlockRows + j / 4 * kLanes), factor, sums[i][j % 4]);
+        }
       }
+      LOCKSTEP_UNROLL
+      for (int i = 0; i < kCount; ++i)
+        hn::StoreU(sum_each(sums[i]), kFour, gradient + i * gates + gate);
     }
-    const Floats both = sum_each(sums);
-    const int64_t count = std::min<int64_t>(gates - first, kHalf);
-    store_up_to(count, both, rows[0].gradient + first);
-    store_up_to(count, upper_half(both), rows[1].gradient + first);
+  }
+  if constexpr (kCount > 1) {
+    if (count > 0) sum_weight_rows<kCount - 1>(inputs, count, dz, time, gradient);
+  }
+}
+
+/// Takes the scratch's h and c from after step `t` to before it, but for h's part through the
+/// gates.
+HWY_INLINE void step_cells_back(const NarrowScratch& scratch, int64_t t, const float* d_sequence,
+                                float* dz) {
+  const int64_t state = scratch.block.units * kBlockRows;
+  const float* const gates = scratch.gates + 4 * t * state;
+  for (int64_t at = 0; at < state; at += kLanes) {
+    const auto gate = [&](int k) LOCKSTEP_INLINE_LAMBDA { return load(gates + k * state + at); };
+    Floats dh = load(scratch.h + at);
+    if (d_sequence != nullptr) dh = hn::Add(dh, load(d_sequence + t * state + at));
+    const Floats dc = load(scratch.c + at);
+    CellGradient cell = cell_gradient({gate(0), gate(1), gate(2), gate(3)},
+                                      load(scratch.c_before + t * state + at), dh, dc);
+    Floats passed_on = splat(0);
+    if (scratch.block.mask != nullptr) {
+      const auto active = scratch.active(t, at);
+      LOCKSTEP_UNROLL
+      for (int k = 0; k < 4; ++k) cell.dz[k] = hn::IfThenElseZero(active, cell.dz[k]);
+      cell.dc_before = hn::IfThenElse(active, cell.dc_before, dc);
+      passed_on = hn::IfThenZeroElse(active, dh);
+    }
+    LOCKSTEP_UNROLL
+    for (int k = 0; k < 4; ++k) store(cell.dz[k], dz + k * state + at);
+    store(passed_on, scratch.h + at);
+    store(cell.dc_before, scratch.c + at);
   }
 }
 
 void narrow_backward(const NarrowLstm& given, const NarrowLstmBackward& d, float* memory) {
-  const NarrowLstm block = given;
-  const int64_t rows = block.rows;
+  NarrowScratch scratch(given, memory, d.last_h, d.last_c);
+  const NarrowLstm& block = scratch.block;
   const int64_t units = block.units;
   const int64_t gates = 4 * units;
-  NarrowScratch scratch(block, memory, d.last_h, d.last_c);
-  float* const d_sequence = scratch.take(block.time * units);
+  const int64_t state = units * kBlockRows;
+  const int64_t x_step = block.features * kBlockRows;
+  float* const d_sequence = d.sequence != nullptr ? scratch.take(block.time * units) : nullptr;
   float* const dx = scratch.take(block.time * block.features);
   float* const ones = scratch.take(1);
   float* const all_dz = scratch.take(block.time * gates);
-  if (d.sequence != nullptr) rows_to_lanes(d.sequence, rows, block.time * units, d_sequence);
-  if (d.x != nullptr) std::fill_n(dx, block.time * block.features * kLanes, 0.0F);
-  for (int64_t t = block.time - 1; t >= 0; --t) {
-    const auto active = scratch.active(block, t);
-    float* const dz = all_dz + t * gates * kLanes;
-    for (int64_t u = 0; u < units; ++u) {
-      const auto gate = [&](int k) LOCKSTEP_INLINE_LAMBDA {
-        return load(block.gates + ((t * 4 + k) * units + u) * rows);
-      };
-      Floats dh = load(scratch.h + u * kLanes);
-      if (d.sequence != nullptr) dh = hn::Add(dh, load(d_sequence + (t * units + u) * kLanes));
-      const Floats dc = load(scratch.c + u * kLanes);
-      const CellGradient cell =
-          cell_gradient({gate(0), gate(1), gate(2), gate(3)},
-                        load(block.c_before + (t * units + u) * rows), dh, dc);
-      LOCKSTEP_UNROLL
-      for (int k = 0; k < 4; ++k)
-        store(hn::IfThenElseZero(active, cell.dz[k]), dz + (k * units + u) * kLanes);
-      store(hn::IfThenZeroElse(active, dh), scratch.h + u * kLanes);
-      store(hn::IfThenElse(active, cell.dc_before, dc), scratch.c + u * kLanes);
+  scratch.for_short_columns([&](const float* saved, float* whole) LOCKSTEP_INLINE_LAMBDA {
+    for (int64_t at = 0; at < kBlockRows; at += kLanes) {
+      const auto has_row = hn::FirstN(kFloats, std::max<int64_t>(block.rows - at, 0));
+      store(hn::IfThenElseZero(has_row, load(saved + at)), whole + at);
     }
-    if (t > 0 || d.first_h != nullptr) pull_back<5>(dz, gates, block.recurrent, units, scratch.h);
-    if (d.x != nullptr)
-      pull_back<5>(dz, gates, block.kernel, block.features, dx + t * block.features * kLanes);
+  });
+  if (d.sequence != nullptr)
+    rows_to_columns(d.sequence, block.rows, block.time * units, d_sequence);
+  if (d.x != nullptr) std::fill_n(dx, block.time * x_step, 0.0F);
+  for (int64_t t = block.time - 1; t >= 0; --t) {
+    float* const dz = all_dz + 4 * t * state;
+    step_cells_back(scratch, t, d_sequence, dz);
+    if (t > 0 || d.first_h != nullptr) pull_back(dz, gates, block.recurrent, units, scratch.h);
+    if (d.x != nullptr) pull_back(dz, gates, block.kernel, block.features, dx + t * x_step);
   }
-  store(splat(1), ones);
-  const auto weight_row = [&](int64_t i) -> WeightRow {
-    if (i < units) return {block.h_before + i * rows, units * rows, d.recurrent + i * gates};
-    if (i >= units + block.features) return {ones, 0, d.bias};
-    return {scratch.x + (i - units) * kLanes, block.features * kLanes,
-            d.kernel + (i - units) * gates};
-  };
-  for (int64_t i = 0; i <= units + block.features; i += 2)
-    sum_weight_rows(block, all_dz, {weight_row(i), weight_row(i + 1)});
-  lanes_to_rows(dx, rows, block.time * block.features, d.x);
-  lanes_to_rows(scratch.h, rows, units, d.first_h);
-  lanes_to_rows(scratch.c, rows, units, d.first_c);
+  std::fill_n(ones, kBlockRows, 1.0F);
+  sum_weight_rows({scratch.x, x_step}, block.features, {all_dz, 4 * state}, block.time, d.kernel);
+  sum_weight_rows({ones, 0}, 1, {all_dz, 4 * state}, block.time, d.bias);
+  const int64_t first = is_all_zero(scratch.h_before, units) ? 1 : 0;
+  sum_weight_rows({scratch.h_before + first * state, state}, units,
+                  {all_dz + 4 * first * state, 4 * state}, block.time - first, d.recurrent);
+  columns_to_rows(dx, block.rows, block.time * block.features, d.x);
+  columns_to_rows(scratch.h, block.rows, units, d.first_h);
+  columns_to_rows(scratch.c, block.rows, units, d.first_c);
 }
 
 const NarrowLstmOps* make_narrow_lstm_ops() {
-  static const NarrowLstmOps ops = {kLanes, narrow_forward, narrow_backward};
+  static const NarrowLstmOps ops = {kBlockRows, narrow_forward, narrow_backward};
   return &ops;
 }
 
+#else
+const NarrowLstmOps* make_narrow_lstm_ops() { return nullptr; }
+#endif
 }  // namespace lockstep::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -315,7 +310,7 @@ namespace lockstep::cpu {
 
 HWY_EXPORT(make_narrow_lstm_ops);
 
-const NarrowLstmOps& narrow_lstm_ops() { return *HWY_DYNAMIC_DISPATCH(make_narrow_lstm_ops)(); }
+const NarrowLstmOps* narrow_lstm_ops() { return HWY_DYNAMIC_DISPATCH(make_narrow_lstm_ops)(); }
 
 }  // namespace lockstep::cpu
 #endif

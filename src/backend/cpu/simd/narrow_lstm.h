@@ -19,8 +19,8 @@ struct NarrowLstm {
   float* c_before = nullptr;
   float* gates = nullptr;
 
-  /// In vectors.
-  int64_t scratch_size() const { return time * (2 * features + 5 * units + 1) + 6 * units + 64; }
+  /// In columns of a whole block.
+  int64_t scratch_size() const { return time * (2 * features + 11 * units + 1) + 2 * units + 2; }
 };
 
 /// Outputs that nothing reads are null.
@@ -47,11 +47,12 @@ struct NarrowLstmBackward {
 };
 
 struct NarrowLstmOps {
-  int64_t lanes;
+  int64_t block_rows;
   void (*forward)(const NarrowLstm& block, const NarrowLstmForward& values, float* scratch);
   void (*backward)(const NarrowLstm& block, const NarrowLstmBackward& d, float* scratch);
 };
 
-const NarrowLstmOps& narrow_lstm_ops();
+/// Null on a processor without vectors.
+const NarrowLstmOps* narrow_lstm_ops();
 
 }  // namespace lockstep::cpu

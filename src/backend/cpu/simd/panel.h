@@ -46,15 +46,19 @@ inline constexpr int64_t kPanelRowMultiple = 24;
 struct PanelOps {
   int64_t lanes;
   int64_t width;
+  int64_t steps_in_round;
   void (*multiply)(const Panel& panel);
   /// Copies `depth` rows of `columns` to rows that lie `packed_step` apart, padded with zeros.
   /// Element (k, n) is at from[k * step + n], or at from[n * step + k] if `transposed`.
   void (*pack)(const float* from, int64_t step, bool transposed, int64_t depth, int64_t columns,
                float* packed, int64_t packed_step);
 
+  /// The same for any number of columns, into one panel after another.
+  decltype(pack) pack_panels;
+
   /// About how often the inner loop runs for so many products, in rows of `columns`.
   int64_t rounds(int64_t products, int64_t columns) const {
-    return products / std::min(width, columns) / (columns > width - lanes ? 6 : 8);
+    return products / std::min(width, columns) / (columns > width - lanes ? 6 : 8) / steps_in_round;
   }
   /// The row length of the packed panels of a matrix with `columns`.
   int64_t packed_step(int64_t columns) const { return std::min(width, round_up(columns, lanes)); }

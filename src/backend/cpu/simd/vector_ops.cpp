@@ -118,6 +118,8 @@ const VectorOps* make_vector_ops() {
   static const VectorOps ops = {
       find_elementwise,
       run_chain,
+      {{{phrases::kAdam, run_phrase<phrases::kAdam>},
+        {phrases::kRmsProp, run_phrase<phrases::kRmsProp>}}},
       scatter_rows,
       {fold_each_row<Summing>, fold_each_column<Summing>, fold_all<Summing>},
       {fold_each_row<Maximizing>, fold_each_column<Maximizing>, fold_all<Maximizing>},

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <span>
 
 #include "core/numbers.h"
 #include "graph/op.h"
@@ -54,6 +55,53 @@ struct Link {
   Operand otherwise{};
 };
 
+/// A link without its operands.
+struct LinkKind {
+  Link::Action action;
+  bool is_scalar = false;
+};
+
+/// Runs of links that are compiled as straight code. The updates of Adam and of RMSprop are long
+/// and touch every weight, so that choosing link after link would take most of their time.
+namespace phrases {
+using enum Link::Action;
+inline constexpr auto kAdam = std::to_array<LinkKind>({{Load},
+                                                       {Sub},
+                                                       {Mul, true},
+                                                       {Add},
+                                                       {StoreExactly},
+                                                       {Load},
+                                                       {Square},
+                                                       {Sub},
+                                                       {Mul, true},
+                                                       {Add},
+                                                       {StoreExactly},
+                                                       {Sqrt},
+                                                       {Add, true},
+                                                       {Store},
+                                                       {Load},
+                                                       {Mul, true},
+                                                       {Div},
+                                                       {SubFrom},
+                                                       {StoreExactly}});
+inline constexpr auto kRmsProp = std::to_array<LinkKind>({{Load},
+                                                          {Square},
+                                                          {Mul, true},
+                                                          {Store},
+                                                          {Load, true},
+                                                          {Mul},
+                                                          {Add},
+                                                          {StoreExactly},
+                                                          {Add, true},
+                                                          {Sqrt},
+                                                          {Store},
+                                                          {Load, true},
+                                                          {Mul},
+                                                          {Div},
+                                                          {SubFrom},
+                                                          {StoreExactly}});
+}  // namespace phrases
+
 struct Instruction {
   using Function = void (*)(const Instruction& instruction, float* const* operands,
                             const Tile& tile);
@@ -86,10 +134,17 @@ struct Reducers {
   Instruction::Function all;
 };
 
+struct Phrase {
+  std::span<const LinkKind> kinds;
+  /// For a chain of those links, followed by any that fetch ahead.
+  Instruction::Function run;
+};
+
 struct VectorOps {
   /// For an elementwise op or Iota, by the dtype of its last operand and of its result.
   Instruction::Function (*elementwise)(Op op, DType operand, DType result);
   Instruction::Function chain;
+  std::array<Phrase, 2> phrases;
   /// Its operands: the rows to add, the head of each result row's list, and the links.
   Instruction::Function scatter;
   Reducers sum;

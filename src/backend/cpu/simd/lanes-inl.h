@@ -1,0 +1,100 @@
+// Highway includes this once for each instruction set.
+#if defined(LOCKSTEP_SIMD_LANES_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef LOCKSTEP_SIMD_LANES_INL_H
+#undef LOCKSTEP_SIMD_LANES_INL_H
+#else
+#define LOCKSTEP_SIMD_LANES_INL_H
+#endif
+
+#include "backend/cpu/simd/math-inl.h"
+
+// Moves between the lanes of vectors. They keep within blocks of four lanes where they can, since
+// crossing those costs more.
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::cpu::HWY_NAMESPACE {
+
+#if HWY_TARGET != HWY_SCALAR
+inline constexpr hn::FixedTag<float, 4> kFour;
+using Four = hn::Vec<hn::FixedTag<float, 4>>;
+
+/// In each block of four lanes, lane j of vector i becomes lane i of vector j.
+template <class Vector>
+HWY_INLINE std::array<Vector, 4> transpose_blocks(const std::array<Vector, 4>& rows) {
+  const hn::DFromV<Vector> tag;
+  const Vector even_low = hn::InterleaveLower(tag, rows[0], rows[2]);
+  const Vector even_high = hn::InterleaveUpper(tag, rows[0], rows[2]);
+  const Vector odd_low = hn::InterleaveLower(tag, rows[1], rows[3]);
+  const Vector odd_high = hn::InterleaveUpper(tag, rows[1], rows[3]);
+  return {hn::InterleaveLower(tag, even_low, odd_low), hn::InterleaveUpper(tag, even_low, odd_low),
+          hn::InterleaveLower(tag, even_high, odd_high),
+          hn::InterleaveUpper(tag, even_high, odd_high)};
+}
+
+/// A vector whose block i comes from `from + i * step`.
+template <int kCount = kLanes>
+HWY_INLINE auto load_blocks(const float* from, int64_t step) {
+  const hn::FixedTag<float, kCount> tag;
+  if constexpr (kCount == 4) {
+    return hn::LoadU(tag, from);
+  } else {
+    return hn::Combine(tag, load_blocks<kCount / 2>(from + kCount / 8 * step, step),
+                       load_blocks<kCount / 2>(from, step));
+  }
+}
+
+/// Element (i, j) of kLanes rows and 4 columns goes to `to[j * to_step + i]`.
+HWY_INLINE void transpose_strip(const float* from, int64_t step, float* to, int64_t to_step) {
+  const std::array<Floats, 4> columns = transpose_blocks<Floats>(
+      {load_blocks(from, 4 * step), load_blocks(from + step, 4 * step),
+       load_blocks(from + 2 * step, 4 * step), load_blocks(from + 3 * step, 4 * step)});
+  LOCKSTEP_UNROLL
+  for (int j = 0; j < 4; ++j) store(columns[j], to + j * to_step);
+}
+
+template <class Vector>
+HWY_INLINE Four add_blocks(Vector blocks) {
+  if constexpr (sizeof(Vector) == sizeof(Four)) {
+    return blocks;
+  } else {
+    return add_blocks(
+        hn::Add(hn::LowerHalf(blocks), hn::UpperHalf(hn::Half<hn::DFromV<Vector>>(), blocks)));
+  }
+}
+
+/// Lane i gets the sum of vector i.
+HWY_INLINE Four sum_each(const std::array<Floats, 4>& vectors) {
+  const auto fold = [](Floats a, Floats b) LOCKSTEP_INLINE_LAMBDA {
+    return hn::Add(hn::InterleaveLower(kFloats, a, b), hn::InterleaveUpper(kFloats, a, b));
+  };
+  return add_blocks(fold(fold(vectors[0], vectors[2]), fold(vectors[1], vectors[3])));
+}
+
+#endif
+
+/// Element (i, j) of a matrix goes to `to[j * to_step + i]`.
+HWY_INLINE void transpose_matrix(const float* from, int64_t step, int64_t rows, int64_t columns,
+                                 float* to, int64_t to_step) {
+#if HWY_TARGET != HWY_SCALAR
+  if (rows >= kLanes && columns >= 4) {
+    // A cache line of each row at a time. The last strips overlap those before them.
+    for (int64_t line = 0; line < columns; line += 16) {
+      for (int64_t next_row = 0; next_row < rows; next_row += kLanes) {
+        const int64_t i = std::min(next_row, rows - kLanes);
+        for (int64_t next = line; next < std::min(line + 16, columns); next += 4) {
+          const int64_t j = std::min(next, columns - 4);
+          transpose_strip(from + i * step + j, step, to + j * to_step + i, to_step);
+        }
+      }
+    }
+    return;
+  }
+#endif
+  for (int64_t i = 0; i < rows; ++i) {
+    for (int64_t j = 0; j < columns; ++j) to[j * to_step + i] = from[i * step + j];
+  }
+}
+
+}  // namespace lockstep::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
