@@ -74,6 +74,8 @@ TensorList decompose_lstm_grad(const TensorList& in, const Attributes& /*attribu
   Types types;
   for (const Tensor& input : in) types.push_back(Trace::type_of(input));
   const LstmGradInput optional(types);
+  // Once, where each step's product would otherwise transpose it again.
+  const Tensor turned = moveaxis(in[LstmGradInput::kRecurrent], 0, 1);
   const auto step = [&](const TensorList& after, const TensorList& items) {
     const Tensor mask = optional.mask >= 0 ? items.back() : Tensor();
     const TensorList gates = split(items[0], 4, 1);
@@ -85,8 +87,7 @@ TensorList decompose_lstm_grad(const TensorList& in, const Attributes& /*attribu
     const Tensor dz = concatenate({dc * g * i * (1 - i), dc * c_before * f * (1 - f),
                                    dc * i * (1 - square(g)), dh * squashed * o * (1 - o)},
                                   1);
-    const Tensor dh_before =
-        emit(Op::MatMul, {dz, in[LstmGradInput::kRecurrent]}, MatMulSpec{false, true});
+    const Tensor dh_before = matmul(dz, turned);
     return ScanResult{{if_unmasked(mask, dh_before, dh), if_unmasked(mask, dc * f, after[1])},
                       {if_unmasked(mask, dz, 0)}};
   };

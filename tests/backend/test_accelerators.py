@@ -4,7 +4,7 @@ import os
 
 import keras
 import pytest
-from harness import BIN, ROOT, lockstep, normal, run, save_data
+from harness import BIN, ROOT, lockstep, normal, run, save_data, train
 from keras import layers as L
 
 # libtpu must find no network to ask.
@@ -44,6 +44,19 @@ def test_without_a_tpu_it_says_so(tmp_path):
 
 def test_doctor_passes_xla_cpu():
     assert "All checks passed" in lockstep("doctor", "--device", "xla-cpu").stdout
+
+
+def test_as_many_xla_replicas_as_cores_do_not_stall_on_large_layers(tmp_path):
+    layers = [keras.Input((784,)), L.Dense(512, "relu"), L.Dense(256, "relu"), L.Dense(1)]
+    model = keras.Sequential(layers)
+    model.compile("adam", "mse")
+    model.save(tmp_path / "model.keras")
+    data = save_data(tmp_path / "data.npz", x=normal(2048, 784), y=normal(2048, 1))
+    replicas = min(len(os.sched_getaffinity(0)), 8)
+    options = ["--device", "xla-cpu", "--replicas", replicas, "--steps-per-execution", 1]
+    options += ["--batch-size", 128, "--epochs", 20]
+    history, _ = train(tmp_path, tmp_path / "model.keras", data, *options)
+    assert history["steps"] == 320
 
 
 def test_the_loop_and_its_all_reduce_are_one_program(tmp_path):

@@ -18,27 +18,27 @@ ConvAxis conv_axis(Op op, const WindowAxis& a) {
           a.input + a.pad_before - (a.output - 1) * a.stride - 1, a.stride, a.dilation};
 }
 
-/// Reversed in space, and with its groups moved from the output channels to the input channels.
-MlirValue kernel_for_input_gradient(MlirWriter& out, const MlirValue& kernel, int64_t groups) {
-  const Shape& s = kernel.type.shape;
-  MlirValue reversed =
-      out.op(kernel.type, "\"stablehlo.reverse\"($) {dimensions = array<i64: 0, 1>}", {kernel});
-  if (groups == 1) return reversed;
-  const MlirValue moved =
-      out.op({kernel.type.dtype, {s[0], s[1], groups, s[2], s[3] / groups}},
-             "stablehlo.transpose $, dims = [0, 1, 3, 2, 4]",
-             {out.reshape(reversed, {s[0], s[1], s[2], groups, s[3] / groups})});
-  return out.reshape(moved, {s[0], s[1], groups * s[2], s[3] / groups});
+MlirValue transposed(MlirWriter& out, const MlirValue& x, const Axes& order) {
+  Type type{x.type.dtype, {}};
+  for (const int axis : order) type.shape.push_back(x.type.shape[axis]);
+  return out.op(type, text("stablehlo.transpose $, dims = [{}]", join(order)), {x});
 }
 
-MlirValue write_convolution(MlirWriter& out, Op op, const Window& window, MlirValues inputs,
+/// Reversed in space, and with the input and output channels of each group exchanged.
+MlirValue kernel_for_input_gradient(MlirWriter& out, const MlirValue& kernel, int64_t groups) {
+  const Shape& s = kernel.type.shape;
+  const MlirValue reversed =
+      out.op(kernel.type, "\"stablehlo.reverse\"($) {dimensions = array<i64: 0, 1>}", {kernel});
+  const MlirValue grouped = out.reshape(reversed, {s[0], s[1], s[2], groups, s[3] / groups});
+  return out.reshape(transposed(out, grouped, {0, 1, 4, 3, 2}),
+                     {s[0], s[1], s[3] / groups, groups * s[2]});
+}
+
+// Always in the forward pass's layout: inside a loop, XLA's CPU back end has a fast kernel for no
+// other. The other back ends fold the transposes away.
+MlirValue write_convolution(MlirWriter& out, Op op, const Window& window, const MlirValues& inputs,
                             const Type& type) {
-  std::string layout = "[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]";
-  if (op == Op::ConvKernelGrad) layout = "[f, 0, 1, b]x[i, 0, 1, o]->[0, 1, b, f]";
-  if (op == Op::ConvInputGrad) {
-    layout = "[b, 0, 1, f]x[0, 1, o, i]->[b, 0, 1, f]";
-    inputs[1] = kernel_for_input_gradient(out, inputs[1], window.groups);
-  }
+  constexpr std::string_view kLayout = "[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]";
   const ConvAxis h = conv_axis(op, window.height);
   const ConvAxis w = conv_axis(op, window.width);
   const bool groups_batch = op == Op::ConvKernelGrad;
@@ -49,7 +49,7 @@ MlirValue write_convolution(MlirWriter& out, Op op, const Window& window, MlirVa
            "lhs_dilate = [{7}, {8}], rhs_dilate = [{9}, {10}]}} {{batch_group_count = {11} : i64, "
            "feature_group_count = {12} : i64, "
            "precision_config = [#stablehlo<precision {13}>, #stablehlo<precision {13}>]}}",
-           layout, h.stride, w.stride, h.pad_low, h.pad_high, w.pad_low, w.pad_high,
+           kLayout, h.stride, w.stride, h.pad_low, h.pad_high, w.pad_low, w.pad_high,
            h.input_dilation, w.input_dilation, h.kernel_dilation, w.kernel_dilation,
            groups_batch ? window.groups : 1, groups_batch ? 1 : window.groups,
            precision_for(type.dtype)),
@@ -78,7 +78,20 @@ MlirValue write_windowed(MlirWriter& out, const Node& node, const MlirValues& in
                        out.combiner("maximum", dtype, dtype), pooling_attributes(window)),
                   {inputs[0], out.scalar(-INFINITY, dtype)});
   }
-  if (node.op != Op::MaxPoolGrad) return write_convolution(out, node.op, window, inputs, type);
+  if (node.op == Op::Conv) return write_convolution(out, node.op, window, inputs, type);
+  if (node.op == Op::ConvInputGrad) {
+    const MlirValue kernel = kernel_for_input_gradient(out, inputs[1], window.groups);
+    return write_convolution(out, node.op, window, {inputs[0], kernel}, type);
+  }
+  if (node.op == Op::ConvKernelGrad) {
+    // The channels become the batch, and the rows of the batch are summed as channels are.
+    const Shape& s = type.shape;
+    const MlirValues turned = {transposed(out, inputs[0], {3, 1, 2, 0}),
+                               transposed(out, inputs[1], {1, 2, 0, 3})};
+    return transposed(
+        out, write_convolution(out, node.op, window, turned, {dtype, {s[2], s[0], s[1], s[3]}}),
+        {1, 2, 0, 3});
+  }
   return out.op(type,
                 text("\"stablehlo.select_and_scatter\"($) ({}, {}) {}",
                      out.combiner("compare GE,", dtype, DType::Bool),

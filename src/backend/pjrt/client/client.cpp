@@ -93,8 +93,8 @@ void Client::create(const std::string& library, const DeviceOptions& options) {
   Arguments<PJRT_Client_Create_Args> arguments;
   std::vector<PJRT_NamedValue> settings;
   std::vector<int64_t> visible;
-  if (library.find("cpu") != std::string::npos)
-    settings.push_back(named_integer("cpu_device_count", std::max(options.replicas, 1)));
+  is_cpu_ = library.find("cpu") != std::string::npos;
+  if (is_cpu_) settings.push_back(named_integer("cpu_device_count", std::max(options.replicas, 1)));
   if (library.find("cuda") != std::string::npos && hosts_) {
     settings = {named_integer("node_id", hosts_->index()),
                 named_integer("num_nodes", hosts_->count())};

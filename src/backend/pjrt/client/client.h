@@ -12,6 +12,7 @@ class Client {
 
   const Plugin& plugin() const { return plugin_; }
   PJRT_Client* handle() const { return client_.get(); }
+  bool is_cpu() const { return is_cpu_; }
   const ReplicaLayout& layout() const { return layout_; }
   const std::vector<int>& device_ids() const { return device_ids_; }
   double timeout_seconds() const { return timeout_seconds_; }
@@ -27,6 +28,7 @@ class Client {
   const Plugin& plugin_;
   std::shared_ptr<Hosts> hosts_;
   double timeout_seconds_;
+  bool is_cpu_ = false;
   Owned<PJRT_Client> client_;
   ReplicaLayout layout_;
   std::vector<int> device_ids_;

@@ -40,6 +40,16 @@ Compilation::Compilation(const Program& program, const std::vector<int>& device_
   program_.format_size = kFormat.size();
 }
 
+void Compilation::turn_off(std::string_view option) {
+  std::string value;
+  protozero::pbf_writer(value).add_bool(/*bool_field*/ 2, false);
+  std::string entry;
+  protozero::pbf_writer entry_fields(entry);
+  entry_fields.add_string(/*key*/ 1, option.data(), option.size());
+  entry_fields.add_message(/*value*/ 2, value);
+  protozero::pbf_writer(options_).add_message(/*env_option_overrides*/ 7, entry);
+}
+
 int64_t take_scratch_bytes(const Plugin& plugin, PJRT_Executable* executable) {
   const Owned<PJRT_Executable> owned = plugin.own(executable, &PJRT_Api::PJRT_Executable_Destroy,
                                                   &PJRT_Executable_Destroy_Args::executable);

@@ -11,6 +11,9 @@ class Compilation {
  public:
   Compilation(const Program& program, const std::vector<int>& device_ids);
 
+  /// Turns off one of XLA's debug options. A plugin refuses a name that it does not know.
+  void turn_off(std::string_view option);
+
   template <class CompileArguments>
   void fill(CompileArguments& arguments) {
     program_.code = code_.data();

@@ -31,12 +31,8 @@ class LoadedProgram : public Executable {
       if (program.stack_outputs) type.shape = Shape{most_steps_} + type.shape;
     }
     Compilation compilation(program, client_->device_ids());
-    Arguments<PJRT_Client_Compile_Args> arguments;
-    arguments.client = client_->handle();
-    compilation.fill(arguments);
-    plugin_.call(&PJRT_Api::PJRT_Client_Compile, arguments);
-    executable_ = plugin_.own(arguments.executable, &PJRT_Api::PJRT_LoadedExecutable_Destroy,
-                              &PJRT_LoadedExecutable_Destroy_Args::executable);
+    if (client_->is_cpu() && load_without_xnnpack(compilation)) return;
+    load(compilation);
   }
 
   std::unique_ptr<Feeds> stage(std::vector<Array> arrays, int steps) override {
@@ -97,6 +93,28 @@ class LoadedProgram : public Executable {
 
  private:
   int replicas() const { return client_->layout().local; }
+
+  void load(Compilation& compilation) {
+    Arguments<PJRT_Client_Compile_Args> arguments;
+    arguments.client = client_->handle();
+    compilation.fill(arguments);
+    plugin_.call(&PJRT_Api::PJRT_Client_Compile, arguments);
+    executable_ = plugin_.own(arguments.executable, &PJRT_Api::PJRT_LoadedExecutable_Destroy,
+                              &PJRT_LoadedExecutable_Destroy_Args::executable);
+  }
+
+  // XNNPACK's kernels wait for the plugin's other threads. When those wait in an all-reduce, the
+  // plugin stalls and then aborts. False if the plugin has no such option.
+  bool load_without_xnnpack(Compilation compilation) {
+    constexpr std::string_view kOption = "xla_cpu_use_xnnpack";
+    compilation.turn_off(kOption);
+    try {
+      load(compilation);
+    } catch (const Error& error) {
+      if (std::string_view(error.what()).find(kOption) == std::string_view::npos) throw;
+    }
+    return executable_ != nullptr;
+  }
 
   std::vector<std::vector<Owned<PJRT_Buffer>>> launch(std::span<Buffer* const> state,
                                                       const DeviceFeeds& feeds,

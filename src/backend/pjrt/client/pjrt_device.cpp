@@ -17,9 +17,9 @@ class PjrtDevice : public Device {
 
   std::string name() const override { return name_; }
   ReplicaLayout layout() const override { return client_->layout(); }
-  // On a CPU a call is cheap, and XLA's loop only pays for small steps.
+  // On a CPU a call is cheap, and XLA's loop only pays for steps of a few milliseconds.
   ExecutionBudget budget() const override {
-    return name_ == "xla-cpu" ? ExecutionBudget{4 << 20, 2e8} : ExecutionBudget::for_accelerators();
+    return name_ == "xla-cpu" ? ExecutionBudget{8 << 20, 3e9} : ExecutionBudget::for_accelerators();
   }
 
   std::shared_ptr<Buffer> upload(Array value) override {
