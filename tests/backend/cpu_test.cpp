@@ -74,6 +74,17 @@ TEST(Cpu, MatchesTheReferenceOnRandomProducts) {
   }
 }
 
+TEST(Cpu, MatchesTheReferenceOnProductsWithSidesOfOne) {
+  for (int ones = 1; ones < 8; ++ones) {
+    const Shape sizes = {ones % 2 == 1 ? 1 : 37, ones / 2 % 2 == 1 ? 1 : 300, ones >= 4 ? 1 : 21};
+    expect_with_gradients(ones,
+                          {{2, sizes[0], sizes[1]}, {2, sizes[1], sizes[2]}, {sizes[1], sizes[2]}},
+                          [](const TensorList& x) -> TensorList {
+                            return {matmul(x[0], x[1]), matmul(x[0], x[2])};
+                          });
+  }
+}
+
 TEST(Cpu, MatchesTheReferenceOnRandomConvolutions) {
   for (int seed = 0; seed < 40; ++seed) {
     Chooser choose(seed);
@@ -105,7 +116,7 @@ TEST(Cpu, MatchesTheReferenceOnRandomLstms) {
     // From the eighth on, few units on a batch that fills the lanes.
     const bool is_narrow = seed >= 8;
     const int64_t batch =
-        is_narrow ? choose.among<int>({13, 16, 30, 32}) : choose.between(1, seed == 0 ? 70 : 12);
+        is_narrow ? choose.among<int>({9, 16, 19, 30, 32}) : choose.between(1, seed == 0 ? 70 : 12);
     const int64_t time = choose.between(1, 5);
     const int64_t features = choose.between(1, 7);
     const int64_t units = seed == 1 ? 70 : seed == 2 ? 32 : choose.between(1, is_narrow ? 13 : 35);
@@ -120,7 +131,8 @@ TEST(Cpu, MatchesTheReferenceOnRandomLstms) {
         [&](const TensorList& x) {
           const Tensor mask =
               seed % 2 == 0 ? constant(random_ids({batch, time}, 3, seed)) > 0 : Tensor();
-          return sublist(lstm(x[0], {x[1] / features, x[2], x[3] / units}, x[4], x[5], mask),
+          const Tensor first_h = seed % 4 == 1 ? x[4] * 0 : x[4];
+          return sublist(lstm(x[0], {x[1] / features, x[2], x[3] / units}, first_h, x[5], mask),
                          seed % 3 == 0 ? 1 : 0);
         });
   }
@@ -217,6 +229,23 @@ TEST(Cpu, FunctionsKeepTheirDigitsAndTheirLimits) {
             << text("function {} of {} on {}", f, x.row(i).item(), hwy::TargetName(target));
       }
     }
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
+TEST(Cpu, FittedFunctionsHoldOverTheirWholeRange) {
+  std::vector<float> values = {-1e6, 1e6};
+  for (int i = -1500; i <= 1500; ++i) values.push_back(static_cast<float>(i) / 150);
+  const Array x = Array::zeros({count_of(values)});
+  std::ranges::copy(values, x.data<float>());
+  const auto functions = [](const TensorList& in) -> TensorList {
+    return {emit(Op::Gelu, in) / maximum(abs(in[0]), 1), emit(Op::GeluSlope, in), erf(in[0])};
+  };
+  const std::vector<Array> expected = run_function(Strategy::on("reference"), functions, {x});
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    EXPECT_TRUE(are_close(run_function({}, functions, {x}), expected, 6e-7, 1))
+        << hwy::TargetName(target);
   }
   hwy::SetSupportedTargetsForTest(0);
 }

@@ -112,13 +112,10 @@ void ThreadPool::work(int thread) {
     std::atomic<uint64_t>& range = lanes_[(thread + distance) % threads()].range;
     uint64_t seen = range.load(std::memory_order_relaxed);
     while (static_cast<uint32_t>(seen) < seen >> 32U) {
-      // Helpers take from the far end, which the owner would reach last.
-      const uint64_t rest = distance == 0 ? seen + 1 : seen - (uint64_t{1} << 32U);
-      if (!range.compare_exchange_weak(seen, rest, std::memory_order_acquire)) continue;
-      call_(context_, static_cast<uint32_t>(distance == 0 ? seen : rest >> 32U),
-            lanes_[thread].scratch.data());
+      // Helpers take from the front too, so that short tasks at the end even out the finish.
+      if (!range.compare_exchange_weak(seen, seen + 1, std::memory_order_acquire)) continue;
+      call_(context_, static_cast<uint32_t>(seen++), lanes_[thread].scratch.data());
       ++finished;
-      seen = rest;
     }
   }
   if (finished > 0) unfinished_.fetch_sub(finished, std::memory_order_release);

@@ -67,17 +67,19 @@ void FusedProgram::use_phrases() {
   for (const Phrase& phrase : ops.phrases) {
     for (size_t i = 0; i < per_tile.size(); ++i) {
       const Instruction whole = per_tile[i];
-      const auto found = std::ranges::search(whole.links, phrase.kinds, is_of_kind);
-      if (whole.run != ops.chain || found.empty()) continue;
+      const auto first = std::search(whole.links.begin(), whole.links.end(), phrase.kinds.begin(),
+                                     phrase.kinds.end(), is_of_kind);
+      if (whole.run != ops.chain || first == whole.links.end()) continue;
+      const auto end = first + std::ssize(phrase.kinds);
       per_tile[i].run = phrase.run;
-      per_tile[i].links.assign(found.begin(), found.end());
+      per_tile[i].links.assign(first, end);
       // A phrase starts with a load and ends with a store, so the chain can be cut at both.
       Instruction before = whole;
       Instruction after = whole;
-      before.links.assign(whole.links.begin(), found.begin());
-      after.links.assign(found.end(), whole.links.end());
+      before.links.assign(whole.links.begin(), first);
+      after.links.assign(end, whole.links.end());
       if (!after.links.empty()) {
-        after.links.insert(after.links.begin(), {Link::Action::Load, found.back().operand});
+        after.links.insert(after.links.begin(), {Link::Action::Load, std::prev(end)->operand});
         per_tile.insert(per_tile.begin() + i + 1, after);
       }
       if (!before.links.empty()) per_tile.insert(per_tile.begin() + i, before);
