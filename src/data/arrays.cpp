@@ -108,7 +108,7 @@ Dataset dataset_of_rows(RowRange rows, std::string kind, std::function<std::stri
 
 Dataset Dataset::from_arrays(const Arrays& x, const Arrays& y, const Arrays& sample_weight) {
   const std::shared_ptr<const Element> arrays = Item::of({x, y, sample_weight}).whole;
-  return dataset_of_rows({{arrays, 0}, count_rows(*arrays)}, "arrays",
+  return dataset_of_rows({Item{arrays, 0}, count_rows(*arrays)}, "arrays",
                          [arrays] { return describe_arrays(*arrays); });
 }
 

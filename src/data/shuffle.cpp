@@ -127,7 +127,8 @@ class Shuffle : public Transform {
   std::optional<RowRange> plain_rows() const override {
     const std::optional<RowRange> rows = is_fixed_ ? all_rows() : std::nullopt;
     if (!rows) return std::nullopt;
-    return RowRange{{.row = 0, .lazy = std::make_shared<PermutedRows>(*rows, key_.of({}))}, size()};
+    return RowRange{Item{.row = 0, .lazy = std::make_shared<PermutedRows>(*rows, key_.of({}))},
+                    size()};
   }
 
  private:

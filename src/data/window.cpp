@@ -108,7 +108,7 @@ class Windowing : public Transform {
   std::optional<RowRange> plain_rows() const override {
     const std::optional<RowRange> rows = upstream_.source().plain_rows();
     if (!rows) return std::nullopt;
-    return RowRange{{.row = 0, .lazy = std::make_shared<WindowsOfRows>(*rows, shape_)}, size()};
+    return RowRange{Item{.row = 0, .lazy = std::make_shared<WindowsOfRows>(*rows, shape_)}, size()};
   }
 
  private:

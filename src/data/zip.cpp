@@ -126,7 +126,7 @@ class SideBySide : public Combination {
       if (!rows) return std::nullopt;
       zipped->parts.push_back(*rows);
     }
-    return RowRange{{.row = 0, .lazy = zipped}, size()};
+    return RowRange{Item{.row = 0, .lazy = zipped}, size()};
   }
 
  private:

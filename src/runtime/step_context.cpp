@@ -53,7 +53,8 @@ void StepContext::add_check(const Tensor& condition, const Tensor& values, Check
 }
 
 TracedStep StepContext::finish(const Logs& logs) {
-  TracedStep step{.program = {}, .variables = {}, .output_names = logs.names(), .checks = checks_};
+  TracedStep step{
+      .program = Program{}, .variables = {}, .output_names = logs.names(), .checks = checks_};
   TensorList parameters;
   TensorList results = {fault_code_, fault_value_};
   for (const auto& [variable, versions] : uses_) {

@@ -120,7 +120,7 @@ NamedRows read_images(const std::string& folder, const ImageOptions& options) {
     files->report_left_out();
     require(files->count() > 0, "it holds no JPEG or PNG files");
   });
-  return {dataset_of_rows({{.row = 0, .lazy = files}, files->count()}, "images",
+  return {dataset_of_rows({Item{.row = 0, .lazy = files}, files->count()}, "images",
                           [files] { return files->describe(); }),
           labels};
 }

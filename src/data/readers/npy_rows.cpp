@@ -110,7 +110,7 @@ Dataset read_npy(const Labelled<std::string>& paths) {
             first.path(), first.count(), file->path(), file->count());
     rows->is_remote = rows->is_remote || !is_local(file->path());
   });
-  return dataset_of_rows({{.row = 0, .lazy = rows}, first.count()}, "npy files", [rows] {
+  return dataset_of_rows({Item{.row = 0, .lazy = rows}, first.count()}, "npy files", [rows] {
     std::string description;
     Digest digest;
     rows->files.for_each([&](const auto& file) { description += file->describe(digest); });

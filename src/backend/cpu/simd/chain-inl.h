@@ -101,18 +101,18 @@ class Strip {
   }
 
   template <auto kFunction>
-  HWY_INLINE void combine(const Link& link) {
+  LOCKSTEP_FLATTEN void combine(const Link& link) {
     with_operand(link.operand, [&](const auto& operand) LOCKSTEP_INLINE_LAMBDA {
       each([&](int v) LOCKSTEP_INLINE_LAMBDA { held_[v] = kFunction(held_[v], operand(v)); });
     });
   }
 
   template <Op kOp>
-  HWY_INLINE void change() {
+  LOCKSTEP_FLATTEN void change() {
     each([&](int v) LOCKSTEP_INLINE_LAMBDA { held_[v] = on_floats<kOp>(held_[v], held_[v]); });
   }
 
-  HWY_INLINE void choose_between(const Link& link) {
+  LOCKSTEP_FLATTEN void choose_between(const Link& link) {
     with_operand(link.operand, [&](const auto& if_true) LOCKSTEP_INLINE_LAMBDA {
       with_operand(link.otherwise, [&](const auto& if_false) LOCKSTEP_INLINE_LAMBDA {
         each([&](int v)
@@ -121,7 +121,7 @@ class Strip {
     });
   }
 
-  HWY_INLINE void store_to(const Link& link, int64_t in_last) const {
+  LOCKSTEP_FLATTEN void store_to(const Link& link, int64_t in_last) const {
     float* const to = operands_[link.operand.number] + first_;
     each([&](int v) LOCKSTEP_INLINE_LAMBDA {
       store_up_to(v + 1 < kVectors ? kLanes : in_last, held_[v], to + v * kLanes);

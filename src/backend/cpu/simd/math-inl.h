@@ -14,11 +14,14 @@
 #include <cstring>
 #include <numbers>
 
-// Sanitizers keep a tile out of registers anyway, and unrolling under them takes minutes to build.
+// Sanitizers keep a tile out of registers anyway, and unrolled, inlined code takes them minutes to
+// build.
 #ifndef LOCKSTEP_UNROLL
 #if HWY_IS_ASAN
 #define LOCKSTEP_UNROLL
+#define LOCKSTEP_FLATTEN HWY_NOINLINE
 #else
+#define LOCKSTEP_FLATTEN HWY_INLINE
 #define LOCKSTEP_UNROLL _Pragma("GCC unroll 16")
 #endif
 #define LOCKSTEP_INLINE_LAMBDA __attribute__((always_inline))
