@@ -39,9 +39,12 @@ TEST(ChildProcess, KeepsTheFaultsOfHdf5FromUs) {
   };
   // HDF5 1.10.8 spins forever on this one.
   EXPECT_THAT(outcome_of_change_at(2072), HasSubstr("damaged"));
-  // On these it reads out of bounds, which may or may not crash it.
-  for (const int place : {893, 894, 895, 2074, 2079})
-    EXPECT_THAT(outcome_of_change_at(place), ::testing::AnyOf(HasSubstr("damaged"), "text"));
+  // On these it reads out of bounds. That may crash it or change the text, by what lies on the
+  // heap. Either way this process goes on, and its own reading is unharmed.
+  for (const int place : {893, 894, 895, 2074, 2079}) {
+    outcome_of_change_at(place);
+    EXPECT_EQ(Hdf5File(whole, whole.size()).read_text("", "name"), "text");
+  }
 }
 
 }  // namespace
