@@ -1,6 +1,7 @@
 #include "backend/cpu/kernels/fused_program.h"
 
 #include <cmath>
+#include <map>
 #include <utility>
 
 namespace lockstep::cpu {
@@ -25,6 +26,21 @@ std::optional<std::array<Link::Action, 2>> chain_actions(Op op, DType operand_dt
     case Op::Relu: return {{Relu, Relu}};
     default: return std::nullopt;
   }
+}
+
+std::vector<Link>::const_iterator find_pattern(const std::vector<Link>& links,
+                                               std::span<const LinkPattern> pattern) {
+  for (auto first = links.begin(); links.end() - first >= std::ssize(pattern); ++first) {
+    std::map<char, int> roles;
+    const auto fits = [&](const LinkPattern& wanted, const Link& link) {
+      if (link.action != wanted.action || wanted.role == 0) return link.action == wanted.action;
+      return link.operand.is_scalar == wanted.is_scalar &&
+             roles.try_emplace(wanted.role, link.operand.number).first->second ==
+                 link.operand.number;
+    };
+    if (std::equal(pattern.begin(), pattern.end(), first, fits)) return first;
+  }
+  return links.end();
 }
 
 }  // namespace
@@ -59,18 +75,12 @@ void FusedProgram::add(Op op, DType operand_dtype, const Instruction& instructio
 }
 
 void FusedProgram::use_phrases() {
-  const auto is_of_kind = [](const Link& link, const LinkKind& kind) {
-    const bool has_operand =
-        link.action != Link::Action::Square && link.action != Link::Action::Sqrt;
-    return link.action == kind.action && (!has_operand || link.operand.is_scalar == kind.is_scalar);
-  };
   for (const Phrase& phrase : ops.phrases) {
     for (size_t i = 0; i < per_tile.size(); ++i) {
       const Instruction whole = per_tile[i];
-      const auto first = std::search(whole.links.begin(), whole.links.end(), phrase.kinds.begin(),
-                                     phrase.kinds.end(), is_of_kind);
+      const auto first = find_pattern(whole.links, phrase.pattern);
       if (whole.run != ops.chain || first == whole.links.end()) continue;
-      const auto end = first + std::ssize(phrase.kinds);
+      const auto end = first + std::ssize(phrase.pattern);
       per_tile[i].run = phrase.run;
       per_tile[i].links.assign(first, end);
       // A phrase starts with a load and ends with a store, so the chain can be cut at both.

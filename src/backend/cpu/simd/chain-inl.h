@@ -49,24 +49,6 @@ class Strip {
     }
   }
 
-  /// For a link of a phrase, whose kind is known when compiling.
-  template <LinkKind kKind>
-  HWY_INLINE void apply_known(const Link& given) {
-    using enum Link::Action;
-    constexpr Link::Action kAction = kKind.action;
-    const Link link{kAction, {given.operand.number, kKind.is_scalar}};
-    if constexpr (kAction == Load) combine<second>(link);
-    if constexpr (kAction == Store) store_to(link, kLanes);
-    if constexpr (kAction == StoreExactly) store_to(link, in_last_);
-    if constexpr (kAction == Add) combine<on_floats<Op::Add>>(link);
-    if constexpr (kAction == Sub) combine<on_floats<Op::Sub>>(link);
-    if constexpr (kAction == SubFrom) combine<swapped<Op::Sub>>(link);
-    if constexpr (kAction == Mul) combine<on_floats<Op::Mul>>(link);
-    if constexpr (kAction == Div) combine<on_floats<Op::Div>>(link);
-    if constexpr (kAction == Square) change<Op::Mul>();
-    if constexpr (kAction == Sqrt) change<Op::Sqrt>();
-  }
-
   HWY_INLINE void fetch_ahead(const Link& link) const {
     constexpr std::uintptr_t kBytesAhead = 2048;
     Lookahead::Cursor cursor{
@@ -150,27 +132,6 @@ inline void run_chain(const Instruction& instruction, float* const* operands, co
   const int64_t count = instruction.count(tile);
   if (count <= kLanes) return run_strips<1>(instruction.links, operands, 0, count);
   run_strips<(kLanes == 16 ? 16 : 12)>(instruction.links, operands, 0, count);
-}
-
-template <const auto& kKinds, int kVectors>
-HWY_INLINE void run_phrase_strips(const std::vector<Link>& links, float* const* operands,
-                                  int64_t first, int64_t count) {
-  const Link* const known = links.data();
-  const std::span fetches = std::span(links).subspan(kKinds.size());
-  for (; first + (kVectors - 1) * kLanes < count; first += kVectors * kLanes) {
-    Strip<kVectors> strip(operands, first, count);
-    for (const Link& link : fetches) strip.fetch_ahead(link);
-    [&]<size_t... kIndex>(std::index_sequence<kIndex...>) LOCKSTEP_INLINE_LAMBDA {
-      (strip.template apply_known<kKinds[kIndex]>(known[kIndex]), ...);
-    }
-    (std::make_index_sequence<kKinds.size()>());
-  }
-  if constexpr (kVectors > 1) run_phrase_strips<kKinds, 1>(links, operands, first, count);
-}
-
-template <const auto& kKinds>
-void run_phrase(const Instruction& instruction, float* const* operands, const Tile& tile) {
-  run_phrase_strips<kKinds, 4>(instruction.links, operands, 0, instruction.count(tile));
 }
 
 }  // namespace lockstep::cpu::HWY_NAMESPACE

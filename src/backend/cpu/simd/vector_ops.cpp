@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "backend/cpu/simd/vector_ops.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backend/cpu/simd/chain-inl.h"
+#include "backend/cpu/simd/phrases-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
@@ -118,8 +118,7 @@ const VectorOps* make_vector_ops() {
   static const VectorOps ops = {
       find_elementwise,
       run_chain,
-      {{{phrases::kAdam, run_phrase<phrases::kAdam>},
-        {phrases::kRmsProp, run_phrase<phrases::kRmsProp>}}},
+      {phrase_of<AdamUpdate>(), phrase_of<RmsPropUpdate>()},
       scatter_rows,
       {fold_each_row<Summing>, fold_each_column<Summing>, fold_all<Summing>},
       {fold_each_row<Maximizing>, fold_each_column<Maximizing>, fold_all<Maximizing>},

@@ -55,52 +55,12 @@ struct Link {
   Operand otherwise{};
 };
 
-/// A link without its operands.
-struct LinkKind {
+/// A link in a pattern. Those with the same role must have the same operand.
+struct LinkPattern {
   Link::Action action;
+  char role = 0;
   bool is_scalar = false;
 };
-
-/// Runs of links that are compiled as straight code. The updates of Adam and of RMSprop are long
-/// and touch every weight, so that choosing link after link would take most of their time.
-namespace phrases {
-using enum Link::Action;
-inline constexpr auto kAdam = std::to_array<LinkKind>({{Load},
-                                                       {Sub},
-                                                       {Mul, true},
-                                                       {Add},
-                                                       {StoreExactly},
-                                                       {Load},
-                                                       {Square},
-                                                       {Sub},
-                                                       {Mul, true},
-                                                       {Add},
-                                                       {StoreExactly},
-                                                       {Sqrt},
-                                                       {Add, true},
-                                                       {Store},
-                                                       {Load},
-                                                       {Mul, true},
-                                                       {Div},
-                                                       {SubFrom},
-                                                       {StoreExactly}});
-inline constexpr auto kRmsProp = std::to_array<LinkKind>({{Load},
-                                                          {Square},
-                                                          {Mul, true},
-                                                          {Store},
-                                                          {Load, true},
-                                                          {Mul},
-                                                          {Add},
-                                                          {StoreExactly},
-                                                          {Add, true},
-                                                          {Sqrt},
-                                                          {Store},
-                                                          {Load, true},
-                                                          {Mul},
-                                                          {Div},
-                                                          {SubFrom},
-                                                          {StoreExactly}});
-}  // namespace phrases
 
 struct Instruction {
   using Function = void (*)(const Instruction& instruction, float* const* operands,
@@ -134,8 +94,9 @@ struct Reducers {
   Instruction::Function all;
 };
 
+/// A run of links that has straight code of its own.
 struct Phrase {
-  std::span<const LinkKind> kinds;
+  std::span<const LinkPattern> pattern;
   /// For a chain of those links, followed by any that fetch ahead.
   Instruction::Function run;
 };

@@ -57,6 +57,23 @@ class LoadedProgram : public Executable {
     return feeds;
   }
 
+  // A full stack for one replica is already what the program takes, and needs no copy.
+  std::unique_ptr<Feeds> stage_stack(std::vector<Array> stacks, int steps) override {
+    if (replicas() > 1 || steps != most_steps_)
+      return Executable::stage_stack(std::move(stacks), steps);
+    auto feeds = std::make_unique<DeviceFeeds>();
+    feeds->steps = steps;
+    feeds->client = client_;
+    std::vector<Owned<PJRT_Buffer>>& buffers = feeds->buffers.emplace_back();
+    for (size_t feed = 0; feed < feed_types_.size(); ++feed) {
+      const Type& type = feed_types_[feed];
+      buffers.push_back(
+          client_->upload(stacks[feed].bytes(), {type.dtype, Shape{steps} + type.shape}, 0));
+    }
+    buffers.push_back(client_->upload(&steps, {DType::Int32, {}}, 0));
+    return feeds;
+  }
+
   Outcome run(std::span<Buffer* const> state, const Feeds& feeds,
               const std::function<void()>& meanwhile) override {
     std::vector<Owned<PJRT_Event>> done;
