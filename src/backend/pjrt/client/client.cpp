@@ -153,18 +153,21 @@ void Client::choose_devices(int wanted) {
   layout_.total = count_of(device_ids_);
 }
 
-Owned<PJRT_Buffer> Client::upload(const void* bytes, const Type& type, int replica) const {
+Owned<PJRT_Buffer> Client::transfer(const void* bytes, const Type& type, int replica,
+                                    bool in_place) const {
   Arguments<PJRT_Client_BufferFromHostBuffer_Args> arguments;
   arguments.client = handle();
   arguments.data = bytes;
   arguments.type = buffer_type(type.dtype);
   arguments.dims = type.shape.data();
   arguments.num_dims = type.shape.size();
-  arguments.host_buffer_semantics = PJRT_HostBufferSemantics_kImmutableOnlyDuringCall;
+  arguments.host_buffer_semantics = in_place ? PJRT_HostBufferSemantics_kImmutableZeroCopy
+                                             : PJRT_HostBufferSemantics_kImmutableOnlyDuringCall;
   arguments.device = local_devices_[replica];
   plugin_.call(&PJRT_Api::PJRT_Client_BufferFromHostBuffer, arguments);
   Owned<PJRT_Buffer> buffer = plugin_.own(arguments.buffer);
-  plugin_.await(plugin_.own(arguments.done_with_host_buffer).get());
+  const Owned<PJRT_Event> released = plugin_.own(arguments.done_with_host_buffer);
+  if (!in_place) plugin_.await(released.get());
   return buffer;
 }
 

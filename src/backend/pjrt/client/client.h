@@ -18,12 +18,20 @@ class Client {
   double timeout_seconds() const { return timeout_seconds_; }
 
   /// To one of this process's replicas. The bytes may change once this returns.
-  Owned<PJRT_Buffer> upload(const void* bytes, const Type& type, int replica) const;
+  Owned<PJRT_Buffer> upload(const void* bytes, const Type& type, int replica) const {
+    return transfer(bytes, type, replica, false);
+  }
+  /// As `upload`, for bytes that outlive the buffer unchanged. A CPU reads them where they are.
+  Owned<PJRT_Buffer> lend(const void* bytes, const Type& type, int replica) const {
+    return transfer(bytes, type, replica, is_cpu_);
+  }
   Array download(PJRT_Buffer* buffer, const Type& type) const;
 
  private:
   void create(const std::string& plugin_path, const DeviceOptions& options);
   void choose_devices(int wanted);
+  Owned<PJRT_Buffer> transfer(const void* bytes, const Type& type, int replica,
+                              bool in_place) const;
 
   const Plugin& plugin_;
   std::shared_ptr<Hosts> hosts_;

@@ -68,8 +68,9 @@ class LoadedProgram : public Executable {
     for (size_t feed = 0; feed < feed_types_.size(); ++feed) {
       const Type& type = feed_types_[feed];
       buffers.push_back(
-          client_->upload(stacks[feed].bytes(), {type.dtype, Shape{steps} + type.shape}, 0));
+          client_->lend(stacks[feed].bytes(), {type.dtype, Shape{steps} + type.shape}, 0));
     }
+    feeds->arrays = std::move(stacks);
     buffers.push_back(client_->upload(&steps, {DType::Int32, {}}, 0));
     return feeds;
   }
