@@ -16,6 +16,13 @@ if(NOT PROTOZERO_INCLUDE_DIR IN_LIST CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES)
   target_include_directories(lockstep_protozero INTERFACE ${alone})
 endif()
 
+# The C library has iconv. But where GNU's is installed too, as with conda, its header comes first.
+find_library(ICONV_LIBRARY iconv)
+add_library(lockstep_iconv INTERFACE IMPORTED)
+if(ICONV_LIBRARY)
+  target_link_libraries(lockstep_iconv INTERFACE ${ICONV_LIBRARY})
+endif()
+
 # Debian's CMake files for these three ask for tools or OpenCL headers that we don't use.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
