@@ -191,10 +191,55 @@ TEST(Cpu, UpdatesAWeightWhileItsGradientIsMade) {
     const Tensor moment = x[3] * 0.9 + gradient;
     return {moment, x[2] - moment / sqrt(square(gradient) + 1)};
   };
-  const std::vector<Array> arguments = {random_normal({7, 257}, 1), random_normal({7, 133}, 2),
-                                        random_normal({257, 133}, 3), random_normal({257, 133}, 4)};
-  expect_cpu_matches_reference("update", function, arguments);
-  EXPECT_THAT(kernels_of(function, arguments), HasSubstr("matmul and update"));
+  for (const auto& [depth, is_sparse] : {std::pair(7, false), {70, false}, {70, true}}) {
+    const Array dy = random_normal({depth, 133}, 2);
+    for (float& value : std::span(dy.data<float>(), is_sparse ? dy.size() : 0))
+      value = std::max(value, 0.0F);
+    const std::vector<Array> arguments = {random_normal({depth, 397}, 1), dy,
+                                          random_normal({397, 133}, 3),
+                                          random_normal({397, 133}, 4)};
+    expect_cpu_matches_reference(text("depth {}, sparse {}", depth, is_sparse), function,
+                                 arguments);
+    EXPECT_THAT(kernels_of(function, arguments), HasSubstr("matmul and update"));
+  }
+}
+
+TEST(Cpu, MatchesTheReferenceOnProductsWithManyZeros) {
+  const auto products = [](const TensorList& x) -> TensorList {
+    const Tensor sparse = relu(x[0]);
+    return {relu(matmul(sparse, x[1]) + x[2]), einsum("bi,oi->bo", sparse, x[3]) + x[4]};
+  };
+  for (int seed = 0; seed < 6; ++seed) {
+    Chooser choose(seed);
+    const int64_t rows = choose.between(50, 70);
+    const int64_t depth = choose.between(32, 200);
+    const int64_t columns = seed == 0 ? 128 : choose.between(129, 200);
+    const Array weights = random_normal({depth, columns}, seed + 1);
+    expect_cpu_matches_reference(
+        text("seed {}", seed), products,
+        {random_normal({rows, depth}, seed), weights, random_normal({columns}, 2),
+         random_normal({columns, depth}, 3), random_normal({rows, columns}, 4)});
+  }
+}
+
+TEST(Cpu, SkippingZerosChangesNoBit) {
+  const auto product = [](const TensorList& x) -> TensorList { return {matmul(relu(x[0]), x[1])}; };
+  const Strategy cpu = Strategy::on("cpu");
+  const Array sparse = random_normal({40, 150}, 1);
+  const Array weights = random_normal({150, 140}, 2);
+  // The same first row, among others that have no zeros.
+  const Array dense = Array::full({40, 150}, 1);
+  std::copy_n(sparse.data<float>(), 150, dense.data<float>());
+  const auto first_row = [&](const Array& x) {
+    return run_function(cpu, product, {x, weights})[0].rows(0, 1);
+  };
+  EXPECT_TRUE(are_identical({first_row(sparse)}, {first_row(dense)}));
+
+  // Only a skipped term can hide a NaN, so this shows that each took its own way.
+  sparse.data<float>()[0] = dense.data<float>()[0] = 0;
+  weights.data<float>()[0] = NAN;
+  EXPECT_FALSE(std::isnan(first_row(sparse).data<float>()[0]));
+  EXPECT_TRUE(std::isnan(first_row(dense).data<float>()[0]));
 }
 
 // A relu would pass a gradient wherever rounding left a trace.

@@ -61,6 +61,7 @@ Kernel plan_fusion(const Graph& graph, const Fusion& fusion, const std::vector<b
 
 /// Whether a product, whose result only `fusion` reads, should hand it a few rows at a time.
 bool suits_product_update(const Graph& graph, const Node& product, const Fusion& fusion);
-Kernel plan_product_update(const Graph& graph, const Unit& unit, const std::vector<bool>& stored);
+Kernel plan_product_update(const Graph& graph, const Unit& unit, const std::vector<bool>& stored,
+                           int threads);
 
 }  // namespace lockstep::cpu

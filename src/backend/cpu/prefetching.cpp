@@ -69,9 +69,7 @@ std::vector<Prefetches> plan_prefetches(const Graph& body, const std::vector<Ker
   }
 
   for (size_t i = 0; i < kernels.size(); ++i) {
-    if (fetched[i] > 0)
-      all[i].step =
-          std::min(kCacheLine, ceil_div(fetched[i] * int64_t{sizeof(float)}, kernels[i].rounds));
+    if (fetched[i] > 0) all[i].step = fetch_step(fetched[i], kernels[i].rounds);
   }
   return all;
 }

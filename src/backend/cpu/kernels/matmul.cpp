@@ -9,8 +9,12 @@ namespace {
 class MatMulKernel {
  public:
   MatMulKernel(const Graph& graph, const Node& node, const Epilogue& epilogue,
-               const Planning& planning)
-      : spec_(node.get<MatMulSpec>()), a_(node.inputs[0]), b_(node.inputs[1]), epilogue_(epilogue) {
+               const Planning& planning, const PanelOps& ops)
+      : ops_(ops),
+        spec_(node.get<MatMulSpec>()),
+        a_(node.inputs[0]),
+        b_(node.inputs[1]),
+        epilogue_(epilogue) {
     const int threads = planning.threads;
     const Shape& shape = graph.shape(node.output());
     batch_ = shape.axes(0, -2).elements();
@@ -30,7 +34,9 @@ class MatMulKernel {
 
     // A transposed a is read a cache line for each k, so fewer of them fit. A narrow panel of this
     // depth stays in L1.
-    const int64_t most_depth = spec_.transpose_a || ops_.lanes < 16 ? 256 : 1024;
+    const int64_t most_depth = ops_.is_sparse                         ? kSparseDepth
+                               : spec_.transpose_a || ops_.lanes < 16 ? 256
+                                                                      : 1024;
     block_depth_ = round_up(ceil_div(depth_, ceil_div(depth_, most_depth)), ops_.steps_in_round);
     constexpr int64_t kMostRows = 12 * kPanelRowMultiple;
     const bool is_split = shared_ && threads > 1;
@@ -44,10 +50,12 @@ class MatMulKernel {
     groups_ = ceil_div(panels_, group_);
     block_rows_ = std::min(rows_, round_up(ceil_div(rows_, blocks), kPanelRowMultiple));
     blocks_ = ceil_div(rows_, block_rows_);
-    packs_ = spec_.transpose_b || (panels_ > 1 && block_rows_ > kPanelRowMultiple / 2);
+    packs_ =
+        ops_.is_sparse || spec_.transpose_b || (panels_ > 1 && block_rows_ > kPanelRowMultiple / 2);
     is_prepared_ =
         (spec_.transpose_b || panels_ > 1) && batch_ == 1 && planning.is_fixed(graph, b_);
     if (is_prepared_) packs_ = false;
+
     a_rows_ = evenly_spaced(block_rows_, spec_.transpose_a ? 1 : depth_);
     c_rows_ = evenly_spaced(block_rows_, columns_);
   }
@@ -56,6 +64,15 @@ class MatMulKernel {
   int64_t thread_scratch() const { return packs_ ? group_ * block_depth_ * ops_.width : 0; }
 
   int64_t prepared_size() const { return is_prepared_ ? panels_ * depth_ * packed_step_ : 0; }
+
+  /// Whether looking for zeros in a costs little beside the product, and b is packed in any case.
+  bool may_be_sparse(const PanelOps& sparse) const {
+    return shared_ && packs_ && !spec_.transpose_a && columns_ >= sparse.width &&
+           depth_ >= kSparseDepth / 2;
+  }
+  bool has_sparse_a(const Frame& frame) const {
+    return looks_sparse(frame.at(a_), batch_ * rows_ * depth_);
+  }
 
   int64_t rounds() const {
     return columns_ > ops_.lanes ? ops_.rounds(batch_ * rows_ * columns_ * depth_, columns_) : 0;
@@ -108,6 +125,7 @@ class MatMulKernel {
                          spec_.transpose_b ? depth_ : columns_, spec_.transpose_b, segment.depth,
                          end - first, scratch, packed_step_);
       }
+
       for (int64_t column = first; column < end; column += ops_.width) {
         panel.b = is_prepared_ ? frame.prepared + column * depth_ + k * packed_step_
                   : packs_     ? scratch + (column - first) * segment.depth
@@ -122,13 +140,14 @@ class MatMulKernel {
     }
   }
 
-  const PanelOps& ops_ = panel_ops();
+  const PanelOps& ops_;
   MatMulSpec spec_;
   ValueId a_;
   ValueId b_;
   Epilogue epilogue_;
   int64_t batch_, rows_, columns_, depth_, panels_, packed_step_, group_, groups_, blocks_,
       block_rows_, block_depth_;
+
   bool shared_, packs_, is_prepared_;
   std::vector<int64_t> a_rows_;
   std::vector<int64_t> c_rows_;
@@ -139,11 +158,19 @@ class MatMulKernel {
 Kernel plan_matmul(const Graph& graph, const Node& node, const Epilogue& epilogue,
                    const Planning& planning) {
   Kernel kernel = kernel_for(node, epilogue);
-  MatMulKernel product(graph, node, epilogue, planning);
+  MatMulKernel product(graph, node, epilogue, planning, panel_ops());
   kernel.thread_scratch = product.thread_scratch();
   kernel.rounds = product.rounds();
-  const ValueId weights = product.right_operand();
-  run_with_weights(kernel, weights, std::move(product));
+  if (!product.may_be_sparse(sparse_panel_ops())) {
+    const ValueId weights = product.right_operand();
+    run_with_weights(kernel, weights, std::move(product));
+    return kernel;
+  }
+  MatMulKernel sparse(graph, node, epilogue, planning, sparse_panel_ops());
+  kernel.thread_scratch = std::max(kernel.thread_scratch, sparse.thread_scratch());
+  kernel.run = [dense = std::move(product), sparse = std::move(sparse)](const Frame& frame) {
+    (dense.has_sparse_a(frame) ? sparse : dense)(frame);
+  };
   return kernel;
 }
 

@@ -6,86 +6,156 @@
 namespace lockstep::cpu {
 namespace {
 
-class ProductUpdate {
- public:
-  ProductUpdate(const Graph& graph, const Node& product, FusedProgram update)
-      : update_(std::move(update)),
-        x_(product.inputs[0]),
-        dy_(product.inputs[1]),
-        gradient_(product.output()),
-        depth_(graph.shape(x_)[0]),
-        rows_(graph.shape(gradient_)[0]),
-        columns_(graph.shape(gradient_)[1]),
-        step_(ops_.packed_step(columns_)) {
-    constexpr int64_t kBlockElements = 8 << 10;
-    constexpr int64_t kHalf = kPanelRowMultiple / 2;
-    block_rows_ = std::max(kBlockElements / columns_ / kHalf, int64_t{1}) * kHalf;
-    x_rows_ = evenly_spaced(block_rows_, 1);
-    gradient_rows_ = evenly_spaced(block_rows_, columns_);
-    for (const FusedProgram::Stream& stream : update_.streams) {
-      if (stream.row_step > 0 && stream.value != gradient_ && stream.is_read &&
-          count_of(fetched_) < Lookahead::kMostRanges)
-        fetched_.push_back(stream.value);
-    }
-    const int64_t bytes = count_of(fetched_) * columns_ * int64_t{sizeof(float)};
-    fetch_step_ =
-        std::min(kCacheLine,
-                 ceil_div(bytes, std::max<int64_t>(ops_.rounds(columns_ * depth_, columns_), 1)));
-  }
+/// What both ways to make the gradient share.
+struct ProductUpdate {
+  ProductUpdate(const Graph& graph, const Node& product, FusedProgram program)
+      : update(std::move(program)),
+        x(product.inputs[0]),
+        dy(product.inputs[1]),
+        gradient(product.output()),
+        depth(graph.shape(x)[0]),
+        rows(graph.shape(gradient)[0]),
+        columns(graph.shape(gradient)[1]) {}
 
-  int64_t prepared_size() const { return ceil_div(columns_, ops_.width) * depth_ * step_; }
-  int64_t block_size() const {
-    return round_up(block_rows_ * columns_, kWidestVector) + kWidestVector;
-  }
-
-  void prepare(const Frame& frame) const {
-    frame.pool.run(ceil_div(columns_, ops_.width), prepared_size() > 2 * kElementsPerTask,
-                   [&](int64_t panel, float* /*scratch*/) {
-                     const int64_t column = panel * ops_.width;
-                     ops_.pack(frame.at(dy_) + column, columns_, false, depth_,
-                               std::min(ops_.width, columns_ - column),
-                               frame.prepared + panel * depth_ * step_, step_);
+  /// Calls `action(first, count)` on pieces of dy's columns.
+  template <class Action>
+  void for_columns_of_dy(const Frame& frame, const Action& action) const {
+    constexpr int64_t kPiece = 64;
+    frame.pool.run(ceil_div(columns, kPiece), depth * columns > 2 * kElementsPerTask,
+                   [&](int64_t piece, float* /*scratch*/) {
+                     action(piece * kPiece, std::min(kPiece, columns - piece * kPiece));
                    });
   }
 
+  void update_rows(const Frame& frame, int64_t first, int64_t count, float* made,
+                   float* scratch) const {
+    update.run_on(frame, first * columns, (first + count) * columns, {gradient, made}, scratch);
+  }
+
+  int64_t room_for(int64_t count) const {
+    return round_up(count * columns, kWidestVector) + kWidestVector;
+  }
+
+  FusedProgram update;
+  ValueId x, dy, gradient;
+  int64_t depth, rows, columns;
+};
+
+class DenseUpdate : ProductUpdate {
+ public:
+  explicit DenseUpdate(const ProductUpdate& both) : ProductUpdate(both) {
+    constexpr int64_t kBlockElements = 8 << 10;
+    constexpr int64_t kHalf = kPanelRowMultiple / 2;
+    block_rows_ = std::max(kBlockElements / columns / kHalf, int64_t{1}) * kHalf;
+    x_rows_ = evenly_spaced(block_rows_, 1);
+    gradient_rows_ = evenly_spaced(block_rows_, columns);
+    for (const FusedProgram::Stream& stream : update.streams) {
+      if (stream.row_step > 0 && stream.value != gradient && stream.is_read &&
+          count_of(fetched_) < Lookahead::kMostRanges)
+        fetched_.push_back(stream.value);
+    }
+    fetch_step_ = fetch_step(count_of(fetched_) * columns, ops_.rounds(columns * depth, columns));
+  }
+
+  int64_t shared_scratch() const { return round_up(columns, ops_.width) * depth; }
+  int64_t thread_scratch() const { return room_for(block_rows_); }
+
   void operator()(const Frame& frame) const {
-    frame.pool.run(ceil_div(rows_, block_rows_), [&](int64_t block, float* scratch) {
+    for_columns_of_dy(frame, [&](int64_t first, int64_t count) {
+      ops_.pack_panels(frame.at(dy) + first, columns, false, depth, count,
+                       frame.scratch + first * depth, step_);
+    });
+    frame.pool.run(ceil_div(rows, block_rows_), [&](int64_t block, float* scratch) {
       run_block(frame, block * block_rows_, scratch);
     });
   }
 
  private:
   void run_block(const Frame& frame, int64_t row, float* scratch) const {
-    const int64_t rows = std::min(block_rows_, rows_ - row);
+    const int64_t count = std::min(block_rows_, rows - row);
     Lookahead ahead(fetch_step_);
     for (const ValueId value : fetched_)
-      ahead.add(frame.at(value) + row * columns_, rows * columns_);
-    const Segment segment{0, 0, depth_};
-    Panel panel{.a = frame.at(x_) + row,
+      ahead.add(frame.at(value) + row * columns, count * columns);
+    const Segment segment{0, 0, depth};
+    Panel panel{.a = frame.at(x) + row,
                 .a_rows = x_rows_.data(),
-                .a_step = rows_,
-                .b = frame.prepared,
+                .a_step = rows,
+                .b = frame.scratch,
                 .b_step = step_,
                 .segments = {&segment, 1},
                 .c_rows = gradient_rows_.data(),
-                .rows = rows,
+                .rows = count,
                 .ahead = &ahead};
-    for (int64_t column = 0; column < columns_; column += ops_.width, panel.b += depth_ * step_) {
+    for (int64_t column = 0; column < columns; column += ops_.width, panel.b += depth * step_) {
       panel.c = scratch + column;
-      panel.columns = std::min(ops_.width, columns_ - column);
+      panel.columns = std::min(ops_.width, columns - column);
+
       ops_.multiply(panel);
     }
-    update_.run_on(frame, row * columns_, (row + rows) * columns_, {gradient_, scratch},
-                   scratch + block_size());
+    update_rows(frame, row, count, scratch, scratch + thread_scratch());
   }
 
   const PanelOps& ops_ = panel_ops();
-  FusedProgram update_;
-  ValueId x_, dy_, gradient_;
-  int64_t depth_, rows_, columns_, step_, block_rows_, fetch_step_;
+  int64_t step_ = ops_.packed_step(columns);
+  int64_t block_rows_, fetch_step_;
   std::vector<int64_t> x_rows_;
   std::vector<int64_t> gradient_rows_;
   std::vector<ValueId> fetched_;
+};
+
+/// Makes the gradient's transpose, so that it can skip the zeros of dy.
+class SparseUpdate : ProductUpdate {
+ public:
+  explicit SparseUpdate(const ProductUpdate& both) : ProductUpdate(both) {}
+
+  bool suits(const Frame& frame) const { return looks_sparse(frame.at(dy), depth * columns); }
+  int64_t shared_scratch() const { return columns * step_; }
+  int64_t thread_scratch() const {
+    return room_for(ops_.width) + std::max(kSparseDepth * ops_.width, room_for(kStrip));
+  }
+
+  void operator()(const Frame& frame) const {
+    for_columns_of_dy(frame, [&](int64_t first, int64_t count) {
+      ops_.pack(frame.at(dy) + first, columns, true, count, depth, frame.scratch + first * step_,
+                step_);
+    });
+    frame.pool.run(ceil_div(rows, ops_.width), [&](int64_t block, float* scratch) {
+      run_block(frame, block * ops_.width, scratch);
+    });
+  }
+
+ private:
+  /// The rows that are turned back at a time.
+  static constexpr int64_t kStrip = 16;
+
+  void run_block(const Frame& frame, int64_t row, float* scratch) const {
+    const int64_t count = std::min(ops_.width, rows - row);
+    float* const spare = scratch + room_for(ops_.width);
+    Segment segment{};
+    Panel panel{.a = frame.scratch,
+                .a_rows = dy_rows_.data(),
+                .b = spare,
+                .segments = {&segment, 1},
+                .c = scratch,
+                .c_rows = gradient_rows_.data(),
+                .rows = columns,
+                .columns = count};
+    for (int64_t k = 0; k < depth; k += kSparseDepth, panel.addend = panel.c) {
+      segment = {k, 0, std::min(kSparseDepth, depth - k)};
+      ops_.pack(frame.at(x) + k * rows + row, rows, false, segment.depth, count, spare, ops_.width);
+      ops_.multiply(panel);
+    }
+    for (int64_t first = 0; first < count; first += kStrip) {
+      const int64_t height = std::min(kStrip, count - first);
+      ops_.pack(scratch + first, ops_.width, true, height, columns, spare, columns);
+      update_rows(frame, row + first, height, spare, scratch + thread_scratch());
+    }
+  }
+
+  const PanelOps& ops_ = sparse_panel_ops();
+  int64_t step_ = round_up(depth, ops_.lanes);
+  std::vector<int64_t> dy_rows_ = evenly_spaced(columns, step_);
+  std::vector<int64_t> gradient_rows_ = evenly_spaced(columns, ops_.width);
 };
 
 }  // namespace
@@ -107,7 +177,8 @@ bool suits_product_update(const Graph& graph, const Node& product, const Fusion&
          std::ranges::all_of(fusion.nodes, is_elementwise);
 }
 
-Kernel plan_product_update(const Graph& graph, const Unit& unit, const std::vector<bool>& stored) {
+Kernel plan_product_update(const Graph& graph, const Unit& unit, const std::vector<bool>& stored,
+                           int threads) {
   const Node& product = graph.nodes()[unit.node];
   auto [kernel, program] = compile_fusion(graph, unit.fusion, stored, /*is_alone=*/true);
   kernel.name = "matmul and update";
@@ -118,9 +189,18 @@ Kernel plan_product_update(const Graph& graph, const Unit& unit, const std::vect
                     pair.second);
   });
   append(kernel.reads, product.inputs);
-  ProductUpdate both(graph, product, std::move(program));
-  kernel.thread_scratch += both.block_size();
-  run_with_weights(kernel, product.inputs[1], std::move(both));
+  const ProductUpdate both(graph, product, std::move(program));
+  DenseUpdate dense(both);
+  SparseUpdate sparse(both);
+  const bool may_be_sparse =
+      both.depth >= kSparseDepth / 2 && both.rows >= threads * sparse_panel_ops().width;
+  kernel.thread_scratch +=
+      std::max(dense.thread_scratch(), may_be_sparse ? sparse.thread_scratch() : 0);
+  kernel.shared_scratch = std::max(dense.shared_scratch(), sparse.shared_scratch());
+  kernel.run = [dense = std::move(dense), sparse = std::move(sparse),
+                may_be_sparse](const Frame& frame) {
+    may_be_sparse&& sparse.suits(frame) ? sparse(frame) : dense(frame);
+  };
   return std::move(kernel);
 }
 

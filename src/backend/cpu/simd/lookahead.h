@@ -8,6 +8,12 @@ namespace lockstep::cpu {
 
 inline constexpr int64_t kCacheLine = 64;
 
+/// The step of a Lookahead that fetches so many floats in so many rounds.
+constexpr int64_t fetch_step(int64_t floats, int64_t rounds) {
+  return std::min(kCacheLine,
+                  ceil_div(floats * int64_t{sizeof(float)}, std::max<int64_t>(rounds, 1)));
+}
+
 /// Memory that the next kernels will use. A product asks for a little of it in each round of its
 /// inner loop, so that the wait for memory hides behind arithmetic.
 class Lookahead {

@@ -7,6 +7,7 @@
 #include <hwy/foreach_target.h>
 
 #include "backend/cpu/simd/lanes-inl.h"
+#include "backend/cpu/simd/sparse_tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
@@ -145,9 +146,9 @@ void pack_panel(const float* from, int64_t step, bool transposed, int64_t depth,
   }
 }
 
+template <int64_t kWidth>
 void pack_panels(const float* from, int64_t step, bool transposed, int64_t depth, int64_t columns,
                  float* packed, int64_t packed_step) {
-  constexpr int64_t kWidth = kMostVectors * kLanes;
   // A few rows at a time, so that the source is read in long stretches, which are fetched ahead.
   constexpr int64_t kRows = 8;
   const int64_t rows = transposed || columns <= kWidth ? depth : kRows;
@@ -163,11 +164,23 @@ void pack_panels(const float* from, int64_t step, bool transposed, int64_t depth
   }
 }
 
-const PanelOps* make_panel_ops() {
-  static const PanelOps ops = {kLanes,        kMostVectors * kLanes,
-                               kStepsInRound, multiply_panel<kMostVectors>,
-                               pack_panel,    pack_panels};
-  return &ops;
+const PanelOps* make_panel_ops(bool is_sparse) {
+  constexpr int64_t kWidth = kMostVectors * kLanes;
+  static const PanelOps dense = {kLanes,
+                                 kWidth,
+                                 kStepsInRound,
+                                 false,
+                                 multiply_panel<kMostVectors>,
+                                 pack_panel,
+                                 pack_panels<kWidth>};
+  static const PanelOps sparse = {kLanes,
+                                  kSparseWidth,
+                                  kSparseDepth,
+                                  true,
+                                  multiply_sparse,
+                                  pack_panel,
+                                  pack_panels<kSparseWidth>};
+  return is_sparse ? &sparse : &dense;
 }
 
 }  // namespace lockstep::cpu::HWY_NAMESPACE
@@ -178,7 +191,24 @@ namespace lockstep::cpu {
 
 HWY_EXPORT(make_panel_ops);
 
-const PanelOps& panel_ops() { return *HWY_DYNAMIC_DISPATCH(make_panel_ops)(); }
+const PanelOps& panel_ops() { return *HWY_DYNAMIC_DISPATCH(make_panel_ops)(false); }
+
+const PanelOps& sparse_panel_ops() { return *HWY_DYNAMIC_DISPATCH(make_panel_ops)(true); }
+
+// Steps of the golden ratio spread the sample over both rows and columns, whatever their numbers.
+bool looks_sparse(const float* values, int64_t count) {
+  constexpr int kStretches = 16;
+  constexpr int kLength = 8;
+  if (count < kLength) return false;
+  int zeros = 0;
+  for (uint32_t i = 0; i < kStretches; ++i) {
+    const auto first =
+        static_cast<int64_t>(0x1p-32 * (i * 0x9e3779b9U) * static_cast<double>(count - kLength));
+    for (int64_t k = first; k < first + kLength; ++k) zeros += values[k] == 0 ? 1 : 0;
+  }
+  // The two kinds are level at about a fifth.
+  return 3 * zeros >= kStretches * kLength;
+}
 
 }  // namespace lockstep::cpu
 #endif

@@ -43,10 +43,14 @@ struct Panel {
 /// Every height of a register tile divides this.
 inline constexpr int64_t kPanelRowMultiple = 24;
 
+/// The most depth of a sparse panel.
+inline constexpr int64_t kSparseDepth = 64;
+
 struct PanelOps {
   int64_t lanes;
   int64_t width;
   int64_t steps_in_round;
+  bool is_sparse;
   void (*multiply)(const Panel& panel);
   /// Copies `depth` rows of `columns` to rows that lie `packed_step` apart, padded with zeros.
   /// Element (k, n) is at from[k * step + n], or at from[n * step + k] if `transposed`.
@@ -61,10 +65,19 @@ struct PanelOps {
     return products / std::min(width, columns) / (columns > width - lanes ? 6 : 8) / steps_in_round;
   }
   /// The row length of the packed panels of a matrix with `columns`.
-  int64_t packed_step(int64_t columns) const { return std::min(width, round_up(columns, lanes)); }
+  int64_t packed_step(int64_t columns) const {
+    return is_sparse ? width : std::min(width, round_up(columns, lanes));
+  }
 };
 
 const PanelOps& panel_ops();
+
+/// These skip the zeros of a, such as a relu leaves. A panel must have one segment, an `a_step` of
+/// 1 and a packed b. They fetch nothing ahead.
+const PanelOps& sparse_panel_ops();
+
+/// Whether a sample of the values has enough zeros for `sparse_panel_ops` to be the faster.
+bool looks_sparse(const float* values, int64_t count);
 
 /// 0, step, 2 * step, ...
 inline std::vector<int64_t> evenly_spaced(int64_t count, int64_t step) {

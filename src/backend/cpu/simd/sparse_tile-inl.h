@@ -1,0 +1,91 @@
+// Highway includes this once for each instruction set.
+#if defined(LOCKSTEP_SIMD_SPARSE_TILE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef LOCKSTEP_SIMD_SPARSE_TILE_INL_H
+#undef LOCKSTEP_SIMD_SPARSE_TILE_INL_H
+#else
+#define LOCKSTEP_SIMD_SPARSE_TILE_INL_H
+#endif
+
+#include "backend/cpu/simd/math-inl.h"
+#include "backend/cpu/simd/panel.h"
+
+// A panel's product that skips the zeros of a. The other terms are added in the same order, so
+// finite numbers give the same sums.
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::cpu::HWY_NAMESPACE {
+
+// Each row has its own zeros, so a tile is one row, and wide enough to hide the latency of its
+// sums.
+constexpr int kSparseVectors = 8;
+constexpr int64_t kSparseWidth = kSparseVectors * kLanes;
+
+/// Bit k is set where `values[k]` is not zero.
+HWY_INLINE uint64_t mark_nonzero(const float* values, int64_t count) {
+  uint64_t zeros = 0;
+  const auto mark_vector = [&](int64_t k) LOCKSTEP_INLINE_LAMBDA {
+    std::array<uint8_t, 8> bytes{};
+    hn::StoreMaskBits(kFloats, hn::Eq(load(values + k), splat(0)), bytes.data());
+    zeros |= (bytes[0] | (kLanes > 8 ? uint64_t{bytes[1]} << 8U : 0)) << k;
+  };
+  if (count == kSparseDepth) {
+    LOCKSTEP_UNROLL
+    for (int k = 0; k < kSparseDepth; k += kLanes) mark_vector(k);
+    return ~zeros;
+  }
+  for (int64_t k = 0; k < count; k += kLanes) mark_vector(k);
+  return ~zeros & ((uint64_t{1} << count) - 1);
+}
+
+template <bool kIsWhole>
+HWY_NOINLINE void multiply_sparse_rows(const Panel& given) {
+  const Panel panel = given;
+  const Segment segment = panel.segments[0];
+  const float* const b = panel.b + segment.b;
+  const auto row_of_a = [&](int64_t row) { return panel.a + panel.a_rows[row] + segment.a; };
+  const auto each = [&](const auto& action) LOCKSTEP_INLINE_LAMBDA {
+    LOCKSTEP_UNROLL
+    for (int v = 0; v < kSparseVectors; ++v) {
+      if (kIsWhole || v * kLanes < panel.columns) action(v, v * kLanes);
+    }
+  };
+  uint64_t next_marks = mark_nonzero(row_of_a(0), segment.depth);
+  for (int64_t row = 0; row < panel.rows; ++row) {
+    uint64_t marks = next_marks;
+    if (row + 1 < panel.rows) next_marks = mark_nonzero(row_of_a(row + 1), segment.depth);
+
+    const int64_t place = panel.c_rows[row];
+    std::array<Floats, kSparseVectors> sums;
+    LOCKSTEP_UNROLL
+    for (int v = 0; v < kSparseVectors; ++v) sums[v] = splat(0);
+    if (panel.bias != nullptr)
+      each([&](int v, int64_t n) LOCKSTEP_INLINE_LAMBDA { sums[v] = load(panel.bias + n); });
+    if (panel.addend != nullptr) {
+      each([&](int v, int64_t n) LOCKSTEP_INLINE_LAMBDA {
+        sums[v] = hn::Add(sums[v], load(panel.addend + place + n));
+      });
+    }
+    for (const float* const a = row_of_a(row); marks != 0; marks &= marks - 1) {
+      const uint64_t k = hwy::Num0BitsBelowLS1Bit_Nonzero64(marks);
+      const Floats factor = splat(a[k]);
+      const float* const right = b + k * kSparseWidth;
+      LOCKSTEP_UNROLL
+      for (int v = 0; v < kSparseVectors; ++v)
+        sums[v] = hn::MulAdd(factor, load(right + v * kLanes), sums[v]);
+    }
+    if (panel.relu)
+      each([&](int v, int64_t /*n*/) LOCKSTEP_INLINE_LAMBDA { sums[v] = rectify(sums[v]); });
+    each([&](int v, int64_t n) LOCKSTEP_INLINE_LAMBDA {
+      store_up_to(kIsWhole ? kLanes : panel.columns - n, sums[v], panel.c + place + n);
+    });
+  }
+}
+
+inline void multiply_sparse(const Panel& panel) {
+  panel.columns == kSparseWidth ? multiply_sparse_rows<true>(panel)
+                                : multiply_sparse_rows<false>(panel);
+}
+
+}  // namespace lockstep::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
