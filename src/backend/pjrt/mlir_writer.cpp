@@ -81,6 +81,12 @@ MlirValue MlirWriter::reshape(const MlirValue& x, const Shape& shape) {
   return op({x.type.dtype, shape}, "stablehlo.reshape $", {x});
 }
 
+MlirValue MlirWriter::transpose(const MlirValue& x, const Axes& order) {
+  Type type{x.type.dtype, {}};
+  for (const int axis : order) type.shape.push_back(x.type.shape[axis]);
+  return op(type, text("stablehlo.transpose $, dims = [{}]", join(order)), {x});
+}
+
 MlirValue MlirWriter::convert(const MlirValue& x, DType dtype) {
   return op({dtype, x.type.shape}, "stablehlo.convert $", {x});
 }

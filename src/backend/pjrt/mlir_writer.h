@@ -34,6 +34,7 @@ class MlirWriter {
   MlirValue constant(const Array& value);
   MlirValue scalar(double value, DType dtype) { return constant(Array::full({}, value, dtype)); }
   MlirValue reshape(const MlirValue& x, const Shape& shape);
+  MlirValue transpose(const MlirValue& x, const Axes& order);
   MlirValue convert(const MlirValue& x, DType dtype);
   MlirValue compare(const std::string& direction, const MlirValue& a, const MlirValue& b);
   /// A region that combines two scalars with `operation`, such as "add" or "compare GE,".

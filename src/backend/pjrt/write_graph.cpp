@@ -146,8 +146,7 @@ MlirValue write_single(MlirWriter& out, const Node& node, const MlirValues& in, 
           type,
           text("stablehlo.broadcast_in_dim $, dims = [{}]", counting(0, in[0].type.shape.rank())),
           in);
-    case Op::Transpose:
-      return out.op(type, text("stablehlo.transpose $, dims = [{}]", join(node.get<Axes>())), in);
+    case Op::Transpose: return out.transpose(in[0], node.get<Axes>());
     case Op::Reverse:
       return out.op(
           type,

@@ -18,24 +18,18 @@ ConvAxis conv_axis(Op op, const WindowAxis& a) {
           a.input + a.pad_before - (a.output - 1) * a.stride - 1, a.stride, a.dilation};
 }
 
-MlirValue transposed(MlirWriter& out, const MlirValue& x, const Axes& order) {
-  Type type{x.type.dtype, {}};
-  for (const int axis : order) type.shape.push_back(x.type.shape[axis]);
-  return out.op(type, text("stablehlo.transpose $, dims = [{}]", join(order)), {x});
-}
-
 /// Reversed in space, and with the input and output channels of each group exchanged.
 MlirValue kernel_for_input_gradient(MlirWriter& out, const MlirValue& kernel, int64_t groups) {
   const Shape& s = kernel.type.shape;
   const MlirValue reversed =
       out.op(kernel.type, "\"stablehlo.reverse\"($) {dimensions = array<i64: 0, 1>}", {kernel});
   const MlirValue grouped = out.reshape(reversed, {s[0], s[1], s[2], groups, s[3] / groups});
-  return out.reshape(transposed(out, grouped, {0, 1, 4, 3, 2}),
+  return out.reshape(out.transpose(grouped, {0, 1, 4, 3, 2}),
                      {s[0], s[1], s[3] / groups, groups * s[2]});
 }
 
 // Always in the forward pass's layout: inside a loop, XLA's CPU back end has a fast kernel for no
-// other. The other back ends fold the transposes away.
+// other.
 MlirValue write_convolution(MlirWriter& out, Op op, const Window& window, const MlirValues& inputs,
                             const Type& type) {
   constexpr std::string_view kLayout = "[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]";
@@ -86,10 +80,10 @@ MlirValue write_windowed(MlirWriter& out, const Node& node, const MlirValues& in
   if (node.op == Op::ConvKernelGrad) {
     // The channels become the batch, and the rows of the batch are summed as channels are.
     const Shape& s = type.shape;
-    const MlirValues turned = {transposed(out, inputs[0], {3, 1, 2, 0}),
-                               transposed(out, inputs[1], {1, 2, 0, 3})};
-    return transposed(
-        out, write_convolution(out, node.op, window, turned, {dtype, {s[2], s[0], s[1], s[3]}}),
+    const MlirValues turned = {out.transpose(inputs[0], {3, 1, 2, 0}),
+                               out.transpose(inputs[1], {1, 2, 0, 3})};
+    return out.transpose(
+        write_convolution(out, node.op, window, turned, {dtype, {s[2], s[0], s[1], s[3]}}),
         {1, 2, 0, 3});
   }
   return out.op(type,

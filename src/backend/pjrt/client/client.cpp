@@ -167,7 +167,17 @@ Owned<PJRT_Buffer> Client::transfer(const void* bytes, const Type& type, int rep
   plugin_.call(&PJRT_Api::PJRT_Client_BufferFromHostBuffer, arguments);
   Owned<PJRT_Buffer> buffer = plugin_.own(arguments.buffer);
   const Owned<PJRT_Event> released = plugin_.own(arguments.done_with_host_buffer);
-  if (!in_place) plugin_.await(released.get());
+  if (!in_place) {
+    plugin_.await(released.get());
+    return buffer;
+  }
+  // A plugin that must copy does so in the background, and the bytes may go as soon as the buffer.
+  plugin_.await(plugin_
+                    .own(plugin_
+                             .ask(&PJRT_Api::PJRT_Buffer_ReadyEvent,
+                                  &PJRT_Buffer_ReadyEvent_Args::buffer, buffer.get())
+                             .event)
+                    .get());
   return buffer;
 }
 

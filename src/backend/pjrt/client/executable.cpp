@@ -36,43 +36,26 @@ class LoadedProgram : public Executable {
   }
 
   std::unique_ptr<Feeds> stage(std::vector<Array> arrays, int steps) override {
-    auto feeds = std::make_unique<DeviceFeeds>();
-    feeds->steps = steps;
-    feeds->client = client_;
+    std::vector<Array> stacks;
     for (int replica = 0; replica < replicas(); ++replica) {
-      std::vector<Owned<PJRT_Buffer>>& buffers = feeds->buffers.emplace_back();
       for (size_t feed = 0; feed < feed_types_.size(); ++feed) {
         const Type& type = feed_types_[feed];
-        const Array stacked = Array::uninitialized(Shape{most_steps_} + type.shape, type.dtype);
+        stacks.push_back(Array::uninitialized(Shape{most_steps_} + type.shape, type.dtype));
         for (int step = 0; step < steps; ++step) {
           const Array& rows = arrays[step * feed_types_.size() + feed];
-          std::memcpy(stacked.bytes() + step * byte_size(type),
+          std::memcpy(stacks.back().bytes() + step * byte_size(type),
                       rows_for_replica(rows, split_feeds_[feed], replica, replicas()),
                       byte_size(type));
         }
-        buffers.push_back(client_->upload(stacked.bytes(), {type.dtype, stacked.shape()}, replica));
       }
-      buffers.push_back(client_->upload(&steps, {DType::Int32, {}}, replica));
     }
-    return feeds;
+    return lend(std::move(stacks), steps);
   }
 
   // A full stack for one replica is already what the program takes, and needs no copy.
   std::unique_ptr<Feeds> stage_stack(std::vector<Array> stacks, int steps) override {
-    if (replicas() > 1 || steps != most_steps_)
-      return Executable::stage_stack(std::move(stacks), steps);
-    auto feeds = std::make_unique<DeviceFeeds>();
-    feeds->steps = steps;
-    feeds->client = client_;
-    std::vector<Owned<PJRT_Buffer>>& buffers = feeds->buffers.emplace_back();
-    for (size_t feed = 0; feed < feed_types_.size(); ++feed) {
-      const Type& type = feed_types_[feed];
-      buffers.push_back(
-          client_->lend(stacks[feed].bytes(), {type.dtype, Shape{steps} + type.shape}, 0));
-    }
-    feeds->arrays = std::move(stacks);
-    buffers.push_back(client_->upload(&steps, {DType::Int32, {}}, 0));
-    return feeds;
+    if (replicas() == 1 && steps == most_steps_) return lend(std::move(stacks), steps);
+    return Executable::stage_stack(std::move(stacks), steps);
   }
 
   Outcome run(std::span<Buffer* const> state, const Feeds& feeds,
@@ -111,6 +94,24 @@ class LoadedProgram : public Executable {
 
  private:
   int replicas() const { return client_->layout().local; }
+
+  /// Takes the stack of each feed, for one replica after another.
+  std::unique_ptr<Feeds> lend(std::vector<Array> stacks, int steps) const {
+    auto feeds = std::make_unique<DeviceFeeds>();
+    feeds->steps = steps;
+    feeds->client = client_;
+    feeds->arrays = std::move(stacks);
+    auto stack = feeds->arrays.begin();
+    for (int replica = 0; replica < replicas(); ++replica) {
+      std::vector<Owned<PJRT_Buffer>>& buffers = feeds->buffers.emplace_back();
+      for (const Type& type : feed_types_) {
+        buffers.push_back(client_->lend((stack++)->bytes(),
+                                        {type.dtype, Shape{most_steps_} + type.shape}, replica));
+      }
+      buffers.push_back(client_->upload(&steps, {DType::Int32, {}}, replica));
+    }
+    return feeds;
+  }
 
   void load(Compilation& compilation) {
     Arguments<PJRT_Client_Compile_Args> arguments;
