@@ -204,6 +204,29 @@ TEST(Cpu, UpdatesAWeightWhileItsGradientIsMade) {
   }
 }
 
+// A change to a formula would otherwise fall back to the slower chain, unseen.
+TEST(Cpu, RunsAdamAndRmsPropAsStraightCode) {
+  const auto kernels_with = [](const Optimizer& optimizer) {
+    const Strategy strategy = Strategy::on("cpu", {.profile = true});
+    Sequential model({Input({5}), Dense({.units = 3})});
+    model.compile({.optimizer = optimizer, .loss = "mse", .strategy = strategy});
+    model.fit(random_normal({4, 5}, 1), random_normal({4, 3}, 2), {.verbose = 0});
+    return strategy.profile().report;
+  };
+  EXPECT_THAT(kernels_with(Adam()), HasSubstr("fused (adam)"));
+  EXPECT_THAT(kernels_with(RMSprop()), HasSubstr("fused (rmsprop)"));
+}
+
+TEST(Cpu, MatchesTheReferenceOnLongRowsWithTheirOwnStatistics) {
+  for (const int64_t columns : {96, 100, 112, 400}) {
+    expect_with_gradients(0, {{23, columns}, {columns}}, [](const TensorList& x) -> TensorList {
+      const Tensor centred = x[0] - mean(x[0], {1}, true);
+      const Tensor spread = mean(square(centred), {1}, true);
+      return {softmax(centred * rsqrt(spread + 1) * x[1]), where(centred < spread, spread, x[0])};
+    });
+  }
+}
+
 TEST(Cpu, MatchesTheReferenceOnProductsWithManyZeros) {
   const auto products = [](const TensorList& x) -> TensorList {
     const Tensor sparse = relu(x[0]);

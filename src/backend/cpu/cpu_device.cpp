@@ -6,6 +6,7 @@
 #include "backend/cpu/lowering.h"
 #include "backend/cpu/plan.h"
 #include "backend/cpu/profiler.h"
+#include "backend/cpu/simd/lookahead.h"
 #include "core/fail.h"
 
 namespace lockstep {
@@ -139,6 +140,7 @@ class CpuExecutable : public Executable {
                                              : rows_for_replica(feed, split_feeds_[i],
                                                                 replica.index, count_of(plans_)));
       }
+      if (is_stack && outcome.steps + 1 < feeds.steps) fetch_feeds(feeds, outcome.steps + 1);
       if (frame.profiler != nullptr) frame.profiler->count_step();
       plan.run_head(frame);
       std::memcpy(&outcome.fault_code, plan.result(Program::kFaultCode), sizeof(int32_t));
@@ -146,6 +148,13 @@ class CpuExecutable : public Executable {
       if (outcome.fault_code != 0) break;
       plan.run_rest(frame);
       if (stack_outputs_ || outcome.steps + 1 == feeds.steps) collect_outputs(plan, outcome);
+    }
+  }
+
+  void fetch_feeds(const Feeds& stacks, int64_t step) const {
+    for (int i = 0; i < count_of(stacks.arrays); ++i) {
+      fetch_row(reinterpret_cast<const float*>(stacks.arrays[i].bytes() + step * feed_bytes_[i]),
+                static_cast<int64_t>(feed_bytes_[i] / sizeof(float)));
     }
   }
 

@@ -17,9 +17,19 @@ void in_pieces(const Workers& pool, int64_t count, int64_t piece, const Action& 
 
 }  // namespace
 
-bool Planning::is_fixed(const Graph& graph, ValueId value) const {
+bool is_read(const Graph& graph, ValueId value) {
+  return contains(graph.results, value) ||
+         std::ranges::any_of(graph.nodes(),
+                             [&](const Node& node) { return contains(node.inputs, value); });
+}
+
+int parameter_of(const Graph& graph, ValueId value) {
   const auto found = std::ranges::find(graph.parameters, storage_of(graph, value));
-  return found != graph.parameters.end() && found - graph.parameters.begin() >= first_fixed;
+  return found == graph.parameters.end() ? -1 : static_cast<int>(found - graph.parameters.begin());
+}
+
+bool Planning::is_fixed(const Graph& graph, ValueId value) const {
+  return parameter_of(graph, value) >= first_fixed;
 }
 
 Kernel kernel_for(const Node& node) {

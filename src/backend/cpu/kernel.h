@@ -27,6 +27,8 @@ struct Frame {
   float* prepared = nullptr;
   /// Only in a slice.
   Lookahead* ahead = nullptr;
+  /// In the first slice of a run, where the sums that kernels start hold nothing yet.
+  bool starts_sums = false;
 
   template <class T = float>
   T* at(ValueId value) const {
@@ -53,6 +55,9 @@ struct Kernel {
   /// If positive, it fetches ahead in about so many rounds of its inner loop.
   int64_t rounds = 0;
 
+  /// The parameter of a slice that it adds to, and does not read under `Frame::starts_sums`.
+  int started_sum = -1;
+
   // For profiles.
   int64_t number = 0;
   std::string layer{};
@@ -70,9 +75,16 @@ struct Planning {
   bool is_slice = false;
   /// In a slice, the parameters whose memory the next slice follows.
   std::vector<bool> moves_on{};
+  /// In a slice, the parameters before this one are sums over slices.
+  int sums = 0;
 
   bool is_fixed(const Graph& graph, ValueId value) const;
 };
+
+bool is_read(const Graph& graph, ValueId value);
+
+/// The place among the parameters of the one that holds `value`, or -1.
+int parameter_of(const Graph& graph, ValueId value);
 
 /// Makes `kernel` run an object that has `operator()`, `prepare` and `prepared_size`.
 template <class Product>

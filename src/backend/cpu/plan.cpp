@@ -196,7 +196,8 @@ Frame Plan::Run::frame_of(const Frame& caller, int kernel) const {
   float* const scratch = arena_ + offsets.scratch;
   return {caller.pool,     caller.replica,
           caller.profiler, slots_,
-          scratch,         (offsets.is_prepared_once ? prepared_ : scratch) + offsets.prepared};
+          scratch,         (offsets.is_prepared_once ? prepared_ : scratch) + offsets.prepared,
+          nullptr,         caller.starts_sums};
 }
 
 void Plan::Run::prepare(const Frame& caller) const {

@@ -31,7 +31,8 @@ class FusionCompiler {
       add_node(node, stored[graph_.nodes()[node.index].output()]);
     kernel_.shared_scratch = program_.chunks * program_.total_floats + program_.list_floats;
     kernel_.thread_scratch = program_.register_floats + program_.operands * kFloatsInPointer;
-    program_.use_phrases();
+    if (const std::string phrase = program_.use_phrases(); !phrase.empty())
+      kernel_.name += " (" + phrase + ")";
     if (program_.chunks > 1 && fusion_.size >= 8 * kElementsPerTask) program_.fetch_streams_ahead();
     return {std::move(kernel_), std::move(program_)};
   }
@@ -44,10 +45,15 @@ class FusionCompiler {
     return program_.operands++;
   }
 
-  int take_register() {
-    if (free_.empty()) return new_register();
-    const int operand = free_.back();
-    free_.pop_back();
+  /// A value for each row never shares its register with a whole one, since a chain that goes row
+  /// by row would overwrite it early.
+  int take_register(bool is_per_row = false) {
+    const auto found = std::find_if(free_.rbegin(), free_.rend(), [&](int operand) {
+      return is_per_row_[operand] == is_per_row;
+    });
+    const int operand = found == free_.rend() ? new_register() : *found;
+    std::erase(free_, operand);
+    is_per_row_[operand] = is_per_row;
     return operand;
   }
 
@@ -119,11 +125,15 @@ class FusionCompiler {
                             .input_count = count_of(fused.inputs),
                             .per_row = fused.size != fusion_.size,
                             .is_output_padded = !stored};
+    const DType dtype = graph_.type(node.inputs.empty() ? value : node.inputs.back()).dtype;
     std::vector<int> finished;
     for (int i = 0; i < count_of(fused.inputs); ++i) {
       const Access& access = fused.inputs[i];
-      instruction.inputs[i] = read(access, finished);
-      if (access.extent == Extent::Scalar) instruction.scalar_inputs |= 1U << i;
+      const bool is_per_row =
+          access.extent == Extent::Rows && program_.takes_row_inputs(node.op, dtype);
+      instruction.inputs[i] = is_per_row ? operand_of(access.source, true) : read(access, finished);
+      if (is_per_row) instruction.row_inputs |= 1U << i;
+      if (is_per_row || access.extent == Extent::Scalar) instruction.scalar_inputs |= 1U << i;
     }
     if (node.op == Op::ScatterAdd) add_row_lists(node, instruction);
     bool frees_last_result = false;
@@ -149,12 +159,11 @@ class FusionCompiler {
       kernel_.writes.push_back(value);
       if (fused.output == Extent::Whole) note_overwrites(fused, value);
     } else {
-      instruction.output = moving_[value] = take_register();
+      instruction.output = moving_[value] = take_register(graph_.elements(value) != fusion_.size);
       in_registers_.push_back(value);
     }
     append(free_, finished);
-    program_.add(node.op, graph_.type(node.inputs.empty() ? value : node.inputs.back()).dtype,
-                 instruction, frees_last_result);
+    program_.add(node.op, dtype, instruction, frees_last_result);
   }
 
   void note_overwrites(const FusedNode& fused, ValueId value) {
@@ -182,6 +191,7 @@ class FusionCompiler {
   std::map<ValueId, int> repeated_;
   std::vector<ValueId> in_registers_;
   std::vector<int> free_;
+  std::map<int, bool> is_per_row_;
   ValueId last_result_ = -1;
 };
 

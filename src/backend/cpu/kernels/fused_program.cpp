@@ -34,7 +34,7 @@ std::vector<Link>::const_iterator find_pattern(const std::vector<Link>& links,
     std::map<char, int> roles;
     const auto fits = [&](const LinkPattern& wanted, const Link& link) {
       if (link.action != wanted.action || wanted.role == 0) return link.action == wanted.action;
-      return link.operand.is_scalar == wanted.is_scalar &&
+      return link.operand.is_scalar == wanted.is_scalar && !link.operand.is_per_row &&
              roles.try_emplace(wanted.role, link.operand.number).first->second ==
                  link.operand.number;
     };
@@ -45,6 +45,13 @@ std::vector<Link>::const_iterator find_pattern(const std::vector<Link>& links,
 
 }  // namespace
 
+// Rows must end with a vector, or a store at the end of one would reach into the next.
+bool FusedProgram::takes_row_inputs(Op op, DType operand_dtype) const {
+  constexpr int64_t kLeastColumns = 96;
+  return chain_actions(op, operand_dtype) && columns % kWidestVector == 0 &&
+         columns >= kLeastColumns;
+}
+
 void FusedProgram::add(Op op, DType operand_dtype, const Instruction& instruction,
                        bool frees_last_result) {
   using enum Link::Action;
@@ -53,9 +60,11 @@ void FusedProgram::add(Op op, DType operand_dtype, const Instruction& instructio
   if (per_tile.empty() || per_tile.back().links.empty() ||
       per_tile.back().per_row != instruction.per_row)
     per_tile.push_back({.run = ops.chain, .per_row = instruction.per_row});
+  per_tile.back().row_inputs |= instruction.row_inputs;
   std::vector<Link>& links = per_tile.back().links;
   const auto operand = [&](int i) {
-    return Link::Operand{instruction.inputs[i], (instruction.scalar_inputs >> i & 1U) != 0};
+    return Link::Operand{instruction.inputs[i], (instruction.scalar_inputs >> i & 1U) != 0,
+                         (instruction.row_inputs >> i & 1U) != 0};
   };
   const auto is_held = [&](int i) {
     return !links.empty() && i < instruction.input_count &&
@@ -74,13 +83,15 @@ void FusedProgram::add(Op op, DType operand_dtype, const Instruction& instructio
   links.push_back({instruction.is_output_padded ? Store : StoreExactly, {instruction.output}});
 }
 
-void FusedProgram::use_phrases() {
+std::string FusedProgram::use_phrases() {
+  std::string used;
   for (const Phrase& phrase : ops.phrases) {
     for (size_t i = 0; i < per_tile.size(); ++i) {
       const Instruction whole = per_tile[i];
       const auto first = find_pattern(whole.links, phrase.pattern);
       if (whole.run != ops.chain || first == whole.links.end()) continue;
       const auto end = first + std::ssize(phrase.pattern);
+      used = phrase.name;
       per_tile[i].run = phrase.run;
       per_tile[i].links.assign(first, end);
       // A phrase starts with a load and ends with a store, so the chain can be cut at both.
@@ -95,6 +106,7 @@ void FusedProgram::use_phrases() {
       if (!before.links.empty()) per_tile.insert(per_tile.begin() + i, before);
     }
   }
+  return used;
 }
 
 void FusedProgram::fetch_streams_ahead() {

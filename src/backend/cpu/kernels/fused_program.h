@@ -60,11 +60,14 @@ struct FusedProgram {
   /// Runs on the rows from `first` up to `end`. A program with totals runs only as a whole.
   void run_on(const Frame& frame, int64_t first, int64_t end, const Part& part,
               float* scratch) const;
+  /// Whether an op runs faster row by row than with its values for each row spread over the tile.
+  bool takes_row_inputs(Op op, DType operand_dtype) const;
   /// Adds an instruction. A cheap op joins the chain before it where it can.
   void add(Op op, DType operand_dtype, const Instruction& instruction, bool frees_last_result);
 
-  /// After the last `add`. Cuts the chains where straight code can take over.
-  void use_phrases();
+  /// After the last `add`. Cuts the chains where straight code can take over, and returns the name
+  /// of the last such code, if any.
+  std::string use_phrases();
   /// For streams that come from beyond the L2 cache.
   void fetch_streams_ahead();
 

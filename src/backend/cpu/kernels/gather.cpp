@@ -1,4 +1,5 @@
 #include "backend/cpu/kernel.h"
+#include "backend/cpu/simd/lookahead.h"
 
 namespace lockstep::cpu {
 
@@ -16,8 +17,12 @@ Kernel plan_gather(const Graph& graph, const Node& node) {
     };
     frame.pool.run(tasks, [&](int64_t task, float* /*scratch*/) {
       for (int64_t i = part_start(count, task, tasks), end = part_start(count, task + 1, tasks);
-           i < end; ++i)
+           i < end; ++i) {
+        // The rows lie far apart, so the processor would not fetch them ahead.
+        constexpr int64_t kRowsAhead = 6;
+        if (i + kRowsAhead < end) fetch_row(row_of(i + kRowsAhead), width);
         std::memcpy(frame.at(rows) + i * width, row_of(i), width * sizeof(float));
+      }
     });
   };
   return kernel;

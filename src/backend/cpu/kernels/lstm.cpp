@@ -40,10 +40,8 @@ class Recurrence {
                       const Action& action) const {
     frame.pool.run(ceil_div(columns_, ops_.width), packed_size() > 2 * kElementsPerTask,
                    [&](int64_t panel, float* /*scratch*/) {
-                     const int64_t column = panel * ops_.width;
-                     ops_.pack(weights + column * (backward_ ? depth_ : 1), 4 * units, backward_,
-                               depth_, std::min(ops_.width, columns_ - column),
-                               frame.scratch + panel * panel_size(), ops_.packed_step(columns_));
+                     ops_.pack_one_of(panel, weights, 4 * units, backward_, depth_, columns_,
+                                      frame.scratch);
                    });
     frame.pool.run(ceil_div(batch, block_), [&](int64_t task, float* scratch) {
       const int64_t first = task * block_;
@@ -124,6 +122,7 @@ Kernel plan_lstm(const Graph& graph, const Node& node, int threads) {
   kernel.thread_scratch = loop.thread_scratch();
   kernel.may_overwrite = {{node.outputs[Out::kGates], node.inputs[In::kProjected]}};
   kernel.run = [loop, in = node.inputs, out = node.outputs,
+                keeps_sequence = is_read(graph, node.outputs[Out::kSequence]),
                 &ops = layer_ops()](const Frame& frame) {
     const int64_t units = loop.units;
     loop.for_each_block(
@@ -132,7 +131,8 @@ Kernel plan_lstm(const Graph& graph, const Node& node, int threads) {
           for (int64_t t = first * loop.time; t < (first + 1) * loop.time; ++t) {
             if (in.size() > In::kMask) step.mask = frame.at<int32_t>(in[In::kMask]) + t;
             const float* const projected = frame.at(in[In::kProjected]) + t * 4 * units;
-            float* const sequence = frame.at(out[Out::kSequence]) + t * units;
+            float* const sequence =
+                keeps_sequence ? frame.at(out[Out::kSequence]) + t * units : nullptr;
             float* const h_before = frame.at(out[Out::kHBefore]) + t * units;
             float* const c_before = frame.at(out[Out::kCBefore]) + t * units;
             loop.multiply(

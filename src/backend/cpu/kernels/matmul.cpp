@@ -56,11 +56,14 @@ class MatMulKernel {
         (spec_.transpose_b || panels_ > 1) && batch_ == 1 && planning.is_fixed(graph, b_);
     if (is_prepared_) packs_ = false;
 
+    if (epilogue.addend >= 0 && parameter_of(graph, epilogue.addend) < planning.sums)
+      started_sum_ = parameter_of(graph, epilogue.addend);
     a_rows_ = evenly_spaced(block_rows_, spec_.transpose_a ? 1 : depth_);
     c_rows_ = evenly_spaced(block_rows_, columns_);
   }
 
   ValueId right_operand() const { return b_; }
+  int started_sum() const { return started_sum_; }
   int64_t thread_scratch() const { return packs_ ? group_ * block_depth_ * ops_.width : 0; }
 
   int64_t prepared_size() const { return is_prepared_ ? panels_ * depth_ * packed_step_ : 0; }
@@ -81,11 +84,8 @@ class MatMulKernel {
   void prepare(const Frame& frame) const {
     frame.pool.run(panels_, prepared_size() > 2 * kElementsPerTask,
                    [&](int64_t panel, float* /*scratch*/) {
-                     const int64_t column = panel * ops_.width;
-                     ops_.pack(frame.at(b_) + (spec_.transpose_b ? column * depth_ : column),
-                               spec_.transpose_b ? depth_ : columns_, spec_.transpose_b, depth_,
-                               std::min(ops_.width, columns_ - column),
-                               frame.prepared + panel * depth_ * packed_step_, packed_step_);
+                     ops_.pack_one_of(panel, frame.at(b_), spec_.transpose_b ? depth_ : columns_,
+                                      spec_.transpose_b, depth_, columns_, frame.prepared);
                    });
   }
 
@@ -106,8 +106,8 @@ class MatMulKernel {
     const float* const b = frame.at(b_) + matrix * depth_ * columns_;
     const int64_t end = std::min(first + group_ * ops_.width, columns_);
     const int64_t offset = (matrix * rows_ + row) * columns_;
-    const float* const addend =
-        epilogue_.addend >= 0 ? frame.at(epilogue_.addend) + offset : nullptr;
+    const bool adds = epilogue_.addend >= 0 && (started_sum_ < 0 || !frame.starts_sums);
+    const float* const addend = adds ? frame.at(epilogue_.addend) + offset : nullptr;
     Segment segment{};
     Panel panel{
         .a = frame.at(a_) + matrix * rows_ * depth_ + (spec_.transpose_a ? row : row * depth_),
@@ -149,6 +149,7 @@ class MatMulKernel {
       block_rows_, block_depth_;
 
   bool shared_, packs_, is_prepared_;
+  int started_sum_ = -1;
   std::vector<int64_t> a_rows_;
   std::vector<int64_t> c_rows_;
 };
@@ -161,6 +162,7 @@ Kernel plan_matmul(const Graph& graph, const Node& node, const Epilogue& epilogu
   MatMulKernel product(graph, node, epilogue, planning, panel_ops());
   kernel.thread_scratch = product.thread_scratch();
   kernel.rounds = product.rounds();
+  kernel.started_sum = product.started_sum();
   if (!product.may_be_sparse(sparse_panel_ops())) {
     const ValueId weights = product.right_operand();
     run_with_weights(kernel, weights, std::move(product));

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "backend/cpu/kernel.h"
+#include "backend/cpu/select_kernels.h"
 #include "ops/lstm.h"
 
 namespace lockstep::cpu {
@@ -17,12 +18,8 @@ class NarrowBlocks {
         sizes{.time = graph.shape(node.inputs[0])[1],
               .features = graph.shape(node.inputs[0])[2],
               .units = graph.shape(node.inputs[1])[1] / 4} {
-    for (const ValueId output : node.outputs) {
-      const auto reads = [&](const Node& reader) { return contains(reader.inputs, output); };
-      read_outputs.push_back(
-          contains(graph.results, output) || std::ranges::any_of(graph.nodes(), reads) ? output
-                                                                                       : -1);
-    }
+    for (const ValueId output : node.outputs)
+      read_outputs.push_back(is_read(graph, output) ? output : -1);
   }
 
   int64_t weights() const { return (sizes.features + 1 + sizes.units) * 4 * sizes.units; }
@@ -50,11 +47,19 @@ class NarrowBlocks {
   std::vector<ValueId> read_outputs;
 };
 
-std::function<void(const Frame&)> narrow_forward_of(const NarrowBlocks& blocks, const Node& node) {
+ValueId unless_zero(const Graph& graph, ValueId value) {
+  const std::optional<Array> known = known_value(graph, value);
+  return known && std::ranges::count(known->to_vector(), 0) == known->size() ? -1 : value;
+}
+
+std::function<void(const Frame&)> narrow_forward_of(const NarrowBlocks& blocks, const Graph& graph,
+                                                    const Node& node) {
   using In = LstmLayerInput;
   using Out = LstmOutput;
   const ValueId mask = node.inputs.size() > In::kMask ? node.inputs[In::kMask] : -1;
-  return [blocks, mask, in = node.inputs, out = node.outputs](const Frame& frame) {
+  const ValueId first_h = unless_zero(graph, node.inputs[In::kFirstH]);
+  const ValueId first_c = unless_zero(graph, node.inputs[In::kFirstC]);
+  return [=, in = node.inputs, out = node.outputs](const Frame& frame) {
     blocks.for_each(
         frame, [&](int64_t /*index*/, NarrowLstm block, const auto& rows_of, float* scratch) {
           const int64_t states = block.time * block.units;
@@ -68,8 +73,8 @@ std::function<void(const Frame&)> narrow_forward_of(const NarrowBlocks& blocks, 
           const std::vector<ValueId>& read = blocks.read_outputs;
           blocks.ops.forward(
               block,
-              {frame.at(in[In::kBias]), rows_of(in[In::kFirstH], block.units),
-               rows_of(in[In::kFirstC], block.units), rows_of(read[Out::kSequence], states),
+              {frame.at(in[In::kBias]), rows_of(first_h, block.units),
+               rows_of(first_c, block.units), rows_of(read[Out::kSequence], states),
                rows_of(read[Out::kLastH], block.units), rows_of(read[Out::kLastC], block.units)},
               scratch);
         });
@@ -86,6 +91,8 @@ std::function<void(const Frame&)> narrow_backward_of(const NarrowBlocks& blocks,
   const Inner optional(graph.types(inner));
   const ValueId mask = optional.mask >= 0 ? inner[optional.mask] : -1;
   const ValueId sequence = optional.sequence >= 0 ? inner[optional.sequence] : -1;
+  const ValueId last_h = unless_zero(graph, inner[Inner::kLastH]);
+  const ValueId last_c = unless_zero(graph, inner[Inner::kLastC]);
   const int64_t gates = 4 * blocks.sizes.units;
   const std::array sizes = {blocks.sizes.features * gates, gates, blocks.sizes.units * gates};
   return [=, in = node.inputs, out = node.outputs](const Frame& frame) {
@@ -108,11 +115,10 @@ std::function<void(const Frame&)> narrow_backward_of(const NarrowBlocks& blocks,
           const std::vector<ValueId>& read = blocks.read_outputs;
           blocks.ops.backward(
               block,
-              {rows_of(sequence, states), rows_of(inner[Inner::kLastH], block.units),
-               rows_of(inner[Inner::kLastC], block.units),
-               rows_of(read[Out::kX], block.time * block.features), sums_of(0, index),
-               sums_of(1, index), sums_of(2, index), rows_of(read[Out::kFirstH], block.units),
-               rows_of(read[Out::kFirstC], block.units)},
+              {rows_of(sequence, states), rows_of(last_h, block.units),
+               rows_of(last_c, block.units), rows_of(read[Out::kX], block.time * block.features),
+               sums_of(0, index), sums_of(1, index), sums_of(2, index),
+               rows_of(read[Out::kFirstH], block.units), rows_of(read[Out::kFirstC], block.units)},
               scratch);
         });
     for (int weight = 0; weight < count_of(sizes) && blocks.count > 1; ++weight)
@@ -140,7 +146,7 @@ Kernel plan_narrow_lstm(const Graph& graph, const Node& node) {
   Kernel kernel = kernel_for(node);
   kernel.thread_scratch = blocks.sizes.scratch_size() * blocks.ops.block_rows;
   if (node.op == Op::LstmLayer) {
-    kernel.run = narrow_forward_of(blocks, node);
+    kernel.run = narrow_forward_of(blocks, graph, node);
   } else {
     kernel.shared_scratch = blocks.count * blocks.weights();
     kernel.run = narrow_backward_of(blocks, graph, node);

@@ -16,6 +16,7 @@ class SlicedKernel {
     std::vector<Plan::Update> updates;
     for (int i = 0; i < count_of(outputs_); ++i) updates.push_back({i, i});
     Planning planning{1, first_input() + spec_.sliced_inputs, true};
+    planning.sums = spec_.sums;
     for (int i = 0; i < planning.first_fixed; ++i)
       planning.moves_on.push_back(i >= spec_.sums && i != first_input() - 1);
     for (const auto& body : {spec_.body, spec_.last_body}) {
@@ -25,7 +26,12 @@ class SlicedKernel {
     for (int i = 0; i < count_of(outputs_); ++i) {
       const int64_t size = graph.elements(outputs_[i]);
       output_sizes_.push_back(i < spec_.sums ? size : size / spec_.rows);
-      if (i < spec_.sums) sums_size_ += round_up(size, kWidestVector);
+      if (i >= spec_.sums) continue;
+      const auto starts_it = [&](const auto& plan) {
+        return std::ranges::count(plan->kernels(), i, &Kernel::started_sum) > 0;
+      };
+      if (!std::ranges::all_of(plans_, starts_it)) cleared_.emplace_back(sums_size_, size);
+      sums_size_ += round_up(size, kWidestVector);
     }
     for (int i = 0; i < spec_.sliced_inputs; ++i)
       input_sizes_.push_back(graph.elements(inputs_[i]) / spec_.rows);
@@ -90,7 +96,7 @@ class SlicedKernel {
 
   void run_slices(const Frame& frame, int64_t run, float* scratch) const {
     float* const sums = frame.scratch + run * sums_size_;
-    std::fill_n(sums, sums_size_, 0.0F);
+    for (const auto& [offset, size] : cleared_) std::fill_n(sums + offset, size, 0.0F);
     const int64_t slices = spec_.run_starts.back();
     std::optional<Plan::Run> body;
     for (int64_t slice = spec_.run_starts[run]; slice < spec_.run_starts[run + 1]; ++slice) {
@@ -108,6 +114,7 @@ class SlicedKernel {
         body->bind(first_input() + i, frame.at(inputs_[i]) + row * input_sizes_[i]);
       Frame alone = frame;
       alone.pool = frame.pool.alone(scratch + kWidestVector + plans_[plan]->frame_size());
+      alone.starts_sums = slice == spec_.run_starts[run];
       body->run_rest(alone);
     }
   }
@@ -138,6 +145,8 @@ class SlicedKernel {
   /// The elements of a whole sum, or of one row.
   std::vector<int64_t> output_sizes_;
   std::vector<int64_t> input_sizes_;
+  /// The offsets and sizes of the sums that no kernel starts by itself.
+  std::vector<std::pair<int64_t, int64_t>> cleared_;
   int64_t sums_size_ = 0;
 };
 

@@ -17,8 +17,11 @@ namespace lockstep::cpu::HWY_NAMESPACE {
 template <int kVectors>
 class Strip {
  public:
-  HWY_INLINE Strip(float* const* operands, int64_t first, int64_t count)
-      : operands_(operands), first_(first), in_last_(count - first - (kVectors - 1) * kLanes) {
+  HWY_INLINE Strip(float* const* operands, int64_t first, int64_t count, int64_t row = 0)
+      : operands_(operands),
+        row_(row),
+        first_(first),
+        in_last_(count - first - (kVectors - 1) * kLanes) {
     each([&](int v) LOCKSTEP_INLINE_LAMBDA { held_[v] = splat(0); });
   }
 
@@ -76,7 +79,7 @@ class Strip {
   HWY_INLINE void with_operand(const Link::Operand& operand, const Action& action) const {
     const float* const from = operands_[operand.number];
     if (operand.is_scalar) {
-      const Floats value = splat_bits(from);
+      const Floats value = splat_bits(from + (operand.is_per_row ? row_ : 0));
       return action([&](int /*v*/) LOCKSTEP_INLINE_LAMBDA { return value; });
     }
     action([&](int v) LOCKSTEP_INLINE_LAMBDA { return load(from + first_ + v * kLanes); });
@@ -112,26 +115,33 @@ class Strip {
 
   std::array<Floats, kVectors> held_;
   float* const* operands_;
+  int64_t row_;
   int64_t first_;
   int64_t in_last_;
 };
 
 template <int kVectors>
 HWY_NOINLINE void run_strips(const std::vector<Link>& links, float* const* operands, int64_t first,
-                             int64_t count) {
+                             int64_t count, int64_t row) {
   for (; first + (kVectors - 1) * kLanes < count; first += kVectors * kLanes) {
-    Strip<kVectors> strip(operands, first, count);
+    Strip<kVectors> strip(operands, first, count, row);
     for (const Link& link : links) strip.apply(link);
   }
   if constexpr (kVectors > 1) {
-    if (first < count) run_strips<(kVectors > 4 ? 4 : kVectors / 2)>(links, operands, first, count);
+    if (first < count)
+      run_strips<(kVectors > 4 ? 4 : kVectors / 2)>(links, operands, first, count, row);
   }
 }
 
 inline void run_chain(const Instruction& instruction, float* const* operands, const Tile& tile) {
+  constexpr int kMostVectors = kLanes == 16 ? 16 : 12;
   const int64_t count = instruction.count(tile);
-  if (count <= kLanes) return run_strips<1>(instruction.links, operands, 0, count);
-  run_strips<(kLanes == 16 ? 16 : 12)>(instruction.links, operands, 0, count);
+  if (count <= kLanes) return run_strips<1>(instruction.links, operands, 0, count, 0);
+  if (instruction.row_inputs == 0)
+    return run_strips<kMostVectors>(instruction.links, operands, 0, count, 0);
+  for (int64_t row = 0; row < tile.rows; ++row)
+    run_strips<kMostVectors>(instruction.links, operands, row * tile.columns,
+                             (row + 1) * tile.columns, row);
 }
 
 }  // namespace lockstep::cpu::HWY_NAMESPACE

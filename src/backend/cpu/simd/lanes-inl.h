@@ -18,16 +18,15 @@ inline constexpr hn::FixedTag<float, 4> kFour;
 using Four = hn::Vec<hn::FixedTag<float, 4>>;
 
 /// In each block of four lanes, lane j of vector i becomes lane i of vector j.
-template <class Vector>
-HWY_INLINE std::array<Vector, 4> transpose_blocks(const std::array<Vector, 4>& rows) {
-  const hn::DFromV<Vector> tag;
-  const Vector even_low = hn::InterleaveLower(tag, rows[0], rows[2]);
-  const Vector even_high = hn::InterleaveUpper(tag, rows[0], rows[2]);
-  const Vector odd_low = hn::InterleaveLower(tag, rows[1], rows[3]);
-  const Vector odd_high = hn::InterleaveUpper(tag, rows[1], rows[3]);
-  return {hn::InterleaveLower(tag, even_low, odd_low), hn::InterleaveUpper(tag, even_low, odd_low),
-          hn::InterleaveLower(tag, even_high, odd_high),
-          hn::InterleaveUpper(tag, even_high, odd_high)};
+HWY_INLINE std::array<Floats, 4> transpose_blocks(const std::array<Floats, 4>& rows) {
+  const Floats even_low = hn::InterleaveLower(kFloats, rows[0], rows[2]);
+  const Floats even_high = hn::InterleaveUpper(kFloats, rows[0], rows[2]);
+  const Floats odd_low = hn::InterleaveLower(kFloats, rows[1], rows[3]);
+  const Floats odd_high = hn::InterleaveUpper(kFloats, rows[1], rows[3]);
+  return {hn::InterleaveLower(kFloats, even_low, odd_low),
+          hn::InterleaveUpper(kFloats, even_low, odd_low),
+          hn::InterleaveLower(kFloats, even_high, odd_high),
+          hn::InterleaveUpper(kFloats, even_high, odd_high)};
 }
 
 /// A vector whose block i comes from `from + i * step`.
@@ -44,7 +43,7 @@ HWY_INLINE auto load_blocks(const float* from, int64_t step) {
 
 /// Element (i, j) of kLanes rows and 4 columns goes to `to[j * to_step + i]`.
 HWY_INLINE void transpose_strip(const float* from, int64_t step, float* to, int64_t to_step) {
-  const std::array<Floats, 4> columns = transpose_blocks<Floats>(
+  const std::array<Floats, 4> columns = transpose_blocks(
       {load_blocks(from, 4 * step), load_blocks(from + step, 4 * step),
        load_blocks(from + 2 * step, 4 * step), load_blocks(from + 3 * step, 4 * step)});
   LOCKSTEP_UNROLL

@@ -141,35 +141,51 @@ HWY_INLINE void activate_gates(const LstmRows& step, const float* projected, flo
   }
 }
 
+/// The same, where no vector holds two kinds of gate.
+HWY_INLINE void activate_whole_gates(const LstmRows& step, const float* projected, float* gates) {
+  const int64_t units = step.units;
+  for (int64_t row = 0; row < step.rows; ++row) {
+    float* const z = step.z + row * step.z_step;
+    const int64_t at = 4 * row * step.time * units;
+    const auto activate = [&](int64_t first, int64_t end,
+                              const auto& function) LOCKSTEP_INLINE_LAMBDA {
+      for (int64_t i = first; i < end; i += 2 * kLanes) {
+        const int64_t j = std::min(i + kLanes, end - kLanes);
+        const Floats one = function(hn::Add(load(z + i), load(projected + at + i)));
+        const Floats other = function(hn::Add(load(z + j), load(projected + at + j)));
+        store(one, gates + at + i);
+        store(other, gates + at + j);
+      }
+    };
+    const auto sigmoid = [](Floats x) LOCKSTEP_INLINE_LAMBDA { return quick_sigmoid(x); };
+    activate(0, 2 * units, sigmoid);
+    activate(2 * units, 3 * units, [](Floats x) LOCKSTEP_INLINE_LAMBDA { return quick_tanh(x); });
+    activate(3 * units, 4 * units, sigmoid);
+  }
+}
+
 void lstm_step(const LstmRows& given, const float* projected, float* gates, float* sequence,
                float* h_before, float* c_before) {
   const LstmRows step = given;
   const int64_t units = step.units;
   const bool has_whole_vectors = units % kLanes == 0;
-  if (!has_whole_vectors) activate_gates(step, projected, gates);
+  has_whole_vectors ? activate_whole_gates(step, projected, gates)
+                    : activate_gates(step, projected, gates);
   for (int64_t row = 0; row < step.rows; ++row) {
     const int64_t at = row * step.time * units;
+    const float* const active = has_whole_vectors ? gates + 4 * at : step.z + row * step.z_step;
     for (int64_t u = 0; u < units; u += kLanes) {
-      std::array<Floats, 4> gate;
-      LOCKSTEP_UNROLL
-      for (int k = 0; k < 4; ++k) {
-        gate[k] = load(step.z + row * step.z_step + k * units + u);
-        if (!has_whole_vectors) continue;
-        const int64_t place = 4 * at + k * units + u;
-        const Floats z = hn::Add(gate[k], load(projected + place));
-        gate[k] = k == 2 ? quick_tanh(z) : quick_sigmoid(z);
-        store(gate[k], gates + place);
-      }
+      const auto gate = [&](int k) LOCKSTEP_INLINE_LAMBDA { return load(active + k * units + u); };
       const int64_t count = units - u;
       Floats h = load(step.h + row * step.state_step + u);
       Floats c = load(step.c + row * step.state_step + u);
       store_up_to(count, h, h_before + at + u);
       store_up_to(count, c, c_before + at + u);
       if (!is_masked(step, row)) {
-        c = hn::MulAdd(gate[1], c, hn::Mul(gate[0], gate[2]));
-        h = hn::Mul(gate[3], quick_tanh(c));
+        c = hn::MulAdd(gate(1), c, hn::Mul(gate(0), gate(2)));
+        h = hn::Mul(gate(3), quick_tanh(c));
       }
-      store_up_to(count, h, sequence + at + u);
+      if (sequence != nullptr) store_up_to(count, h, sequence + at + u);
       store(h, step.h + row * step.state_step + u);
       store(c, step.c + row * step.state_step + u);
     }
@@ -190,9 +206,10 @@ void lstm_step_back(const LstmRows& given, const float* gates, const float* c_be
       std::array parts = {splat(0), splat(0), splat(0), splat(0)};
       if (!is_masked(step, row)) {
         const float* const z = gates + 4 * at + u;
-        const CellGradient cell =
-            cell_gradient({load(z), load(z + units), load(z + 2 * units), load(z + 3 * units)},
-                          load(c_before + at + u), dh, dc);
+        const std::array four = {load(z), load(z + units), load(z + 2 * units),
+                                 load(z + 3 * units)};
+        const Floats c = load(c_before + at + u);
+        const CellGradient cell = cell_gradient(four, c, squashed_cell(four, c), dh, dc);
         parts = cell.dz;
         dc = cell.dc_before;
         dh = splat(0);

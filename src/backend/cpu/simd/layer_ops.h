@@ -27,7 +27,8 @@ struct LayerOps {
   void (*max_pool)(const Window& window, int64_t channels, const float* x, float* y);
   void (*max_pool_gradient)(const Window& window, int64_t channels, const float* x, const float* y,
                             const float* dy, float* dx);
-  /// Makes the gates, which may lie where `projected` does, and advances the state.
+  /// Makes the gates, which may lie where `projected` does, and advances the state. `sequence` may
+  /// be null.
   void (*lstm_step)(const LstmRows& step, const float* projected, float* gates, float* sequence,
                     float* h_before, float* c_before);
   /// Leaves in `step.h` only what passes through masked rows; dz's share is added by a product.

@@ -8,6 +8,13 @@ namespace lockstep::cpu {
 
 inline constexpr int64_t kCacheLine = 64;
 
+/// Asks for the start of a row. The processor follows a longer one by itself.
+[[gnu::always_inline]] inline void fetch_row(const float* row, int64_t width) {
+  constexpr int64_t kFloatsInLine = kCacheLine / sizeof(float);
+  for (int64_t at = 0; at < std::min(width, 16 * kFloatsInLine); at += kFloatsInLine)
+    __builtin_prefetch(row + at);
+}
+
 /// The step of a Lookahead that fetches so many floats in so many rounds.
 constexpr int64_t fetch_step(int64_t floats, int64_t rounds) {
   return std::min(kCacheLine,

@@ -57,10 +57,18 @@ struct CellGradient {
   Floats dc_before;
 };
 
+HWY_INLINE Floats squashed_cell(const std::array<Floats, 4>& gates, Floats c_before) {
+  return quick_tanh(hn::MulAdd(gates[1], c_before, hn::Mul(gates[0], gates[2])));
+}
+
+/// The same from the h that it made. Where the output gate is 0, no gradient depends on it.
+HWY_INLINE Floats squashed_cell_from(Floats h, Floats output_gate) {
+  return hn::IfThenZeroElse(hn::Eq(output_gate, splat(0)), hn::Div(h, output_gate));
+}
+
 HWY_INLINE CellGradient cell_gradient(const std::array<Floats, 4>& gates, Floats c_before,
-                                      Floats dh, Floats dc_after) {
+                                      Floats squashed, Floats dh, Floats dc_after) {
   const auto& [i, f, g, o] = gates;
-  const Floats squashed = quick_tanh(hn::MulAdd(f, c_before, hn::Mul(i, g)));
   const Floats dc = hn::MulAdd(hn::Mul(dh, o), tanh_slope(squashed), dc_after);
   return {
       {hn::Mul(dc, hn::Mul(g, sigmoid_slope(i))), hn::Mul(dc, hn::Mul(c_before, sigmoid_slope(f))),

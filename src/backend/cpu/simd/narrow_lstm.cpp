@@ -20,10 +20,11 @@ namespace lockstep::cpu::HWY_NAMESPACE {
 constexpr int kParts = kLanes == 16 ? 1 : 2;
 constexpr int64_t kBlockRows = kParts * kLanes;
 
-/// Spreads a matrix of `count` columns, with zeros for the rows that the block lacks.
+/// Spreads a matrix of `count` columns, with zeros for the rows that the block lacks. Null stands
+/// for zeros.
 HWY_NOINLINE void rows_to_columns(const float* from, int64_t rows, int64_t count, float* to) {
-  if (rows < kBlockRows) std::fill_n(to, count * kBlockRows, 0.0F);
-  transpose_matrix(from, count, rows, count, to, kBlockRows);
+  if (rows < kBlockRows || from == nullptr) std::fill_n(to, count * kBlockRows, 0.0F);
+  if (from != nullptr) transpose_matrix(from, count, rows, count, to, kBlockRows);
 }
 
 HWY_NOINLINE void columns_to_rows(const float* from, int64_t rows, int64_t count, float* to) {
@@ -141,7 +142,7 @@ void narrow_forward(const NarrowLstm& given, const NarrowLstmForward& values, fl
   for (int64_t t = 0; t < block.time; ++t) {
     float* const gates = scratch.gates + 4 * t * state;
     sum_gates(block, values.bias, scratch.x + t * block.features * kBlockRows,
-              t == 0 && is_all_zero(scratch.h, block.units) ? nullptr : scratch.h, 0, gates);
+              t == 0 && values.first_h == nullptr ? nullptr : scratch.h, 0, gates);
     // In two loops, so that the long chains of one round overlap those of the next.
     for (float* z = gates; z < gates + state; z += kLanes) {
       const std::array<Floats, 4> four =
@@ -231,6 +232,7 @@ HWY_NOINLINE void sum_weight_rows(ColumnSteps inputs, int64_t count, ColumnSteps
 
 /// Takes the scratch's h and c from after step `t` to before it, but for h's part through the
 /// gates.
+template <bool kIsLast>
 HWY_INLINE void step_cells_back(const NarrowScratch& scratch, int64_t t, const float* d_sequence,
                                 float* dz) {
   const int64_t state = scratch.block.units * kBlockRows;
@@ -240,8 +242,12 @@ HWY_INLINE void step_cells_back(const NarrowScratch& scratch, int64_t t, const f
     Floats dh = load(scratch.h + at);
     if (d_sequence != nullptr) dh = hn::Add(dh, load(d_sequence + t * state + at));
     const Floats dc = load(scratch.c + at);
-    CellGradient cell = cell_gradient({gate(0), gate(1), gate(2), gate(3)},
-                                      load(scratch.c_before + t * state + at), dh, dc);
+    const std::array four = {gate(0), gate(1), gate(2), gate(3)};
+    const Floats c_before = load(scratch.c_before + t * state + at);
+    const Floats squashed =
+        kIsLast ? squashed_cell(four, c_before)
+                : squashed_cell_from(load(scratch.h_before + (t + 1) * state + at), four[3]);
+    CellGradient cell = cell_gradient(four, c_before, squashed, dh, dc);
     Floats passed_on = splat(0);
     if (scratch.block.mask != nullptr) {
       const auto active = scratch.active(t, at);
@@ -279,7 +285,8 @@ void narrow_backward(const NarrowLstm& given, const NarrowLstmBackward& d, float
   if (d.x != nullptr) std::fill_n(dx, block.time * x_step, 0.0F);
   for (int64_t t = block.time - 1; t >= 0; --t) {
     float* const dz = all_dz + 4 * t * state;
-    step_cells_back(scratch, t, d_sequence, dz);
+    t + 1 == block.time ? step_cells_back<true>(scratch, t, d_sequence, dz)
+                        : step_cells_back<false>(scratch, t, d_sequence, dz);
     if (t > 0 || d.first_h != nullptr) pull_back(dz, gates, block.recurrent, units, scratch.h);
     if (d.x != nullptr) pull_back(dz, gates, block.kernel, block.features, dx + t * x_step);
   }

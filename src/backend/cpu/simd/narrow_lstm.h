@@ -23,7 +23,7 @@ struct NarrowLstm {
   int64_t scratch_size() const { return time * (2 * features + 11 * units + 1) + 2 * units + 2; }
 };
 
-/// Outputs that nothing reads are null.
+/// First states that are known to be zero, and outputs that nothing reads, are null.
 struct NarrowLstmForward {
   const float* bias;
   const float* first_h;
@@ -33,7 +33,7 @@ struct NarrowLstmForward {
   float* last_c;
 };
 
-/// Cotangents. Those of the sequence, of x and of the first states may be null.
+/// Cotangents. All but those of the weights may be null, if they are zero or nothing reads them.
 struct NarrowLstmBackward {
   const float* sequence;
   const float* last_h;

@@ -20,6 +20,13 @@ constexpr int tile_height(int vectors) { return vectors == kMostVectors ? 6 : 8;
 // AVX2's steps are short, so that the loop's own instructions would weigh on each.
 constexpr int kStepsInRound = kLanes == 8 ? 4 : 1;
 
+/// GCC ignores its pragma for unrolling in some loops, and says nothing.
+template <int kCount, class Action>
+HWY_INLINE void repeat(const Action& action) {
+  action();
+  if constexpr (kCount > 1) repeat<kCount - 1>(action);
+}
+
 /// Some rows of c, in registers.
 template <int kRows, int kVectors>
 class RegisterTile {
@@ -37,9 +44,11 @@ class RegisterTile {
     });
   }
 
+  /// Steps that are known here, and not 0, save the inner loop its arithmetic on addresses.
+  template <int64_t kAStep, int64_t kBStep>
   HWY_INLINE void add_segment(const Panel& panel, const Segment& segment) {
-    const int64_t a_step = panel.a_step;
-    const int64_t b_step = panel.b_step;
+    const int64_t a_step = kAStep != 0 ? kAStep : panel.a_step;
+    const int64_t b_step = kBStep != 0 ? kBStep : panel.b_step;
     const float* b = panel.b + segment.b;
     int64_t k = segment.a;
     for (int64_t rounds = segment.depth / kStepsInRound; rounds > 0;) {
@@ -47,8 +56,14 @@ class RegisterTile {
       rounds -= cursor.rounds;
       for (const int64_t end = k + cursor.rounds * kStepsInRound * a_step; k != end;) {
         if (kVectors > 1) cursor.fetch();
-        LOCKSTEP_UNROLL
-        for (int step = 0; step < kStepsInRound; ++step, k += a_step, b += b_step) add_step(k, b);
+        repeat<kStepsInRound>([&]() LOCKSTEP_INLINE_LAMBDA {
+          add_step(k, b);
+          k += a_step;
+          b += b_step;
+          // Or the compiler keeps an address for each step, and runs out of registers.
+          if (kAStep == 0) asm("" : "+r"(k));
+          if (kBStep == 0) asm("" : "+r"(b));
+        });
       }
     }
     for (int64_t left = segment.depth % kStepsInRound; left > 0; --left, k += a_step, b += b_step)
@@ -93,29 +108,43 @@ class RegisterTile {
   const int64_t* c_rows_;
 };
 
-template <int kRows, int kVectors>
-HWY_NOINLINE void multiply_tile(const Panel& panel, int64_t first_row) {
-  RegisterTile<kRows, kVectors> tile(panel, first_row);
-  for (const Segment& segment : panel.segments) tile.add_segment(panel, segment);
-  tile.finish(panel);
+template <int kRows, int kVectors, int64_t kAStep, int64_t kBStep>
+HWY_NOINLINE void multiply_tiles(const Panel& panel, int64_t row, int64_t end) {
+  // A long sum leaves time to fetch the next tile of c.
+  const bool fetches = !panel.segments.empty() && panel.segments[0].depth >= 64;
+  const float* const c = panel.addend != nullptr ? panel.addend : panel.c;
+  for (; row < end; row += kRows) {
+    if (fetches) {
+      const int64_t* next = panel.c_rows + std::min(row + kRows, panel.rows - kRows);
+      repeat<kRows>([&]() LOCKSTEP_INLINE_LAMBDA {
+        for (int v = 0; v < kVectors; v += 16 / kLanes) __builtin_prefetch(c + *next + v * kLanes);
+        ++next;
+      });
+    }
+    RegisterTile<kRows, kVectors> tile(panel, row);
+    for (const Segment& segment : panel.segments)
+      tile.template add_segment<kAStep, kBStep>(panel, segment);
+    tile.finish(panel);
+  }
 }
 
 /// Full tiles, then lower ones for the rows that are left.
 template <int kRows, int kVectors>
-HWY_INLINE void multiply_rows(const Panel& panel, int64_t row) {
-  // A long sum leaves time to fetch the next tile of c.
-  const bool fetches = !panel.segments.empty() && panel.segments[0].depth >= 64;
+HWY_INLINE void multiply_rows(const Panel& panel, int64_t first) {
   // Two rows alone have too few sums to hide their latency, so the last eight go as four and four.
-  const int64_t end = panel.rows - (kRows == 6 && panel.rows % 6 == 2 ? 8 : 0);
-  for (; row + kRows <= end; row += kRows) {
-    const float* const c = panel.addend != nullptr ? panel.addend : panel.c;
-    for (int64_t m = row + kRows; fetches && m < std::min(row + int64_t{2} * kRows, panel.rows);
-         ++m) {
-      for (int v = 0; v < kVectors; v += 16 / kLanes)
-        __builtin_prefetch(c + panel.c_rows[m] + v * kLanes);
+  const int64_t left = panel.rows - first - (kRows == 6 && panel.rows % 6 == 2 ? 8 : 0);
+  const int64_t row = first + std::max<int64_t>(left, 0) / kRows * kRows;
+  if (row > first) {
+    constexpr int64_t kWidth = kMostVectors * kLanes;
+    auto multiply = multiply_tiles<kRows, kVectors, 0, 0>;
+    if constexpr (kVectors == kMostVectors && kRows >= 4) {
+      if (panel.b_step == kWidth)
+        multiply = panel.a_step == 1 ? multiply_tiles<kRows, kVectors, 1, kWidth>
+                                     : multiply_tiles<kRows, kVectors, 0, kWidth>;
     }
-    multiply_tile<kRows, kVectors>(panel, row);
+    multiply(panel, first, row);
   }
+  if (row == panel.rows) return;
   if constexpr (kRows > 1) multiply_rows<(kRows > 4 ? 4 : kRows - 1), kVectors>(panel, row);
 }
 

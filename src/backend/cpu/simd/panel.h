@@ -60,6 +60,15 @@ struct PanelOps {
   /// The same for any number of columns, into one panel after another.
   decltype(pack) pack_panels;
 
+  /// Packs panel number `panel` of a whole matrix into its place in `packed`.
+  void pack_one_of(int64_t panel, const float* from, int64_t step, bool transposed, int64_t depth,
+                   int64_t columns, float* packed) const {
+    const int64_t first = panel * width;
+    pack(from + first * (transposed ? step : 1), step, transposed, depth,
+         std::min(width, columns - first), packed + panel * depth * packed_step(columns),
+         packed_step(columns));
+  }
+
   /// About how often the inner loop runs for so many products, in rows of `columns`.
   int64_t rounds(int64_t products, int64_t columns) const {
     return products / std::min(width, columns) / (columns > width - lanes ? 6 : 8) / steps_in_round;

@@ -9,7 +9,8 @@
 #include "backend/cpu/simd/chain-inl.h"
 
 // The updates of Adam and of RMSprop are long chains that touch every weight. Choosing link after
-// link would take most of their time.
+// link would take most of their time. A phrase makes every store of its chain, since later links
+// may read any of them.
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
 
@@ -124,8 +125,8 @@ void run_phrase(const Instruction& instruction, float* const* operands, const Ti
 }
 
 template <class Update>
-constexpr Phrase phrase_of() {
-  return {Update::kPattern, run_phrase<Update>};
+constexpr Phrase phrase_of(const char* name) {
+  return {name, Update::kPattern, run_phrase<Update>};
 }
 
 }  // namespace lockstep::cpu::HWY_NAMESPACE

@@ -100,6 +100,12 @@ void scatter_rows(const Instruction& instruction, float* const* operands, const 
   float* const output = operands[instruction.output];
   const int64_t count = instruction.count(tile);
   std::fill_n(output, count, 0.0F);
+  // The first of the rows that the tile after next adds. The links follow the last head.
+  const int64_t height = count / width;
+  for (const int32_t* head = heads + 2 * height; head < std::min(heads + 3 * height, links);
+       ++head) {
+    if (*head >= 0) fetch_row(rows + *head * width, width);
+  }
   for (int64_t at = 0; at < count; at += width) {
     for (int32_t row = *heads++; row >= 0; row = links[row])
       add_into(output + at, rows + row * width, width);
@@ -118,7 +124,7 @@ const VectorOps* make_vector_ops() {
   static const VectorOps ops = {
       find_elementwise,
       run_chain,
-      {phrase_of<AdamUpdate>(), phrase_of<RmsPropUpdate>()},
+      {phrase_of<AdamUpdate>("adam"), phrase_of<RmsPropUpdate>("rmsprop")},
       scatter_rows,
       {fold_each_row<Summing>, fold_each_column<Summing>, fold_all<Summing>},
       {fold_each_row<Maximizing>, fold_each_column<Maximizing>, fold_all<Maximizing>},

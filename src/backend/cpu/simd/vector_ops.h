@@ -47,6 +47,8 @@ struct Link {
   struct Operand {
     int number = 0;
     bool is_scalar = false;
+    /// Whether it has a scalar for each row.
+    bool is_per_row = false;
   };
 
   Action action;
@@ -72,6 +74,8 @@ struct Instruction {
   int input_count = 0;
   /// A bit for each input that is one value for the whole tile.
   unsigned scalar_inputs = 0;
+  /// Of those, the ones that have a value for each row instead. Only a chain takes them.
+  unsigned row_inputs = 0;
   /// Whether it works on one value for each row.
   bool per_row = false;
   /// Whether it may write the whole of a last vector, which the next load then need not wait for.
@@ -96,6 +100,8 @@ struct Reducers {
 
 /// A run of links that has straight code of its own.
 struct Phrase {
+  /// For profiles.
+  const char* name;
   std::span<const LinkPattern> pattern;
   /// For a chain of those links, followed by any that fetch ahead.
   Instruction::Function run;
