@@ -5,20 +5,32 @@
 namespace lockstep {
 namespace {
 
+/// A short row is copied in pieces of a fixed size, which need no call. The last overlaps the
+/// others.
+template <size_t kPiece>
+void copy_in_pieces(const std::byte* from, size_t size, const std::vector<int64_t>& places,
+                    std::byte* to) {
+  constexpr size_t kRowsAhead = 32;
+  const size_t piece = kPiece > 0 ? kPiece : size;
+  for (size_t i = 0; i < places.size(); ++i, to += size) {
+    const std::byte* const later =
+        from + places[std::min(i + kRowsAhead, places.size() - 1)] * size;
+    __builtin_prefetch(later);
+    __builtin_prefetch(later + size - 1);
+    const std::byte* const row = from + places[i] * size;
+    for (size_t at = 0; at + piece < size; at += piece) std::memcpy(to + at, row + at, piece);
+    std::memcpy(to + size - piece, row + size - piece, piece);
+  }
+}
+
 Array copy_rows(const Array& array, const std::vector<int64_t>& places, int64_t room) {
-  constexpr size_t kRowsAhead = 16;
   Array rows =
       Array::uninitialized(array.shape().with(0, room + std::ssize(places)), array.dtype());
   const size_t size = array.byte_size() / array.shape()[0];
-  std::byte* to = rows.bytes() + room * size;
-  for (size_t i = 0; i < places.size(); ++i, to += size) {
-    const std::byte* const later =
-        array.bytes() + places[std::min(i + kRowsAhead, places.size() - 1)] * size;
-    __builtin_prefetch(later);
-    __builtin_prefetch(later + std::max<size_t>(size, 1) - 1);
-    const std::byte* const from = array.bytes() + places[i] * size;
-    size == sizeof(float) ? std::memcpy(to, from, sizeof(float)) : std::memcpy(to, from, size);
-  }
+  const auto copy = size < 4 || size > 128 ? copy_in_pieces<0>
+                    : size < 16            ? copy_in_pieces<4>
+                                           : copy_in_pieces<16>;
+  if (size > 0) copy(array.bytes(), size, places, rows.bytes() + room * size);
   return rows;
 }
 
