@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
+#include <utility>
 
 #include "cli/arguments.h"
 
@@ -207,6 +208,17 @@ int run(int count, char** words) {
       *program.add_subcommand("doctor", "Lists the devices, and checks one against the reference");
   add_device_options(*checkup.callback([&] { doctor(arguments); }), arguments);
 
+  if (count > 1 && words[1][0] != '-') {
+    std::string names;
+    bool is_known = false;
+    for (const CLI::App* command : std::as_const(program).get_subcommands({})) {
+      names += (names.empty() ? "" : ", ") + command->get_name();
+      is_known = is_known || command->get_name() == words[1];
+    }
+    if (!is_known)
+      throw UsageError("there is no command \"" + std::string(words[1]) + "\"; the commands are " +
+                       names);
+  }
   try {
     program.parse(count, words);
   } catch (const CLI::ParseError& error) {

@@ -128,6 +128,10 @@ def test_mistakes_are_reported_before_training(model, tmp_path, arguments, statu
     assert all(word in done.stderr for word in words), done.stderr
 
 
+def test_an_unknown_command_is_named():
+    assert 'no command "fit"; the commands are train, ' in lockstep("fit", status=2).stderr
+
+
 def test_profile_prints_each_layer_and_writes_a_trace(tmp_path):
     layers = [keras.layers.Dense(64, name='odd "name"'), keras.layers.Dense(1, name="last")]
     model = keras.Sequential([keras.Input((32,)), *layers], name="net")
