@@ -5,7 +5,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
-from harness import BIN, run
+from harness import BIN, ROOT, run
 
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 
@@ -31,3 +31,10 @@ def test_the_template_saves_a_model_that_keras_trains_on(tmp_path):
     assert (model.input_shape, model.count_params()) == ((None, 5, 3), 571)
     model.train_on_batch(np.ones((2, 5, 3)), np.ones((2, 1)))
     assert model.optimizer.iterations.numpy() == 31
+
+
+def test_the_readme_shows_a_whole_program_that_works(tmp_path):
+    program = (ROOT / "examples/first_model.cpp").read_text()
+    assert f"```cpp\n{program}```" in (ROOT / "README.md").read_text()
+    run(BIN / "first_model", cwd=tmp_path)
+    assert keras.saving.load_model(tmp_path / "run/model.keras").optimizer.iterations.numpy() == 21
