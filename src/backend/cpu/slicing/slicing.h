@@ -13,7 +13,7 @@ struct SlicingLimits {
   /// A run of nodes whose values are all smaller stays in the cache as it is.
   int64_t least_elements = 64 << 10;
   /// The largest value of one slice should have about so many elements.
-  int64_t slice_elements = 32 << 10;
+  int64_t slice_elements = 16 << 10;
   /// Each slice reads all of a weight, so larger ones need `product_rows` rows in each product.
   int64_t small_weight = 32 << 10;
   int64_t product_rows = 64;
