@@ -125,7 +125,6 @@ class MatMulKernel {
                          spec_.transpose_b ? depth_ : columns_, spec_.transpose_b, segment.depth,
                          end - first, scratch, packed_step_);
       }
-
       for (int64_t column = first; column < end; column += ops_.width) {
         panel.b = is_prepared_ ? frame.prepared + column * depth_ + k * packed_step_
                   : packs_     ? scratch + (column - first) * segment.depth
@@ -147,7 +146,6 @@ class MatMulKernel {
   Epilogue epilogue_;
   int64_t batch_, rows_, columns_, depth_, panels_, packed_step_, group_, groups_, blocks_,
       block_rows_, block_depth_;
-
   bool shared_, packs_, is_prepared_;
   int started_sum_ = -1;
   std::vector<int64_t> a_rows_;

@@ -89,7 +89,6 @@ class DenseUpdate : ProductUpdate {
     for (int64_t column = 0; column < columns; column += ops_.width, panel.b += depth * step_) {
       panel.c = scratch + column;
       panel.columns = std::min(ops_.width, columns - column);
-
       ops_.multiply(panel);
     }
     update_rows(frame, row, count, scratch, scratch + thread_scratch());
@@ -199,7 +198,8 @@ Kernel plan_product_update(const Graph& graph, const Unit& unit, const std::vect
   kernel.shared_scratch = std::max(dense.shared_scratch(), sparse.shared_scratch());
   kernel.run = [dense = std::move(dense), sparse = std::move(sparse),
                 may_be_sparse](const Frame& frame) {
-    may_be_sparse&& sparse.suits(frame) ? sparse(frame) : dense(frame);
+    if (may_be_sparse && sparse.suits(frame)) return sparse(frame);
+    dense(frame);
   };
   return std::move(kernel);
 }
