@@ -32,7 +32,7 @@ def application(name):
 
 
 def step_on_both_sides(model, folder):
-    """Compares a prediction and a loss. Returns the first weights, and the model that we trained."""
+    """Compares a prediction and a loss. Returns the first weights, and the model we trained."""
     for layer in model.layers:
         if isinstance(layer, keras.layers.Dropout):
             layer.rate = 0.0  # Random draws differ from Keras's.
