@@ -54,7 +54,8 @@ class RegisterTile {
     for (int64_t rounds = segment.depth / kStepsInRound; rounds > 0;) {
       Lookahead::Cursor cursor = Lookahead::take(kVectors > 1 ? panel.ahead : nullptr, rounds, b);
       rounds -= cursor.rounds;
-      for (const int64_t end = k + cursor.rounds * kStepsInRound * a_step; k != end;) {
+      const int64_t end = k + cursor.rounds * kStepsInRound * a_step;
+      while (k != end) {
         if (kVectors > 1) cursor.fetch();
         repeat<kStepsInRound>([&]() LOCKSTEP_INLINE_LAMBDA {
           add_step(k, b);
