@@ -8,6 +8,7 @@
 
 #include "backend/profile.h"
 #include "core/rows.h"
+#include "core/spare_threads.h"
 #include "graph/graph.h"
 
 namespace lockstep {
@@ -106,10 +107,8 @@ struct DeviceOptions {
 };
 
 /// Compiles programs and holds their values. It knows no layer.
-class Device {
+class Device : public SpareThreads {
  public:
-  virtual ~Device() = default;
-
   virtual std::string name() const = 0;
   virtual ReplicaLayout layout() const = 0;
   virtual ExecutionBudget budget() const { return {}; }

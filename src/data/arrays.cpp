@@ -1,3 +1,5 @@
+#include <span>
+
 #include "core/fail.h"
 #include "data/digest.h"
 #include "data/order.h"
@@ -8,7 +10,7 @@ namespace {
 /// A short row is copied in pieces of a fixed size, which need no call. The last overlaps the
 /// others.
 template <size_t kPiece>
-void copy_in_pieces(const std::byte* from, size_t size, const std::vector<int64_t>& places,
+void copy_in_pieces(const std::byte* from, size_t size, std::span<const int64_t> places,
                     std::byte* to) {
   constexpr size_t kRowsAhead = 32;
   const size_t piece = kPiece > 0 ? kPiece : size;
@@ -23,14 +25,19 @@ void copy_in_pieces(const std::byte* from, size_t size, const std::vector<int64_
   }
 }
 
-Array copy_rows(const Array& array, const std::vector<int64_t>& places, int64_t room) {
+Array copy_rows(const Array& array, std::span<const int64_t> places, int64_t room,
+                SpareThreads* threads) {
   Array rows =
       Array::uninitialized(array.shape().with(0, room + std::ssize(places)), array.dtype());
   const size_t size = array.byte_size() / array.shape()[0];
   const auto copy = size < 4 || size > 128 ? copy_in_pieces<0>
                     : size < 16            ? copy_in_pieces<4>
                                            : copy_in_pieces<16>;
-  if (size > 0) copy(array.bytes(), size, places, rows.bytes() + room * size);
+  if (size == 0) return rows;
+  copy_in_parts(threads, std::ssize(places), places.size() * size, [&](int64_t first, int64_t end) {
+    copy(array.bytes(), size, places.subspan(first, end - first),
+         rows.bytes() + (room + first) * size);
+  });
   return rows;
 }
 
@@ -49,13 +56,13 @@ class RowReader : public Reader {
     ++index_;
     return true;
   }
-  bool read_stack(int64_t count, int64_t room, Element& stack) override {
+  bool read_stack(int64_t count, int64_t room, Element& stack, SpareThreads* threads) override {
     if (!rows_.first.whole || count > rows_.count - index_) return false;
     std::vector<int64_t> places(count);
     for (int64_t& place : places)
       place = rows_.first.row + (order_ ? (*order_)[index_++] : index_++) * rows_.step;
-    stack =
-        rows_.first.whole->map([&](const Array& array) { return copy_rows(array, places, room); });
+    stack = rows_.first.whole->map(
+        [&](const Array& array) { return copy_rows(array, places, room, threads); });
     return true;
   }
   int64_t skip(int64_t count) override {

@@ -13,11 +13,11 @@ struct OwnRows {
         padded(rows > 1 ? layout.row_count(rows) : count),
         global(rows > 1 ? rows : 0) {}
 
-  Item gather(std::span<Item> own) const {
+  Item gather(std::span<Item> own, SpareThreads* threads) const {
     load_items(own);
     std::vector<Item> rows(own.begin(), own.end());
     rows.resize(padded, own.back());
-    Item batch = gather_batch(rows);
+    Item batch = gather_batch(rows, threads);
     batch.global_rows = global;
     return batch;
   }
@@ -32,19 +32,19 @@ struct OwnRows {
 /// remain.
 class OwnRowsReader : public Reader {
  public:
-  OwnRowsReader(ReaderPointer upstream, int64_t rows, int64_t size, const ReplicaLayout& layout)
-      : upstream_(std::move(upstream)), remaining_(rows), size_(size), layout_(layout) {}
+  OwnRowsReader(ReaderPointer upstream, int64_t rows, int64_t size, Pass pass)
+      : upstream_(std::move(upstream)), remaining_(rows), size_(size), pass_(std::move(pass)) {}
 
   bool next(Item& item) override {
     const int64_t rows = std::min(size_, remaining_);
     if (rows == 0) return false;
     remaining_ -= rows;
-    const OwnRows own(layout_, rows);
+    const OwnRows own(pass_.layout, rows);
     upstream_->skip(own.first);
     const std::span<Item> found = read_items(*upstream_, own.count, items_);
     if (std::ssize(found) < own.count) return false;
     upstream_->skip(rows - own.first - own.count);
-    item = own.gather(found);
+    item = own.gather(found, pass_.threads.get());
     return true;
   }
 
@@ -58,34 +58,34 @@ class OwnRowsReader : public Reader {
   ReaderPointer upstream_;
   int64_t remaining_;
   int64_t size_;
-  ReplicaLayout layout_;
+  Pass pass_;
   std::vector<Item> items_;
 };
 
 class BatchReader : public Reader {
  public:
-  BatchReader(ReaderPointer upstream, int64_t size, bool drop_remainder,
-              const ReplicaLayout& layout)
+  BatchReader(ReaderPointer upstream, int64_t size, bool drop_remainder, Pass pass)
       : upstream_(std::move(upstream)),
         size_(size),
         drop_remainder_(drop_remainder),
-        layout_(layout) {}
+        pass_(std::move(pass)) {}
 
   bool next(Item& item) override {
     const std::span<Item> rows = read_items(*upstream_, size_, items_);
     has_rows_ = !rows.empty() && rows.front().row >= 0 && std::ssize(rows) == size_;
     if (rows.empty() || (drop_remainder_ && std::ssize(rows) < size_)) return false;
-    if (layout_.hosts() == 1) {
-      item = gather_batch(rows);
+    if (pass_.layout.hosts() == 1) {
+      item = gather_batch(rows, pass_.threads.get());
     } else {
-      const OwnRows own(layout_, std::ssize(rows));
-      item = own.gather(rows.subspan(own.first, own.count));
+      const OwnRows own(pass_.layout, std::ssize(rows));
+      item = own.gather(rows.subspan(own.first, own.count), pass_.threads.get());
     }
     return true;
   }
 
-  bool read_stack(int64_t count, int64_t room, Element& stack) override {
-    return layout_.hosts() == 1 && has_rows_ && upstream_->read_stack(count * size_, room, stack);
+  bool read_stack(int64_t count, int64_t room, Element& stack, SpareThreads* threads) override {
+    return pass_.layout.hosts() == 1 && has_rows_ &&
+           upstream_->read_stack(count * size_, room, stack, threads);
   }
 
   int64_t skip(int64_t count) override {
@@ -98,7 +98,7 @@ class BatchReader : public Reader {
   bool drop_remainder_;
   /// Whether the last batch was a whole one, of rows rather than of other batches.
   bool has_rows_ = false;
-  ReplicaLayout layout_;
+  Pass pass_;
   std::vector<Item> items_;
 };
 
@@ -111,9 +111,9 @@ class Batching : public Transform {
     ReaderPointer rows = upstream_.source().open(pass.of_whole_batches());
     const int64_t count = upstream_.size() == Dataset::kInfinite ? INT64_MAX : upstream_.size();
     if (pass.layout.hosts() == 1 || count < 0)
-      return std::make_unique<BatchReader>(std::move(rows), size_, drop_remainder_, pass.layout);
+      return std::make_unique<BatchReader>(std::move(rows), size_, drop_remainder_, pass);
     return std::make_unique<OwnRowsReader>(
-        std::move(rows), drop_remainder_ ? count / size_ * size_ : count, size_, pass.layout);
+        std::move(rows), drop_remainder_ ? count / size_ * size_ : count, size_, pass);
   }
   int64_t size() const override { return count_batches(upstream_.size(), size_, drop_remainder_); }
   void describe(Recipe& recipe) const override {

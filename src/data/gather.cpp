@@ -13,53 +13,67 @@ std::span<const int64_t> example_shape(const Item& item, const Array& array) {
   return std::span(array.shape()).subspan(item.row < 0 ? 0 : 1);
 }
 
-Array gather_rows(std::span<const Item> items, Role role, size_t index) {
-  const Array& first = (items[0].whole.get()->*role)[index];
+const Array& array_of(const Item& item, Role role, size_t index) {
+  return (item.whole.get()->*role)[index];
+}
+
+void require_alike(std::span<const Item> items, Role role, size_t index) {
+  const Array& first = array_of(items[0], role, index);
+  const auto example = example_shape(items[0], first);
+  for (const Item& item : items) {
+    if (item.whole == items[0].whole) continue;
+    require((item.whole.get()->*role).size() == (items[0].whole.get()->*role).size(),
+            "batch: the elements hold different numbers of arrays");
+    const Array& array = array_of(item, role, index);
+    const auto other = example_shape(item, array);
+    if (array.dtype() != first.dtype() || !std::ranges::equal(example, other)) {
+      fail("batch: the elements differ: one is {} {}, another {} {}", first.dtype(),
+           Shape(example.begin(), example.end()), array.dtype(), Shape(other.begin(), other.end()));
+    }
+  }
+}
+
+void copy_items(std::span<const Item> items, Role role, size_t index, size_t row_bytes,
+                std::byte* to) {
+  const auto row_of = [&](const Item& item) {
+    return array_of(item, role, index).bytes() + std::max<int64_t>(item.row, 0) * row_bytes;
+  };
+  // Shuffled rows are far apart, so ask for them all before waiting for the first.
+  for (const Item& item : items) {
+    __builtin_prefetch(row_of(item));
+    __builtin_prefetch(row_of(item) + row_bytes - 1);
+  }
+  constexpr size_t kRowsAhead = 2;
+  constexpr size_t kLine = 64;
+  constexpr size_t kMostBytesAhead = 4096;
+  for (size_t i = 0; i < items.size(); ++i) {
+    const std::byte* const later = row_of(items[std::min(i + kRowsAhead, items.size() - 1)]);
+    for (size_t at = kLine; at < std::min(row_bytes, kMostBytesAhead); at += kLine)
+      __builtin_prefetch(later + at);
+    to = std::copy_n(row_of(items[i]), row_bytes, to);
+  }
+}
+
+Array gather_rows(std::span<const Item> items, Role role, size_t index, SpareThreads* threads) {
+  require_alike(items, role, index);
+  const Array& first = array_of(items[0], role, index);
   const auto example = example_shape(items[0], first);
   Shape shape(example.size() + 1, std::ssize(items));
   std::copy(example.begin(), example.end(), shape.begin() + 1);
   Array batch = Array::uninitialized(shape, first.dtype());
   const size_t row_bytes = batch.byte_size() / items.size();
-  // Shuffled rows are far apart, so ask for them all before waiting for the first.
-  for (const Item& item : items) {
-    if (item.whole != items[0].whole || item.row < 0) break;
-    __builtin_prefetch(first.bytes() + item.row * row_bytes);
-    __builtin_prefetch(first.bytes() + (item.row + 1) * row_bytes - 1);
-  }
-  constexpr size_t kRowsAhead = 2;
-  const auto fetch_row = [&](const Item& item) {
-    constexpr size_t kLine = 64;
-    constexpr size_t kMostBytes = 4096;
-    if (item.whole != items[0].whole || item.row < 0) return;
-    for (size_t at = kLine; at < std::min(row_bytes, kMostBytes); at += kLine)
-      __builtin_prefetch(first.bytes() + item.row * row_bytes + at);
-  };
-  std::byte* out = batch.bytes();
-  for (const Item& item : items) {
-    if (&item + kRowsAhead < items.data() + items.size()) fetch_row((&item)[kRowsAhead]);
-    const Array* source = &first;
-    if (item.whole != items[0].whole) {
-      const Arrays& group = item.whole.get()->*role;
-      require(group.size() == (items[0].whole.get()->*role).size(),
-              "batch: the elements hold different numbers of arrays");
-      source = &group[index];
-      const auto other = example_shape(item, *source);
-      if (source->dtype() != first.dtype() ||
-          !std::equal(example.begin(), example.end(), other.begin(), other.end())) {
-        fail("batch: the elements differ: one is {} {}, another {} {}", first.dtype(),
-             Shape(example.begin(), example.end()), source->dtype(),
-             Shape(other.begin(), other.end()));
-      }
-    }
-    out = std::copy_n(source->bytes() + std::max<int64_t>(item.row, 0) * row_bytes, row_bytes, out);
-  }
+  if (row_bytes == 0) return batch;
+  copy_in_parts(threads, std::ssize(items), batch.byte_size(), [&](int64_t start, int64_t end) {
+    copy_items(items.subspan(start, end - start), role, index, row_bytes,
+               batch.bytes() + start * row_bytes);
+  });
   return batch;
 }
 
-Arrays gather_role(std::span<const Item> items, Role role) {
+Arrays gather_role(std::span<const Item> items, Role role, SpareThreads* threads) {
   size_t index = 0;
   return (items[0].whole.get()->*role).map([&](const Array&) {
-    return gather_rows(items, role, index++);
+    return gather_rows(items, role, index++, threads);
   });
 }
 
@@ -93,11 +107,11 @@ void load_items(std::span<Item> items) {
   }
 }
 
-Item gather_batch(std::span<Item> rows) {
+Item gather_batch(std::span<Item> rows, SpareThreads* threads) {
   load_items(rows);
-  return {std::make_shared<Element>(Element{gather_role(rows, &Element::x),
-                                            gather_role(rows, &Element::y),
-                                            gather_role(rows, &Element::sample_weight)})};
+  return {std::make_shared<Element>(Element{gather_role(rows, &Element::x, threads),
+                                            gather_role(rows, &Element::y, threads),
+                                            gather_role(rows, &Element::sample_weight, threads)})};
 }
 
 std::span<Item> read_items(Reader& reader, int64_t count, std::vector<Item>& items) {

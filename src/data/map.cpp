@@ -31,10 +31,11 @@ class Mapping : public Transform {
         rowwise_(rowwise) {}
 
   ReaderPointer open(const Pass& pass) const override {
-    ReaderPointer reader = upstream_.source().open(rowwise_ ? pass : pass.of_whole_batches());
+    const Pass above = rowwise_ ? pass : pass.of_whole_batches();
     if (threads_ == 1 || pass.peeking)
-      return std::make_unique<MapReader>(std::move(reader), function_);
-    return read_in_background(std::move(reader), threads_, 2 * threads_, function_);
+      return std::make_unique<MapReader>(upstream_.source().open(above), function_);
+    return read_in_background(upstream_.source().open(above.in_background()), threads_,
+                              2 * threads_, function_);
   }
 
  private:

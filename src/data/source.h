@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "core/rows.h"
+#include "core/spare_threads.h"
 #include "lockstep/dataset.h"
 
 namespace lockstep {
@@ -48,8 +49,12 @@ struct Pass {
   bool peeking = false;
   /// Lets the last `batch` of a pipeline leave out the rows of other hosts.
   ReplicaLayout layout{};
+  /// Optional. They help to copy rows into batches.
+  std::shared_ptr<SpareThreads> threads{};
 
-  Pass of_whole_batches() const { return {number, peeking}; }
+  Pass of_whole_batches() const { return {number, peeking, {}, threads}; }
+  /// For a reader that runs during the steps, when no thread is spare.
+  Pass in_background() const { return {number, peeking, layout}; }
 };
 
 /// What a checkpoint must know of a dataset to resume it.
@@ -85,7 +90,10 @@ class Dataset::Reader {
   /// A short cut for rows in memory: fills `stack` with the next `count` elements, joined along
   /// their first axis, after `room` rows that it leaves unset. False, and reads nothing, unless it
   /// can.
-  virtual bool read_stack(int64_t /*count*/, int64_t /*room*/, Element& /*stack*/) { return false; }
+  virtual bool read_stack(int64_t /*count*/, int64_t /*room*/, Element& /*stack*/,
+                          SpareThreads* /*threads*/) {
+    return false;
+  }
 };
 
 class Dataset::Source {

@@ -25,6 +25,7 @@ BatchStream::BatchStream(const Dataset& batches, Pass pass, std::shared_ptr<Host
       per_host_(batches.source().is_per_host() && hosts_->layout().hosts() > 1),
       position_(position) {
   if (!per_host_) pass.layout = hosts_->layout();
+  pass.threads = hosts_->own_threads();
   reader_ = batches.source().open(pass);
   if (position > 0) reader_->skip(position);
 }
@@ -71,7 +72,8 @@ bool BatchStream::has_next() {
 }
 
 bool BatchStream::read_stack(BatchGroup& group, int64_t count) {
-  if (!reader_->read_stack(count - 1, whole_rows(group), group.stack)) return false;
+  if (!reader_->read_stack(count - 1, whole_rows(group), group.stack, hosts_->own_threads().get()))
+    return false;
   std::vector<std::byte*> targets;
   group.stack.for_each([&](const Array& array) { targets.push_back(array.bytes()); });
   auto target = targets.begin();

@@ -49,6 +49,7 @@ class ThreadPool {
   ThreadPool& operator=(const ThreadPool&) = delete;
 
   int threads() const { return count_of(lanes_); }
+  bool is_awake() const { return sleepers_ == 0; }
   /// Its number in its pool, or 0 for a thread that calls `run`.
   static int current_thread();
   float* own_scratch() const { return lanes_[0].scratch.data(); }

@@ -1,0 +1,63 @@
+#include "data/gather.h"
+
+#include <numeric>
+
+#include "backend/cpu/cpu_device.h"
+#include "support/testing.h"
+
+namespace lockstep {
+namespace {
+
+constexpr int kWideRow = 5003;
+
+/// Row r counts up from r * kWideRow.
+Dataset shuffled_wide_rows(int64_t rows) {
+  std::vector<int> values(rows * kWideRow);
+  std::iota(values.begin(), values.end(), 0);
+  return Dataset::from_arrays(Array(values).reshape({rows, kWideRow})).shuffle(rows);
+}
+
+struct CountedThreads : SpareThreads {
+  void share(int64_t count, const Task& task) override {
+    tasks += count;
+    device->share(count, task);
+  }
+
+  std::shared_ptr<Device> device = make_cpu_device({.threads = 3});
+  std::atomic<int64_t> tasks = 0;
+};
+
+TEST(SpareThreads, CopyEveryRowOfABatchAndOfAStackToItsPlace) {
+  constexpr int64_t kBatch = 17;
+  const Dataset rows = shuffled_wide_rows(3 * kBatch);
+  std::vector<int> expected;
+  const ReaderPointer one_by_one = rows.source().open({});
+  for (Item item; one_by_one->next(item);) append(expected, item.element().x[0].to_vector<int>());
+
+  const auto threads = std::make_shared<CountedThreads>();
+  const ReaderPointer reader = rows.batch(kBatch).source().open({.threads = threads});
+  Item batch;
+  ASSERT_TRUE(reader->next(batch));
+  EXPECT_GT(threads->tasks.exchange(0), 1);
+  Element stack;
+  ASSERT_TRUE(reader->read_stack(2, kBatch, stack, threads.get()));
+  EXPECT_GT(threads->tasks, 1);
+
+  std::vector<int> found = batch.element().x[0].to_vector<int>();
+  append(found, stack.x[0].rows(kBatch, 3 * kBatch).to_vector<int>());
+  EXPECT_EQ(found, expected);
+}
+
+TEST(SpareThreads, AreLeftToTheStepsByAReaderInTheBackground) {
+  const Dataset batches = shuffled_wide_rows(20).batch(20);
+  const auto same = [](const Element& element) { return element; };
+  for (const Dataset& data : {batches.prefetch(), batches.map(same, {.threads = 2})}) {
+    const auto threads = std::make_shared<CountedThreads>();
+    Item batch;
+    ASSERT_TRUE(data.source().open({.threads = threads})->next(batch));
+    EXPECT_EQ(threads->tasks, 0);
+  }
+}
+
+}  // namespace
+}  // namespace lockstep
