@@ -13,9 +13,8 @@ class SpareThreads {
 
   virtual ~SpareThreads() = default;
   /// Calls `task` with each number below `count`, and returns when all are done. It must not throw.
-  virtual void share(int64_t count, const Task& task) {
-    for (int64_t number = 0; number < count; ++number) task(number);
-  }
+  /// False, and calls nothing, if no thread is spare.
+  virtual bool share(int64_t /*count*/, const Task& /*task*/) { return false; }
 };
 
 /// Calls `copy(first, end)` on parts of `rows`, which hold `bytes` in all. `threads` may be null.
@@ -23,9 +22,8 @@ template <class Copy>
 void copy_in_parts(SpareThreads* threads, int64_t rows, size_t bytes, const Copy& copy) {
   constexpr size_t kBytesInPart = 64 << 10;
   const int64_t parts = std::min(rows, static_cast<int64_t>(bytes / kBytesInPart));
-  if (threads == nullptr || parts < 2) return copy(0, rows);
   const auto task = [&](int64_t part) { copy(rows * part / parts, rows * (part + 1) / parts); };
-  threads->share(parts, std::cref(task));
+  if (threads == nullptr || parts < 2 || !threads->share(parts, std::cref(task))) copy(0, rows);
 }
 
 }  // namespace lockstep

@@ -18,12 +18,14 @@ Dataset shuffled_wide_rows(int64_t rows) {
 }
 
 struct CountedThreads : SpareThreads {
-  void share(int64_t count, const Task& task) override {
+  bool share(int64_t count, const Task& task) override {
     tasks += count;
-    device->share(count, task);
+    // The threads of a new device are still awake.
+    while (!make_cpu_device({.threads = 3})->share(count, task)) {
+    }
+    return true;
   }
 
-  std::shared_ptr<Device> device = make_cpu_device({.threads = 3});
   std::atomic<int64_t> tasks = 0;
 };
 

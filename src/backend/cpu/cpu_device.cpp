@@ -193,13 +193,14 @@ class CpuDevice : public Device {
     return machine_->profiler ? machine_->profiler->times() : Device::kernel_times();
   }
 
-  void share(int64_t count, const Task& task) override {
+  bool share(int64_t count, const Task& task) override {
     // Another model may be in the middle of a step. A tiny one lets the threads fall asleep, and
     // waking them costs more than they save.
     const std::unique_lock lock(machine_->mutex, std::try_to_lock);
     ThreadPool& pool = machine_->engines.front().pool;
-    if (!lock || !pool.is_awake()) return Device::share(count, task);
-    Workers(pool).run(count, [&](int64_t number, float* /*scratch*/) { task(number); });
+    if (!lock || pool.threads() == 1 || !pool.is_awake()) return false;
+    pool.run(count, [&](int64_t number, float* /*scratch*/) { task(number); });
+    return true;
   }
 
   std::string name() const override { return "cpu"; }
