@@ -19,6 +19,10 @@ inline constexpr size_t kArraySlack = 64;
 
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
+/// Part `part` of `parts` of a range starts here.
+constexpr int64_t part_start(int64_t size, int64_t part, int64_t parts) {
+  return size * part / parts;
+}
 
 template <class Range>
 int count_of(const Range& range) {

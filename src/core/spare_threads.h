@@ -1,8 +1,8 @@
 #pragma once
 
-#include <algorithm>
-#include <cstdint>
 #include <functional>
+
+#include "core/numbers.h"
 
 namespace lockstep {
 
@@ -22,7 +22,9 @@ template <class Copy>
 void copy_in_parts(SpareThreads* threads, int64_t rows, size_t bytes, const Copy& copy) {
   constexpr size_t kBytesInPart = 64 << 10;
   const int64_t parts = std::min(rows, static_cast<int64_t>(bytes / kBytesInPart));
-  const auto task = [&](int64_t part) { copy(rows * part / parts, rows * (part + 1) / parts); };
+  const auto task = [&](int64_t part) {
+    copy(part_start(rows, part, parts), part_start(rows, part + 1, parts));
+  };
   if (threads == nullptr || parts < 2 || !threads->share(parts, std::cref(task))) copy(0, rows);
 }
 

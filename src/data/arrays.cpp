@@ -43,7 +43,8 @@ Array copy_rows(const Array& array, std::span<const int64_t> places, int64_t roo
 
 class RowReader : public Reader {
  public:
-  RowReader(RowRange rows, std::optional<uint64_t> shuffle_key) : rows_(std::move(rows)) {
+  RowReader(RowRange rows, const Pass& pass, std::optional<uint64_t> shuffle_key)
+      : rows_(std::move(rows)), threads_(pass.threads) {
     if (shuffle_key) order_.emplace(rows_.count, *shuffle_key);
   }
 
@@ -56,13 +57,13 @@ class RowReader : public Reader {
     ++index_;
     return true;
   }
-  bool read_stack(int64_t count, int64_t room, Element& stack, SpareThreads* threads) override {
+  bool read_stack(int64_t count, int64_t room, Element& stack) override {
     if (!rows_.first.whole || count > rows_.count - index_) return false;
     std::vector<int64_t> places(count);
     for (int64_t& place : places)
       place = rows_.first.row + (order_ ? (*order_)[index_++] : index_++) * rows_.step;
     stack = rows_.first.whole->map(
-        [&](const Array& array) { return copy_rows(array, places, room, threads); });
+        [&](const Array& array) { return copy_rows(array, places, room, threads_.get()); });
     return true;
   }
   int64_t skip(int64_t count) override {
@@ -73,6 +74,7 @@ class RowReader : public Reader {
 
  private:
   RowRange rows_;
+  std::shared_ptr<SpareThreads> threads_;
   std::optional<Permutation> order_;
   int64_t index_ = 0;
 };
@@ -82,7 +84,7 @@ class RowSource : public Dataset::Source {
   RowSource(RowRange rows, std::string kind, std::function<std::string()> detail)
       : rows_(std::move(rows)), kind_(std::move(kind)), detail_(std::move(detail)) {}
 
-  ReaderPointer open(const Pass& /*pass*/) const override { return read_rows(rows_); }
+  ReaderPointer open(const Pass& pass) const override { return read_rows(rows_, pass); }
   int64_t size() const override { return rows_.count; }
   void describe(Recipe& recipe) const override {
     recipe.add(kind_, text(" of {} rows {}", rows_.count, detail_()));
@@ -117,8 +119,8 @@ Item RowRange::at(int64_t index) const {
   return item;
 }
 
-ReaderPointer read_rows(RowRange rows, std::optional<uint64_t> shuffle_key) {
-  return std::make_unique<RowReader>(std::move(rows), shuffle_key);
+ReaderPointer read_rows(RowRange rows, const Pass& pass, std::optional<uint64_t> shuffle_key) {
+  return std::make_unique<RowReader>(std::move(rows), pass, shuffle_key);
 }
 
 Dataset dataset_of_rows(RowRange rows, std::string kind, std::function<std::string()> detail) {

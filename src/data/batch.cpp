@@ -83,9 +83,9 @@ class BatchReader : public Reader {
     return true;
   }
 
-  bool read_stack(int64_t count, int64_t room, Element& stack, SpareThreads* threads) override {
+  bool read_stack(int64_t count, int64_t room, Element& stack) override {
     return pass_.layout.hosts() == 1 && has_rows_ &&
-           upstream_->read_stack(count * size_, room, stack, threads);
+           upstream_->read_stack(count * size_, room, stack);
   }
 
   int64_t skip(int64_t count) override {

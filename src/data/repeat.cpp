@@ -18,8 +18,8 @@ class RepeatReader : public Reader {
     return true;
   }
 
-  bool read_stack(int64_t count, int64_t room, Element& stack, SpareThreads* threads) override {
-    return reader_ && reader_->read_stack(count, room, stack, threads);
+  bool read_stack(int64_t count, int64_t room, Element& stack) override {
+    return reader_ && reader_->read_stack(count, room, stack);
   }
 
   int64_t skip(int64_t count) override {

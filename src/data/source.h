@@ -90,10 +90,7 @@ class Dataset::Reader {
   /// A short cut for rows in memory: fills `stack` with the next `count` elements, joined along
   /// their first axis, after `room` rows that it leaves unset. False, and reads nothing, unless it
   /// can.
-  virtual bool read_stack(int64_t /*count*/, int64_t /*room*/, Element& /*stack*/,
-                          SpareThreads* /*threads*/) {
-    return false;
-  }
+  virtual bool read_stack(int64_t /*count*/, int64_t /*room*/, Element& /*stack*/) { return false; }
 };
 
 class Dataset::Source {
@@ -129,7 +126,7 @@ class Transform : public Dataset::Source {
 };
 
 /// Reads rows in their own order, or in the random one of `shuffle_key`.
-ReaderPointer read_rows(RowRange rows, std::optional<uint64_t> shuffle_key = {});
+ReaderPointer read_rows(RowRange rows, const Pass& pass, std::optional<uint64_t> shuffle_key = {});
 
 /// A dataset of rows. `detail` follows `kind` in its recipe, and is asked for only then.
 Dataset dataset_of_rows(RowRange rows, std::string kind, std::function<std::string()> detail);

@@ -72,8 +72,7 @@ bool BatchStream::has_next() {
 }
 
 bool BatchStream::read_stack(BatchGroup& group, int64_t count) {
-  if (!reader_->read_stack(count - 1, whole_rows(group), group.stack, hosts_->own_threads().get()))
-    return false;
+  if (!reader_->read_stack(count - 1, whole_rows(group), group.stack)) return false;
   std::vector<std::byte*> targets;
   group.stack.for_each([&](const Array& array) { targets.push_back(array.bytes()); });
   auto target = targets.begin();

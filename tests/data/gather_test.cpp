@@ -20,10 +20,12 @@ Dataset shuffled_wide_rows(int64_t rows) {
 struct CountedThreads : SpareThreads {
   bool share(int64_t count, const Task& task) override {
     tasks += count;
-    // The threads of a new device are still awake.
-    while (!make_cpu_device({.threads = 3})->share(count, task)) {
+    // The threads of a new device are still awake, unless this one was held up.
+    for (int attempt = 0; attempt < 1000; ++attempt) {
+      if (make_cpu_device({.threads = 3})->share(count, task)) return true;
     }
-    return true;
+    ADD_FAILURE() << "no device lent its threads";
+    return false;
   }
 
   std::atomic<int64_t> tasks = 0;
@@ -42,7 +44,7 @@ TEST(SpareThreads, CopyEveryRowOfABatchAndOfAStackToItsPlace) {
   ASSERT_TRUE(reader->next(batch));
   EXPECT_GT(threads->tasks.exchange(0), 1);
   Element stack;
-  ASSERT_TRUE(reader->read_stack(2, kBatch, stack, threads.get()));
+  ASSERT_TRUE(reader->read_stack(2, kBatch, stack));
   EXPECT_GT(threads->tasks, 1);
 
   std::vector<int> found = batch.element().x[0].to_vector<int>();

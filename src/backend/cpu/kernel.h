@@ -116,10 +116,6 @@ inline constexpr int64_t kProductsWorthSharing = 200'000;
 Kernel kernel_for(const Node& node);
 Kernel kernel_for(const Node& node, const Epilogue& epilogue);
 
-/// Part `part` of `parts` of a range starts here.
-constexpr int64_t part_start(int64_t size, int64_t part, int64_t parts) {
-  return size * part / parts;
-}
 void copy_elements(const Workers& pool, const void* from, void* to, int64_t count);
 void zero_elements(const Workers& pool, void* to, int64_t count);
 /// Adds `parts` arrays of `size`, which lie one after another, in order.
