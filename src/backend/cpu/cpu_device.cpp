@@ -48,9 +48,11 @@ int default_threads(const Hosts* hosts) {
 }
 
 struct Machine {
-  Machine(const DeviceOptions& options, const SlicingLimits& slicing_limits)
+  Machine(const DeviceOptions& options, const SlicingLimits& slicing_limits,
+          LineSharing line_sharing)
       : replicas(std::max(options.replicas, 1), options.hosts, options.timeout_seconds),
-        limits(slicing_limits) {
+        limits(slicing_limits),
+        sharing(line_sharing) {
     const int threads =
         options.threads > 0 ? options.threads : default_threads(options.hosts.get());
     for (int i = 0; i < replicas.layout().local; ++i)
@@ -61,6 +63,7 @@ struct Machine {
   std::mutex mutex;
   ReplicaGroup replicas;
   SlicingLimits limits;
+  LineSharing sharing;
   std::deque<Engine> engines;
   /// Of the first replica.
   std::unique_ptr<Profiler> profiler;
@@ -84,9 +87,11 @@ class CpuExecutable : public Executable {
     const int threads = machine_->engines.front().pool.threads();
     const Graph lowered = lower_for_cpu(program.graph, Program::kFirstUpdate, state_count_, threads,
                                         machine_->limits);
+    Planning planning{threads};
+    if (machine_->sharing == LineSharing::Slow) planning.slow_to_share = program.updated;
     // One for each replica, since a kernel may keep lists that it fills as it runs.
     while (plans_.size() < machine_->engines.size())
-      plans_.emplace_back(lowered, updates, Program::kFirstUpdate, Planning{threads});
+      plans_.emplace_back(lowered, updates, Program::kFirstUpdate, planning);
   }
 
   std::unique_ptr<Feeds> stage(std::vector<Array> arrays, int steps) override {
@@ -185,8 +190,8 @@ bool uses_bfloat16(const Graph& graph) {
 
 class CpuDevice : public Device {
  public:
-  CpuDevice(const DeviceOptions& options, const SlicingLimits& limits)
-      : machine_(std::make_shared<Machine>(options, limits)) {}
+  CpuDevice(const DeviceOptions& options, const SlicingLimits& limits, LineSharing sharing)
+      : machine_(std::make_shared<Machine>(options, limits, sharing)) {}
 
   KernelTimes kernel_times() const override {
     const std::scoped_lock lock(machine_->mutex);
@@ -231,8 +236,9 @@ class CpuDevice : public Device {
 int cpu_core_count() { return cpu::usable_cores(); }
 
 std::shared_ptr<Device> make_cpu_device(const DeviceOptions& options,
-                                        const cpu::SlicingLimits& limits) {
-  return std::make_shared<cpu::CpuDevice>(options, limits);
+                                        const cpu::SlicingLimits& limits,
+                                        cpu::LineSharing sharing) {
+  return std::make_shared<cpu::CpuDevice>(options, limits, sharing);
 }
 
 }  // namespace lockstep

@@ -62,6 +62,6 @@ Kernel plan_fusion(const Graph& graph, const Fusion& fusion, const std::vector<b
 /// Whether a product, whose result only `fusion` reads, should hand it a few rows at a time.
 bool suits_product_update(const Graph& graph, const Node& product, const Fusion& fusion);
 Kernel plan_product_update(const Graph& graph, const Unit& unit, const std::vector<bool>& stored,
-                           int threads);
+                           const Planning& planning);
 
 }  // namespace lockstep::cpu

@@ -77,8 +77,12 @@ struct Planning {
   std::vector<bool> moves_on{};
   /// In a slice, the parameters before this one are sums over slices.
   int sums = 0;
+  /// The parameters that the step overwrites, where `LineSharing` is slow.
+  std::vector<int> slow_to_share{};
 
   bool is_fixed(const Graph& graph, ValueId value) const;
+  /// Whether it is a weight of which each thread should touch only its own run of rows.
+  bool is_owned_by_rows(const Graph& graph, ValueId value) const;
 };
 
 bool is_read(const Graph& graph, ValueId value);

@@ -54,7 +54,7 @@ Kernel plan_node(const Graph& graph, const Node& node, const Epilogue& epilogue,
 Kernel plan_unit(const Graph& graph, const Unit& unit, const std::vector<bool>& stored,
                  const Planning& planning) {
   if (unit.node < 0) return plan_fusion(graph, unit.fusion, stored, planning);
-  if (!unit.fusion.nodes.empty()) return plan_product_update(graph, unit, stored, planning.threads);
+  if (!unit.fusion.nodes.empty()) return plan_product_update(graph, unit, stored, planning);
   return plan_node(graph, graph.nodes()[unit.node], unit.epilogue, planning);
 }
 

@@ -11,6 +11,10 @@ namespace lockstep::cpu {
 /// The cores that this process may use: its affinity mask, capped by its cgroup's quota.
 int usable_cores();
 
+/// How quickly a core overwrites cache lines that another has read. It changes no result.
+enum class LineSharing : uint8_t { Quick, Slow };
+LineSharing line_sharing_here();
+
 /// Waits for `ready`: spinning at first, then yielding, so that jobs which share cores still move.
 /// Returns false once the wait has grown long enough to be worth a sleep.
 template <class Ready>

@@ -5,7 +5,8 @@ namespace lockstep::cpu {
 namespace {
 
 /// A task is a group of panels by a block of rows. It packs its own part of b, unless b is fixed
-/// in a loop, which then packs all of it once.
+/// in a loop, which then packs all of it once. A weight that threads own by rows is streamed: each
+/// packs its rows straight to memory, and all read that copy.
 class MatMulKernel {
  public:
   MatMulKernel(const Graph& graph, const Node& node, const Epilogue& epilogue,
@@ -14,7 +15,8 @@ class MatMulKernel {
         spec_(node.get<MatMulSpec>()),
         a_(node.inputs[0]),
         b_(node.inputs[1]),
-        epilogue_(epilogue) {
+        epilogue_(epilogue),
+        owners_(planning.threads) {
     const int threads = planning.threads;
     const Shape& shape = graph.shape(node.output());
     batch_ = shape.axes(0, -2).elements();
@@ -40,20 +42,28 @@ class MatMulKernel {
     block_depth_ = round_up(ceil_div(depth_, ceil_div(depth_, most_depth)), ops_.steps_in_round);
     constexpr int64_t kMostRows = 12 * kPanelRowMultiple;
     const bool is_split = shared_ && threads > 1;
-    const int64_t wanted_blocks = is_split ? ceil_div(int64_t{2} * threads, batch_ * panels_) : 1;
+    is_streamed_ = is_split && !spec_.transpose_a && !spec_.transpose_b &&
+                   planning.is_owned_by_rows(graph, b_);
+    // With b packed for all, a thread can keep its rows of the batch from layer to layer.
+    const bool keeps_rows = is_streamed_ && rows_ >= 2 * kPanelRowMultiple * threads;
+    const int64_t wanted_blocks = keeps_rows ? threads
+                                  : is_split ? ceil_div(int64_t{2} * threads, batch_ * panels_)
+                                             : 1;
     const int64_t blocks = std::max(wanted_blocks, ceil_div(rows_, kMostRows));
     // The panels of a group share a block of a while it is in L2.
     const int64_t most_panels = std::min(128 / ops_.width, (32 << 10) / block_depth_ / ops_.width);
     const int64_t spare_panels = is_split ? batch_ * blocks * panels_ / (4 * threads) : panels_;
-    const int64_t widest = std::max<int64_t>(std::min(most_panels, spare_panels), 1);
+    const int64_t widest =
+        is_streamed_ ? 1 : std::max<int64_t>(std::min(most_panels, spare_panels), 1);
     group_ = ceil_div(panels_, ceil_div(panels_, widest));
     groups_ = ceil_div(panels_, group_);
-    block_rows_ = std::min(rows_, round_up(ceil_div(rows_, blocks), kPanelRowMultiple));
+    block_rows_ =
+        std::min(rows_, round_up(ceil_div(rows_, blocks), keeps_rows ? 2 : kPanelRowMultiple));
     blocks_ = ceil_div(rows_, block_rows_);
     packs_ =
         ops_.is_sparse || spec_.transpose_b || (panels_ > 1 && block_rows_ > kPanelRowMultiple / 2);
-    is_prepared_ =
-        (spec_.transpose_b || panels_ > 1) && batch_ == 1 && planning.is_fixed(graph, b_);
+    is_prepared_ = is_streamed_ || ((spec_.transpose_b || panels_ > 1) && batch_ == 1 &&
+                                    planning.is_fixed(graph, b_));
     if (is_prepared_) packs_ = false;
 
     if (epilogue.addend >= 0 && parameter_of(graph, epilogue.addend) < planning.sums)
@@ -70,7 +80,7 @@ class MatMulKernel {
 
   /// Whether looking for zeros in a costs little beside the product, and b is packed in any case.
   bool may_be_sparse(const PanelOps& sparse) const {
-    return shared_ && packs_ && !spec_.transpose_a && columns_ >= sparse.width &&
+    return shared_ && (packs_ || is_streamed_) && !spec_.transpose_a && columns_ >= sparse.width &&
            depth_ >= kSparseDepth / 2;
   }
   bool has_sparse_a(const Frame& frame) const {
@@ -82,6 +92,12 @@ class MatMulKernel {
   }
 
   void prepare(const Frame& frame) const {
+    if (is_streamed_) {
+      return frame.pool.run(owners_, [&](int64_t part, float* /*scratch*/) {
+        ops_.stream_rows(frame.at(b_), depth_, columns_, part_start(depth_, part, owners_),
+                         part_start(depth_, part + 1, owners_), frame.prepared, packed_step_);
+      });
+    }
     frame.pool.run(panels_, prepared_size() > 2 * kElementsPerTask,
                    [&](int64_t panel, float* /*scratch*/) {
                      ops_.pack_one_of(panel, frame.at(b_), spec_.transpose_b ? depth_ : columns_,
@@ -134,9 +150,21 @@ class MatMulKernel {
         panel.bias = k == 0 && epilogue_.bias >= 0 ? frame.at(epilogue_.bias) + column : nullptr;
         panel.addend = k > 0 ? panel.c : addend != nullptr ? addend + column : nullptr;
         panel.relu = epilogue_.relu && k + segment.depth == depth_;
-        ops_.multiply(panel);
+        is_streamed_ ? multiply_streamed(frame, panel) : ops_.multiply(panel);
       }
     }
+  }
+
+  /// Meanwhile, the next block of b comes from memory.
+  void multiply_streamed(const Frame& frame, Panel panel) const {
+    const int64_t depth = panel.segments[0].depth;
+    const int64_t next = panel.b - frame.prepared + depth * packed_step_;
+    const int64_t size = std::min(block_depth_ * packed_step_, prepared_size() - next);
+    const int64_t rounds = ops_.rounds(panel.rows * ops_.width * depth, ops_.width);
+    Lookahead ahead(ops_.is_sparse ? kCacheLine : fetch_step(size, rounds));
+    if (size > 0) ahead.add(frame.prepared + next, size);
+    panel.ahead = &ahead;
+    ops_.multiply(panel);
   }
 
   const PanelOps& ops_;
@@ -144,12 +172,27 @@ class MatMulKernel {
   ValueId a_;
   ValueId b_;
   Epilogue epilogue_;
+  int64_t owners_;
   int64_t batch_, rows_, columns_, depth_, panels_, packed_step_, group_, groups_, blocks_,
       block_rows_, block_depth_;
-  bool shared_, packs_, is_prepared_;
+  bool shared_, packs_, is_prepared_, is_streamed_;
   int started_sum_ = -1;
   std::vector<int64_t> a_rows_;
   std::vector<int64_t> c_rows_;
+};
+
+/// Chooses by a's values, and so alike when it prepares and when it runs.
+struct DenseOrSparse {
+  int64_t prepared_size() const { return std::max(dense.prepared_size(), sparse.prepared_size()); }
+  void prepare(const Frame& frame) const {
+    if (chosen(frame).prepared_size() > 0) chosen(frame).prepare(frame);
+  }
+  void operator()(const Frame& frame) const { chosen(frame)(frame); }
+  const MatMulKernel& chosen(const Frame& frame) const {
+    return dense.has_sparse_a(frame) ? sparse : dense;
+  }
+
+  MatMulKernel dense, sparse;
 };
 
 }  // namespace
@@ -161,16 +204,14 @@ Kernel plan_matmul(const Graph& graph, const Node& node, const Epilogue& epilogu
   kernel.thread_scratch = product.thread_scratch();
   kernel.rounds = product.rounds();
   kernel.started_sum = product.started_sum();
+  const ValueId weights = product.right_operand();
   if (!product.may_be_sparse(sparse_panel_ops())) {
-    const ValueId weights = product.right_operand();
     run_with_weights(kernel, weights, std::move(product));
     return kernel;
   }
   MatMulKernel sparse(graph, node, epilogue, planning, sparse_panel_ops());
   kernel.thread_scratch = std::max(kernel.thread_scratch, sparse.thread_scratch());
-  kernel.run = [dense = std::move(product), sparse = std::move(sparse)](const Frame& frame) {
-    (dense.has_sparse_a(frame) ? sparse : dense)(frame);
-  };
+  run_with_weights(kernel, weights, DenseOrSparse{std::move(product), std::move(sparse)});
   return kernel;
 }
 

@@ -8,14 +8,32 @@ namespace {
 
 /// What both ways to make the gradient share.
 struct ProductUpdate {
-  ProductUpdate(const Graph& graph, const Node& product, FusedProgram program)
+  ProductUpdate(const Graph& graph, const Node& product, FusedProgram program,
+                const Planning& planning)
       : update(std::move(program)),
         x(product.inputs[0]),
         dy(product.inputs[1]),
         gradient(product.output()),
         depth(graph.shape(x)[0]),
         rows(graph.shape(gradient)[0]),
-        columns(graph.shape(gradient)[1]) {}
+        columns(graph.shape(gradient)[1]) {
+    for (const FusedProgram::Stream& stream : update.streams) {
+      if (planning.is_owned_by_rows(graph, stream.value)) owners = planning.threads;
+    }
+  }
+
+  /// Calls `action(first, count, scratch)` on blocks of at most `height` rows.
+  template <class Action>
+  void for_blocks(const Frame& frame, int64_t height, const Action& action) const {
+    // Taking over a block from its owner would cost more than waiting for it.
+    frame.pool.run(owners > 0 ? owners : ceil_div(rows, height), [&](int64_t task, float* scratch) {
+      const auto start = [&](int64_t part) {
+        return owners > 0 ? part_start(rows, part, owners) : std::min(part * height, rows);
+      };
+      for (int64_t row = start(task), end = start(task + 1); row < end; row += height)
+        action(row, std::min(height, end - row), scratch);
+    });
+  }
 
   /// Calls `action(first, count)` on pieces of dy's columns.
   template <class Action>
@@ -39,6 +57,8 @@ struct ProductUpdate {
   FusedProgram update;
   ValueId x, dy, gradient;
   int64_t depth, rows, columns;
+  /// How many threads own the rows, or 0 if any may take a block.
+  int64_t owners = 0;
 };
 
 class DenseUpdate : ProductUpdate {
@@ -65,14 +85,13 @@ class DenseUpdate : ProductUpdate {
       ops_.pack_panels(frame.at(dy) + first, columns, false, depth, count,
                        frame.scratch + first * depth, step_);
     });
-    frame.pool.run(ceil_div(rows, block_rows_), [&](int64_t block, float* scratch) {
-      run_block(frame, block * block_rows_, scratch);
+    for_blocks(frame, block_rows_, [&](int64_t row, int64_t count, float* scratch) {
+      run_block(frame, row, count, scratch);
     });
   }
 
  private:
-  void run_block(const Frame& frame, int64_t row, float* scratch) const {
-    const int64_t count = std::min(block_rows_, rows - row);
+  void run_block(const Frame& frame, int64_t row, int64_t count, float* scratch) const {
     Lookahead ahead(fetch_step_);
     for (const ValueId value : fetched_)
       ahead.add(frame.at(value) + row * columns, count * columns);
@@ -118,8 +137,8 @@ class SparseUpdate : ProductUpdate {
       ops_.pack(frame.at(dy) + first, columns, true, count, depth, frame.scratch + first * step_,
                 step_);
     });
-    frame.pool.run(ceil_div(rows, ops_.width), [&](int64_t block, float* scratch) {
-      run_block(frame, block * ops_.width, scratch);
+    for_blocks(frame, ops_.width, [&](int64_t row, int64_t count, float* scratch) {
+      run_block(frame, row, count, scratch);
     });
   }
 
@@ -127,8 +146,7 @@ class SparseUpdate : ProductUpdate {
   /// The rows that are turned back at a time.
   static constexpr int64_t kStrip = 16;
 
-  void run_block(const Frame& frame, int64_t row, float* scratch) const {
-    const int64_t count = std::min(ops_.width, rows - row);
+  void run_block(const Frame& frame, int64_t row, int64_t count, float* scratch) const {
     float* const spare = scratch + room_for(ops_.width);
     Segment segment{};
     Panel panel{.a = frame.scratch,
@@ -177,7 +195,7 @@ bool suits_product_update(const Graph& graph, const Node& product, const Fusion&
 }
 
 Kernel plan_product_update(const Graph& graph, const Unit& unit, const std::vector<bool>& stored,
-                           int threads) {
+                           const Planning& planning) {
   const Node& product = graph.nodes()[unit.node];
   auto [kernel, program] = compile_fusion(graph, unit.fusion, stored, /*is_alone=*/true);
   kernel.name = "matmul and update";
@@ -188,11 +206,11 @@ Kernel plan_product_update(const Graph& graph, const Unit& unit, const std::vect
                     pair.second);
   });
   append(kernel.reads, product.inputs);
-  const ProductUpdate both(graph, product, std::move(program));
+  const ProductUpdate both(graph, product, std::move(program), planning);
   DenseUpdate dense(both);
   SparseUpdate sparse(both);
   const bool may_be_sparse =
-      both.depth >= kSparseDepth / 2 && both.rows >= threads * sparse_panel_ops().width;
+      both.depth >= kSparseDepth / 2 && both.rows >= planning.threads * sparse_panel_ops().width;
   kernel.thread_scratch +=
       std::max(dense.thread_scratch(), may_be_sparse ? sparse.thread_scratch() : 0);
   kernel.shared_scratch = std::max(dense.shared_scratch(), sparse.shared_scratch());

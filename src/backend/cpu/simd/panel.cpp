@@ -4,6 +4,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/simd/panel.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 
 #include "backend/cpu/simd/lanes-inl.h"
@@ -181,7 +182,8 @@ void pack_panels(const float* from, int64_t step, bool transposed, int64_t depth
                  float* packed, int64_t packed_step) {
   // A few rows at a time, so that the source is read in long stretches, which are fetched ahead.
   constexpr int64_t kRows = 8;
-  const int64_t rows = transposed || columns <= kWidth ? depth : kRows;
+  const bool is_compact = columns <= kWidth && step <= 4 * kWidth;
+  const int64_t rows = transposed || is_compact ? depth : kRows;
   for (int64_t k = 0; k < depth; k += rows) {
     for (int64_t next = k + rows; next < std::min(k + 2 * rows, depth); ++next) {
       for (int64_t n = 0; n < columns; n += 16) __builtin_prefetch(from + next * step + n, 0, 2);
@@ -194,6 +196,38 @@ void pack_panels(const float* from, int64_t step, bool transposed, int64_t depth
   }
 }
 
+/// Writes the padding too, since a part of a line would have to be merged in memory.
+HWY_INLINE void stream_row(const float* from, int64_t count, float* to, int64_t padded) {
+  int64_t n = 0;
+  for (; n + kLanes <= std::min(count, padded); n += kLanes)
+    hn::Stream(load(from + n), kFloats, to + n);
+  for (; n < padded; n += kLanes) {
+    hn::Stream(
+        n < count ? hn::IfThenElseZero(hn::FirstN(kFloats, count - n), load(from + n)) : splat(0),
+        kFloats, to + n);
+  }
+}
+
+template <int64_t kWidth>
+void stream_rows(const float* matrix, int64_t depth, int64_t columns, int64_t first, int64_t end,
+                 float* packed, int64_t packed_step) {
+  constexpr int64_t kRows = 8;
+  for (int64_t top = first; top < end; top += kRows) {
+    const int64_t bottom = std::min(top + kRows, end);
+    // In the order of memory, and never into another thread's rows.
+    int64_t fetched = bottom * columns;
+    for (int64_t left = 0; left < columns; left += kWidth) {
+      for (int64_t k = top; k < bottom; ++k) {
+        for (int64_t n = 0; n < kWidth && fetched < end * columns; n += 16, fetched += 16)
+          __builtin_prefetch(matrix + fetched);
+        stream_row(matrix + k * columns + left, columns - left,
+                   packed + left * depth + k * packed_step, packed_step);
+      }
+    }
+  }
+  hwy::FlushStream();
+}
+
 const PanelOps* make_panel_ops(bool is_sparse) {
   constexpr int64_t kWidth = kMostVectors * kLanes;
   static const PanelOps dense = {kLanes,
@@ -202,14 +236,16 @@ const PanelOps* make_panel_ops(bool is_sparse) {
                                  false,
                                  multiply_panel<kMostVectors>,
                                  pack_panel,
-                                 pack_panels<kWidth>};
+                                 pack_panels<kWidth>,
+                                 stream_rows<kWidth>};
   static const PanelOps sparse = {kLanes,
                                   kSparseWidth,
                                   kSparseDepth,
                                   true,
                                   multiply_sparse,
                                   pack_panel,
-                                  pack_panels<kSparseWidth>};
+                                  pack_panels<kSparseWidth>,
+                                  stream_rows<kSparseWidth>};
   return is_sparse ? &sparse : &dense;
 }
 

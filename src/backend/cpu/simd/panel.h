@@ -60,6 +60,11 @@ struct PanelOps {
   /// The same for any number of columns, into one panel after another.
   decltype(pack) pack_panels;
 
+  /// Packs the rows from `first` up to `end` of a whole matrix into their places in all its panels,
+  /// straight to memory. `packed` must start a cache line.
+  void (*stream_rows)(const float* matrix, int64_t depth, int64_t columns, int64_t first,
+                      int64_t end, float* packed, int64_t packed_step);
+
   /// Packs panel number `panel` of a whole matrix into its place in `packed`.
   void pack_one_of(int64_t panel, const float* from, int64_t step, bool transposed, int64_t depth,
                    int64_t columns, float* packed) const {
@@ -82,7 +87,7 @@ struct PanelOps {
 const PanelOps& panel_ops();
 
 /// These skip the zeros of a, such as a relu leaves. A panel must have one segment, an `a_step` of
-/// 1 and a packed b. They fetch nothing ahead.
+/// 1 and a packed b. They fetch ahead a row of b for each row of a.
 const PanelOps& sparse_panel_ops();
 
 /// Whether a sample of the values has enough zeros for `sparse_panel_ops` to be the faster.

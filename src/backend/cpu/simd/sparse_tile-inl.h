@@ -53,6 +53,12 @@ HWY_NOINLINE void multiply_sparse_rows(const Panel& given) {
     uint64_t marks = next_marks;
     if (row + 1 < panel.rows) next_marks = mark_nonzero(row_of_a(row + 1), segment.depth);
 
+    if (panel.ahead != nullptr) {
+      constexpr int64_t kLines = ceil_div(kSparseWidth * sizeof(float), kCacheLine);
+      Lookahead::Cursor cursor = Lookahead::take(panel.ahead, kLines, b);
+      for (int64_t line = 0; line < kLines; ++line) cursor.fetch();
+    }
+
     const int64_t place = panel.c_rows[row];
     std::array<Floats, kSparseVectors> sums;
     LOCKSTEP_UNROLL

@@ -1,0 +1,49 @@
+#include <hwy/targets.h>
+
+#include "backend/cpu/cpu_device.h"
+#include "runtime/state.h"
+#include "support/op_cases.h"
+
+namespace lockstep {
+namespace {
+
+struct TrainedLayers {
+  std::vector<Array> weights;
+  size_t kernel_calls;
+};
+
+/// Dense and sparse products with ragged edges, and one so narrow that it has a single panel.
+TrainedLayers train_wide_layers(int threads, int batch, cpu::LineSharing sharing) {
+  Strategy strategy = Strategy::on("reference");
+  strategy.state()->device = make_cpu_device({.threads = threads, .profile = true}, {}, sharing);
+  Sequential model({Input({397}), Dense({.units = 401, .activation = "relu"}),
+                    Dense({.units = 133, .activation = "relu"}), Dense({.units = 900}),
+                    Dense({.units = 37})});
+  std::vector<Array> weights = model.get_weights();
+  for (int i = 0; i < count_of(weights); ++i) weights[i] = random_normal(weights[i].shape(), i);
+  model.set_weights(weights);
+  model.compile({.optimizer = Adam(), .loss = "mse", .strategy = strategy});
+  const int64_t rows = int64_t{2} * batch;
+  model.fit(random_normal({rows, 397}, 1), random_normal({rows, 37}, 2),
+            {.batch_size = batch, .shuffle = false, .verbose = 0});
+  return {model.get_weights(), strategy.state()->device->kernel_times().spans.size()};
+}
+
+// Both ways, whichever of them this processor takes by itself.
+TEST(LineSharing, OwningWeightsByRowsChangesNoBit) {
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    for (const auto& [threads, batch] : {std::pair(2, 99), {3, 35}}) {
+      const TrainedLayers owned = train_wide_layers(threads, batch, cpu::LineSharing::Slow);
+      const TrainedLayers shared = train_wide_layers(threads, batch, cpu::LineSharing::Quick);
+      EXPECT_TRUE(are_identical(owned.weights, shared.weights))
+          << threads << " threads on " << hwy::TargetName(target);
+      // Streaming a weight is a call of its own.
+      EXPECT_GT(owned.kernel_calls, shared.kernel_calls);
+    }
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
+}  // namespace
+}  // namespace lockstep
