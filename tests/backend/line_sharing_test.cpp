@@ -33,7 +33,7 @@ TrainedLayers train_wide_layers(int threads, int batch, cpu::LineSharing sharing
 TEST(LineSharing, OwningWeightsByRowsChangesNoBit) {
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     hwy::SetSupportedTargetsForTest(target);
-    for (const auto& [threads, batch] : {std::pair(2, 99), {3, 35}}) {
+    for (const auto& [threads, batch] : {std::pair(2, 99), {3, 35}, {5, 40}}) {
       const TrainedLayers owned = train_wide_layers(threads, batch, cpu::LineSharing::Slow);
       const TrainedLayers shared = train_wide_layers(threads, batch, cpu::LineSharing::Quick);
       EXPECT_TRUE(are_identical(owned.weights, shared.weights))

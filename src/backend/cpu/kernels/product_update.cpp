@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "backend/cpu/kernels/fused_program.h"
 #include "backend/cpu/simd/panel.h"
 
@@ -22,28 +24,37 @@ struct ProductUpdate {
     }
   }
 
-  /// Calls `action(first, count, scratch)` on blocks of at most `height` rows.
-  template <class Action>
-  void for_blocks(const Frame& frame, int64_t height, const Action& action) const {
+  /// Packs dy in pieces of columns, and then runs the blocks of rows.
+  template <class Way>
+  void run(const Way& way, const Frame& frame) const {
+    constexpr int64_t kPiece = 64;
+    const int64_t pieces = ceil_div(columns, kPiece);
+    const auto pack = [&](int64_t piece, float* packed) {
+      way.pack(frame, piece * kPiece, std::min(kPiece, columns - piece * kPiece), packed);
+    };
+    if (!packs_apart()) {
+      frame.pool.run(pieces, depth * columns > 2 * kElementsPerTask,
+                     [&](int64_t piece, float* /*scratch*/) { pack(piece, frame.scratch); });
+    }
     // Taking over a block from its owner would cost more than waiting for it.
+    const int64_t height = way.block_rows();
+    const auto start = [&](int64_t task) {
+      return owners > 0 ? part_start(rows, task, owners) : std::min(task * height, rows);
+    };
     frame.pool.run(owners > 0 ? owners : ceil_div(rows, height), [&](int64_t task, float* scratch) {
-      const auto start = [&](int64_t part) {
-        return owners > 0 ? part_start(rows, part, owners) : std::min(part * height, rows);
-      };
+      float* packed = frame.scratch;
+      if (packs_apart()) {
+        packed = std::exchange(scratch, scratch + round_up(way.packed_size(), kWidestVector));
+        for (int64_t piece = 0; piece < pieces; ++piece) pack(piece, packed);
+      }
       for (int64_t row = start(task), end = start(task + 1); row < end; row += height)
-        action(row, std::min(height, end - row), scratch);
+        way.run_block(frame, packed, row, std::min(height, end - row), scratch);
     });
   }
 
-  /// Calls `action(first, count)` on pieces of dy's columns.
-  template <class Action>
-  void for_columns_of_dy(const Frame& frame, const Action& action) const {
-    constexpr int64_t kPiece = 64;
-    frame.pool.run(ceil_div(columns, kPiece), depth * columns > 2 * kElementsPerTask,
-                   [&](int64_t piece, float* /*scratch*/) {
-                     action(piece * kPiece, std::min(kPiece, columns - piece * kPiece));
-                   });
-  }
+  /// A few owners lose less by each packing all of dy than by overwriting a copy that all have
+  /// read.
+  bool packs_apart() const { return owners > 0 && owners <= 4; }
 
   void update_rows(const Frame& frame, int64_t first, int64_t count, float* made,
                    float* scratch) const {
@@ -77,21 +88,19 @@ class DenseUpdate : ProductUpdate {
     fetch_step_ = fetch_step(count_of(fetched_) * columns, ops_.rounds(columns * depth, columns));
   }
 
-  int64_t shared_scratch() const { return round_up(columns, ops_.width) * depth; }
+  int64_t packed_size() const { return round_up(columns, ops_.width) * depth; }
   int64_t thread_scratch() const { return room_for(block_rows_); }
+  int64_t block_rows() const { return block_rows_; }
 
-  void operator()(const Frame& frame) const {
-    for_columns_of_dy(frame, [&](int64_t first, int64_t count) {
-      ops_.pack_panels(frame.at(dy) + first, columns, false, depth, count,
-                       frame.scratch + first * depth, step_);
-    });
-    for_blocks(frame, block_rows_, [&](int64_t row, int64_t count, float* scratch) {
-      run_block(frame, row, count, scratch);
-    });
+  void operator()(const Frame& frame) const { run(*this, frame); }
+
+  void pack(const Frame& frame, int64_t first, int64_t count, float* packed) const {
+    ops_.pack_panels(frame.at(dy) + first, columns, false, depth, count, packed + first * depth,
+                     step_);
   }
 
- private:
-  void run_block(const Frame& frame, int64_t row, int64_t count, float* scratch) const {
+  void run_block(const Frame& frame, const float* packed, int64_t row, int64_t count,
+                 float* scratch) const {
     Lookahead ahead(fetch_step_);
     for (const ValueId value : fetched_)
       ahead.add(frame.at(value) + row * columns, count * columns);
@@ -99,7 +108,7 @@ class DenseUpdate : ProductUpdate {
     Panel panel{.a = frame.at(x) + row,
                 .a_rows = x_rows_.data(),
                 .a_step = rows,
-                .b = frame.scratch,
+                .b = packed,
                 .b_step = step_,
                 .segments = {&segment, 1},
                 .c_rows = gradient_rows_.data(),
@@ -113,6 +122,7 @@ class DenseUpdate : ProductUpdate {
     update_rows(frame, row, count, scratch, scratch + thread_scratch());
   }
 
+ private:
   const PanelOps& ops_ = panel_ops();
   int64_t step_ = ops_.packed_step(columns);
   int64_t block_rows_, fetch_step_;
@@ -127,29 +137,23 @@ class SparseUpdate : ProductUpdate {
   explicit SparseUpdate(const ProductUpdate& both) : ProductUpdate(both) {}
 
   bool suits(const Frame& frame) const { return looks_sparse(frame.at(dy), depth * columns); }
-  int64_t shared_scratch() const { return columns * step_; }
+  int64_t packed_size() const { return columns * step_; }
   int64_t thread_scratch() const {
     return room_for(ops_.width) + std::max(kSparseDepth * ops_.width, room_for(kStrip));
   }
+  int64_t block_rows() const { return ops_.width; }
 
-  void operator()(const Frame& frame) const {
-    for_columns_of_dy(frame, [&](int64_t first, int64_t count) {
-      ops_.pack(frame.at(dy) + first, columns, true, count, depth, frame.scratch + first * step_,
-                step_);
-    });
-    for_blocks(frame, ops_.width, [&](int64_t row, int64_t count, float* scratch) {
-      run_block(frame, row, count, scratch);
-    });
+  void operator()(const Frame& frame) const { run(*this, frame); }
+
+  void pack(const Frame& frame, int64_t first, int64_t count, float* packed) const {
+    ops_.pack(frame.at(dy) + first, columns, true, count, depth, packed + first * step_, step_);
   }
 
- private:
-  /// The rows that are turned back at a time.
-  static constexpr int64_t kStrip = 16;
-
-  void run_block(const Frame& frame, int64_t row, int64_t count, float* scratch) const {
+  void run_block(const Frame& frame, const float* packed, int64_t row, int64_t count,
+                 float* scratch) const {
     float* const spare = scratch + room_for(ops_.width);
     Segment segment{};
-    Panel panel{.a = frame.scratch,
+    Panel panel{.a = packed,
                 .a_rows = dy_rows_.data(),
                 .b = spare,
                 .segments = {&segment, 1},
@@ -168,6 +172,10 @@ class SparseUpdate : ProductUpdate {
       update_rows(frame, row + first, height, spare, scratch + thread_scratch());
     }
   }
+
+ private:
+  /// The rows that are turned back at a time.
+  static constexpr int64_t kStrip = 16;
 
   const PanelOps& ops_ = sparse_panel_ops();
   int64_t step_ = round_up(depth, ops_.lanes);
@@ -213,7 +221,8 @@ Kernel plan_product_update(const Graph& graph, const Unit& unit, const std::vect
       both.depth >= kSparseDepth / 2 && both.rows >= planning.threads * sparse_panel_ops().width;
   kernel.thread_scratch +=
       std::max(dense.thread_scratch(), may_be_sparse ? sparse.thread_scratch() : 0);
-  kernel.shared_scratch = std::max(dense.shared_scratch(), sparse.shared_scratch());
+  (both.packs_apart() ? kernel.thread_scratch : kernel.shared_scratch) +=
+      round_up(std::max(dense.packed_size(), sparse.packed_size()), kWidestVector);
   kernel.run = [dense = std::move(dense), sparse = std::move(sparse),
                 may_be_sparse](const Frame& frame) {
     if (may_be_sparse && sparse.suits(frame)) return sparse(frame);
