@@ -17,16 +17,27 @@ from workloads import MAIN
 MPIRUN = ["mpirun", "--allow-run-as-root", "-n", "2"]
 
 
+def ratio_text(ours: float, theirs: float, bar: float) -> str:
+    return f"{ours:9.4f} ms {theirs:9.4f} ms  {theirs / ours:.2f}x (bar {bar}x)"
+
+
 def compare(title: str, own: Callable[[], Result], other: Callable[[], Result], bar: float) -> bool:
     pairs = [(own().step_ms, other().step_ms) for _ in range(ROUNDS)]
     ours, theirs = (min(side) for side in zip(*pairs, strict=True))
-    figures = f"{ours:9.4f} ms {theirs:9.4f} ms  {theirs / ours:.2f}x (bar {bar}x)"
-    return verdict(title, figures, theirs / ours >= bar)
+    return verdict(title, ratio_text(ours, theirs, bar), theirs / ours >= bar)
 
 
 def slower_of_two(job: Callable[[], Result]) -> Result:
     with ThreadPoolExecutor(2) as both:
         return max(both.map(lambda _: job(), range(2)))
+
+
+def compare_threads(name: str, one: Callable[[], Result], two: Callable[[], Result]) -> bool:
+    """Two jobs of one thread share nothing, so they show what a second core is worth here."""
+    rounds = [(two().step_ms, one().step_ms, slower_of_two(one).step_ms) for _ in range(ROUNDS)]
+    together, alone, apart = (min(side) for side in zip(*rounds, strict=True))
+    figures = f"{ratio_text(together, alone, 1.8)}; two jobs give {2 * alone / apart:.2f}x"
+    return verdict(f"{name}, 2 threads beside 1", figures, alone / together >= 1.8)
 
 
 def compare_workload(program: str, folder: Path, name: str) -> list[bool]:
@@ -36,7 +47,7 @@ def compare_workload(program: str, folder: Path, name: str) -> list[bool]:
     xla = partial(ours, "--device", "xla-cpu")
     met = [compare(f"{name}, xla-cpu beside {peer}", xla, partial(run_peer, peer, name), 0.91)]
     if name != "tiny_lstm":
-        met.append(compare(f"{name}, 2 threads beside 1", two, one, 1.8))
+        met.append(compare_threads(name, one, two))
         shared = partial(slower_of_two, ours)
         met.append(compare(f"{name}, one of 2 jobs beside a job alone", shared, ours, 0.35))
     if name == "convnet":
