@@ -34,10 +34,12 @@ TEST(LineSharing, OwningWeightsByRowsChangesNoBit) {
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     hwy::SetSupportedTargetsForTest(target);
     for (const auto& [threads, batch] : {std::pair(2, 99), {3, 35}, {5, 40}}) {
+      const TrainedLayers alone = train_wide_layers(1, batch, cpu::LineSharing::Quick);
       const TrainedLayers owned = train_wide_layers(threads, batch, cpu::LineSharing::Slow);
       const TrainedLayers shared = train_wide_layers(threads, batch, cpu::LineSharing::Quick);
-      EXPECT_TRUE(are_identical(owned.weights, shared.weights))
-          << threads << " threads on " << hwy::TargetName(target);
+      SCOPED_TRACE(testing::Message() << threads << " threads on " << hwy::TargetName(target));
+      EXPECT_TRUE(are_identical(owned.weights, alone.weights));
+      EXPECT_TRUE(are_identical(shared.weights, alone.weights));
       // Streaming a weight is a call of its own.
       EXPECT_GT(owned.kernel_calls, shared.kernel_calls);
     }

@@ -32,10 +32,11 @@ bool Planning::is_fixed(const Graph& graph, ValueId value) const {
   return parameter_of(graph, value) >= first_fixed;
 }
 
-// Smaller weights cost little to share, and larger ones leave the caches between steps.
+// Smaller weights cost little to share.
 bool Planning::is_owned_by_rows(const Graph& graph, ValueId value) const {
   return threads > 1 && graph.shape(value).rank() == 2 && graph.elements(value) >= (32 << 10) &&
-         graph.elements(value) <= (4 << 20) && contains(slow_to_share, parameter_of(graph, value));
+         graph.elements(value) <= kLargestOwned &&
+         contains(slow_to_share, parameter_of(graph, value));
 }
 
 Kernel kernel_for(const Node& node) {

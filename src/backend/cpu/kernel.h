@@ -116,6 +116,9 @@ struct Epilogue {
 inline constexpr int64_t kElementsPerTask = 8192;
 inline constexpr int64_t kProductsWorthSharing = 200'000;
 
+/// A larger weight leaves the caches between steps, so no thread gains by keeping to its own rows.
+inline constexpr int64_t kLargestOwned = 4 << 20;
+
 /// A kernel that reads and writes what `node` does.
 Kernel kernel_for(const Node& node);
 Kernel kernel_for(const Node& node, const Epilogue& epilogue);

@@ -205,6 +205,7 @@ CompiledFusion compile_fusion(const Graph& graph, const Fusion& fusion,
 Kernel plan_fusion(const Graph& graph, const Fusion& fusion, const std::vector<bool>& stored,
                    const Planning& planning) {
   CompiledFusion compiled = compile_fusion(graph, fusion, stored, planning.is_slice);
+  if (planning.threads > 1 && compiled.program.chunks > 1) compiled.program.claim_results_ahead();
   compiled.kernel.run = std::move(compiled.program);
   return std::move(compiled.kernel);
 }

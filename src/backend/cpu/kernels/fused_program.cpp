@@ -122,6 +122,15 @@ void FusedProgram::fetch_streams_ahead() {
   }
 }
 
+void FusedProgram::claim_results_ahead() {
+  for (Instruction& instruction : per_tile) {
+    for (const Link& link : std::vector(instruction.links)) {
+      if (link.action == Link::Action::StoreExactly && !instruction.per_row)
+        instruction.links.push_back({Link::Action::ClaimAhead, link.operand});
+    }
+  }
+}
+
 void FusedProgram::operator()(const Frame& frame) const {
   // From the last index, so that each list runs in the order of the indices.
   for (const RowLists& list : lists) {

@@ -70,6 +70,8 @@ struct FusedProgram {
   std::string use_phrases();
   /// For streams that come from beyond the L2 cache.
   void fetch_streams_ahead();
+  /// For results that take the place of what other cores have read.
+  void claim_results_ahead();
 
  private:
   float* memory_of(const Frame& frame, const RowLists& list) const {

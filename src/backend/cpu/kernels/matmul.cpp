@@ -46,8 +46,10 @@ class MatMulKernel {
                    planning.is_owned_by_rows(graph, b_);
     // With b packed for all, a thread can keep its rows of the batch from layer to layer.
     const bool keeps_rows = is_streamed_ && rows_ >= 2 * kPanelRowMultiple * threads;
+    // Each block packs b again, which is much of the work of a sparse product.
+    const int64_t wanted_tasks = int64_t{ops_.is_sparse ? 1 : 2} * threads;
     const int64_t wanted_blocks = keeps_rows ? threads
-                                  : is_split ? ceil_div(int64_t{2} * threads, batch_ * panels_)
+                                  : is_split ? ceil_div(wanted_tasks, batch_ * panels_)
                                              : 1;
     const int64_t blocks = std::max(wanted_blocks, ceil_div(rows_, kMostRows));
     // The panels of a group share a block of a while it is in L2.
@@ -65,16 +67,21 @@ class MatMulKernel {
     is_prepared_ = is_streamed_ || ((spec_.transpose_b || panels_ > 1) && batch_ == 1 &&
                                     planning.is_fixed(graph, b_));
     if (is_prepared_) packs_ = false;
+    fetches_a_ = is_split && packs_ && !spec_.transpose_a && !ops_.is_sparse;
 
     if (epilogue.addend >= 0 && parameter_of(graph, epilogue.addend) < planning.sums)
       started_sum_ = parameter_of(graph, epilogue.addend);
     a_rows_ = evenly_spaced(block_rows_, spec_.transpose_a ? 1 : depth_);
     c_rows_ = evenly_spaced(block_rows_, columns_);
+    if (ops_.is_sparse && is_split && !keeps_rows)
+      own_rows_ = evenly_spaced(block_rows_, group_ * ops_.width);
   }
 
   ValueId right_operand() const { return b_; }
   int started_sum() const { return started_sum_; }
-  int64_t thread_scratch() const { return packs_ ? group_ * block_depth_ * ops_.width : 0; }
+  int64_t thread_scratch() const {
+    return packed_size() + std::ssize(own_rows_) * group_ * ops_.width;
+  }
 
   int64_t prepared_size() const { return is_prepared_ ? panels_ * depth_ * packed_step_ : 0; }
 
@@ -117,6 +124,10 @@ class MatMulKernel {
   }
 
  private:
+  static constexpr int64_t kTileRows = 6;
+
+  int64_t packed_size() const { return packs_ ? group_ * block_depth_ * ops_.width : 0; }
+
   void run_task(const Frame& frame, int64_t matrix, int64_t row, int64_t first,
                 float* scratch) const {
     const float* const b = frame.at(b_) + matrix * depth_ * columns_;
@@ -141,6 +152,13 @@ class MatMulKernel {
                          spec_.transpose_b ? depth_ : columns_, spec_.transpose_b, segment.depth,
                          end - first, scratch, packed_step_);
       }
+      // Another core may hold these rows of a, so the first tiles fetch those of the later ones.
+      Lookahead later_rows(kCacheLine);
+      if (fetches_a_ && panel.rows > kTileRows) {
+        later_rows.add(panel.a + kTileRows * depth_ + k, segment.depth, panel.rows - kTileRows,
+                       depth_);
+        panel.ahead = &later_rows;
+      }
       for (int64_t column = first; column < end; column += ops_.width) {
         panel.b = is_prepared_ ? frame.prepared + column * depth_ + k * packed_step_
                   : packs_     ? scratch + (column - first) * segment.depth
@@ -150,9 +168,20 @@ class MatMulKernel {
         panel.bias = k == 0 && epilogue_.bias >= 0 ? frame.at(epilogue_.bias) + column : nullptr;
         panel.addend = k > 0 ? panel.c : addend != nullptr ? addend + column : nullptr;
         panel.relu = epilogue_.relu && k + segment.depth == depth_;
+        if (!own_rows_.empty()) keep_sums_in(scratch + packed_size() + column - first, k, panel);
         is_streamed_ ? multiply_streamed(frame, panel) : ops_.multiply(panel);
       }
     }
+  }
+
+  /// A sparse product passes over its sums many times. In c, the processor would each time fetch
+  /// ahead into the columns of another thread, so only the last pass goes there.
+  void keep_sums_in(float* own, int64_t k, Panel& panel) const {
+    const bool is_last = k + block_depth_ >= depth_;
+    if (k > 0) panel.addend = own;
+    panel.addend_rows = k > 0 ? own_rows_.data() : c_rows_.data();
+    if (!is_last) panel.c = own;
+    panel.c_rows = is_last ? c_rows_.data() : own_rows_.data();
   }
 
   /// Meanwhile, the next block of b comes from memory.
@@ -175,10 +204,11 @@ class MatMulKernel {
   int64_t owners_;
   int64_t batch_, rows_, columns_, depth_, panels_, packed_step_, group_, groups_, blocks_,
       block_rows_, block_depth_;
-  bool shared_, packs_, is_prepared_, is_streamed_;
+  bool shared_, packs_, is_prepared_, is_streamed_, fetches_a_;
   int started_sum_ = -1;
   std::vector<int64_t> a_rows_;
   std::vector<int64_t> c_rows_;
+  std::vector<int64_t> own_rows_;
 };
 
 /// Chooses by a's values, and so alike when it prepares and when it runs.

@@ -8,6 +8,9 @@
 namespace lockstep::cpu {
 namespace {
 
+/// So few threads lose less by each packing all of dy than by waiting for a copy that all share.
+constexpr int kFewOwners = 4;
+
 /// What both ways to make the gradient share.
 struct ProductUpdate {
   ProductUpdate(const Graph& graph, const Node& product, FusedProgram program,
@@ -19,9 +22,13 @@ struct ProductUpdate {
         depth(graph.shape(x)[0]),
         rows(graph.shape(gradient)[0]),
         columns(graph.shape(gradient)[1]) {
-    for (const FusedProgram::Stream& stream : update.streams) {
-      if (planning.is_owned_by_rows(graph, stream.value)) owners = planning.threads;
-    }
+    const auto is_owned = [&](const FusedProgram::Stream& stream) {
+      return planning.is_owned_by_rows(graph, stream.value);
+    };
+    const bool are_few = planning.threads > 1 && planning.threads <= kFewOwners;
+    if ((are_few && rows * columns <= kLargestOwned) ||
+        std::ranges::any_of(update.streams, is_owned))
+      owners = planning.threads;
   }
 
   /// Packs dy in pieces of columns, and then runs the blocks of rows.
@@ -52,9 +59,7 @@ struct ProductUpdate {
     });
   }
 
-  /// A few owners lose less by each packing all of dy than by overwriting a copy that all have
-  /// read.
-  bool packs_apart() const { return owners > 0 && owners <= 4; }
+  bool packs_apart() const { return owners > 0 && owners <= kFewOwners; }
 
   void update_rows(const Frame& frame, int64_t first, int64_t count, float* made,
                    float* scratch) const {
@@ -214,6 +219,7 @@ Kernel plan_product_update(const Graph& graph, const Unit& unit, const std::vect
                     pair.second);
   });
   append(kernel.reads, product.inputs);
+  if (planning.threads > 1) program.claim_results_ahead();
   const ProductUpdate both(graph, product, std::move(program), planning);
   DenseUpdate dense(both);
   SparseUpdate sparse(both);

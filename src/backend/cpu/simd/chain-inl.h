@@ -29,6 +29,7 @@ class Strip {
     using enum Link::Action;
     switch (link.action) {
       case FetchAhead: return fetch_ahead(link);
+      case ClaimAhead: return claim_ahead(link);
       case Load: return combine<second>(link);
       case Store: return store_to(link, kLanes);
       case StoreExactly: return store_to(link, in_last_);
@@ -59,6 +60,13 @@ class Strip {
         kCacheLine, 0};
     LOCKSTEP_UNROLL
     for (int line = 0; line < kVectors * kLanes / 16; ++line) cursor.fetch();
+  }
+
+  HWY_INLINE void claim_ahead(const Link& link) const {
+    constexpr int64_t kFloatsAhead = 256;
+    const float* const first = operands_[link.operand.number] + first_;
+    LOCKSTEP_UNROLL
+    for (int n = 0; n < kVectors * kLanes; n += 16) claim_line(first, kFloatsAhead + n);
   }
 
  private:

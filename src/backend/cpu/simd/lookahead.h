@@ -15,6 +15,17 @@ inline constexpr int64_t kCacheLine = 64;
     __builtin_prefetch(row + at);
 }
 
+/// Asks for a cache line in order to write it. Stores that each had to take theirs from another
+/// core would wait one after another. The address may lie past the end of its array.
+[[gnu::always_inline]] inline void claim_line(const float* first, int64_t offset) {
+#if defined(__x86_64__)
+  // For the builtin to give this, all kernels would need a flag. Older processors ignore it.
+  asm("prefetchw (%0, %1, 4)" : : "r"(first), "r"(offset));
+#else
+  __builtin_prefetch(first + offset, 1);
+#endif
+}
+
 /// The step of a Lookahead that fetches so many floats in so many rounds.
 constexpr int64_t fetch_step(int64_t floats, int64_t rounds) {
   return std::min(kCacheLine,

@@ -119,7 +119,8 @@ HWY_NOINLINE void multiply_tiles(const Panel& panel, int64_t row, int64_t end) {
     if (fetches) {
       const int64_t* next = panel.c_rows + std::min(row + kRows, panel.rows - kRows);
       repeat<kRows>([&]() LOCKSTEP_INLINE_LAMBDA {
-        for (int v = 0; v < kVectors; v += 16 / kLanes) __builtin_prefetch(c + *next + v * kLanes);
+        for (int n = 0; n < kVectors * kLanes; n += 16)
+          c == panel.c ? claim_line(c, *next + n) : __builtin_prefetch(c + *next + n);
         ++next;
       });
     }
@@ -242,7 +243,7 @@ const PanelOps* make_panel_ops(bool is_sparse) {
                                   kSparseWidth,
                                   kSparseDepth,
                                   true,
-                                  multiply_sparse,
+                                  multiply_sparse<>,
                                   pack_panel,
                                   pack_panels<kSparseWidth>,
                                   stream_rows<kSparseWidth>};

@@ -33,6 +33,8 @@ struct Panel {
   int64_t columns = 0;
   /// Optional, and laid out like c. The sum starts from it and the bias.
   const float* addend = nullptr;
+  /// Optional, and only in a sparse panel: the addend's rows, where they differ from c's.
+  const int64_t* addend_rows = nullptr;
   /// Optional.
   const float* bias = nullptr;
   bool relu = false;

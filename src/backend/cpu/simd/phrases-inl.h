@@ -118,7 +118,9 @@ void run_phrase(const Instruction& instruction, float* const* operands, const Ti
   const int64_t count = instruction.count(tile);
   int64_t i = 0;
   while (i + kVectors * kLanes <= count) {
-    for (const Link& link : fetches) Strip<kVectors>(operands, i, count).fetch_ahead(link);
+    const Strip<kVectors> strip(operands, i, count);
+    for (const Link& link : fetches)
+      link.action == Link::Action::FetchAhead ? strip.fetch_ahead(link) : strip.claim_ahead(link);
     for (int v = 0; v < kVectors; ++v, i += kLanes) update(i, kLanes);
   }
   for (; i < count; i += kLanes) update(i, count - i);

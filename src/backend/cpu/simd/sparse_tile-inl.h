@@ -36,15 +36,31 @@ HWY_INLINE uint64_t mark_nonzero(const float* values, int64_t count) {
   return ~zeros & ((uint64_t{1} << count) - 1);
 }
 
-template <bool kIsWhole>
+/// Other cores may hold a and c, and rows this far apart are not fetched by the processor itself.
+HWY_INLINE void fetch_for_later_rows(const Panel& panel, int64_t row) {
+  const auto later = [&](int64_t rows) { return std::min(row + rows, panel.rows - 1); };
+  const float* const a = panel.a + panel.a_rows[later(6)] + panel.segments[0].a;
+  for (int64_t k = 0; k < kSparseDepth; k += 16) __builtin_prefetch(a + k);
+  if (panel.addend_rows != nullptr && panel.addend != panel.c) {
+    for (int64_t n = 0; n < panel.columns; n += 16) claim_line(panel.c, panel.c_rows[later(3)] + n);
+  }
+  if (panel.ahead == nullptr) return;
+  constexpr int64_t kLines = ceil_div(kSparseWidth * sizeof(float), kCacheLine);
+  Lookahead::Cursor cursor = Lookahead::take(panel.ahead, kLines, panel.b);
+  for (int64_t line = 0; line < kLines; ++line) cursor.fetch();
+}
+
+template <int kVectors, bool kIsWhole>
 HWY_NOINLINE void multiply_sparse_rows(const Panel& given) {
   const Panel panel = given;
+  const int64_t* const addend_rows =
+      panel.addend_rows != nullptr ? panel.addend_rows : panel.c_rows;
   const Segment segment = panel.segments[0];
   const float* const b = panel.b + segment.b;
   const auto row_of_a = [&](int64_t row) { return panel.a + panel.a_rows[row] + segment.a; };
   const auto each = [&](const auto& action) LOCKSTEP_INLINE_LAMBDA {
     LOCKSTEP_UNROLL
-    for (int v = 0; v < kSparseVectors; ++v) {
+    for (int v = 0; v < kVectors; ++v) {
       if (kIsWhole || v * kLanes < panel.columns) action(v, v * kLanes);
     }
   };
@@ -53,29 +69,25 @@ HWY_NOINLINE void multiply_sparse_rows(const Panel& given) {
     uint64_t marks = next_marks;
     if (row + 1 < panel.rows) next_marks = mark_nonzero(row_of_a(row + 1), segment.depth);
 
-    if (panel.ahead != nullptr) {
-      constexpr int64_t kLines = ceil_div(kSparseWidth * sizeof(float), kCacheLine);
-      Lookahead::Cursor cursor = Lookahead::take(panel.ahead, kLines, b);
-      for (int64_t line = 0; line < kLines; ++line) cursor.fetch();
-    }
+    fetch_for_later_rows(panel, row);
 
     const int64_t place = panel.c_rows[row];
-    std::array<Floats, kSparseVectors> sums;
+    std::array<Floats, kVectors> sums;
     LOCKSTEP_UNROLL
-    for (int v = 0; v < kSparseVectors; ++v) sums[v] = splat(0);
+    for (int v = 0; v < kVectors; ++v) sums[v] = splat(0);
     if (panel.bias != nullptr)
       each([&](int v, int64_t n) LOCKSTEP_INLINE_LAMBDA { sums[v] = load(panel.bias + n); });
     if (panel.addend != nullptr) {
-      each([&](int v, int64_t n) LOCKSTEP_INLINE_LAMBDA {
-        sums[v] = hn::Add(sums[v], load(panel.addend + place + n));
-      });
+      const float* const addend = panel.addend + addend_rows[row];
+      each([&](int v, int64_t n)
+               LOCKSTEP_INLINE_LAMBDA { sums[v] = hn::Add(sums[v], load(addend + n)); });
     }
     for (const float* const a = row_of_a(row); marks != 0; marks &= marks - 1) {
       const uint64_t k = hwy::Num0BitsBelowLS1Bit_Nonzero64(marks);
       const Floats factor = splat(a[k]);
       const float* const right = b + k * kSparseWidth;
       LOCKSTEP_UNROLL
-      for (int v = 0; v < kSparseVectors; ++v)
+      for (int v = 0; v < kVectors; ++v)
         sums[v] = hn::MulAdd(factor, load(right + v * kLanes), sums[v]);
     }
     if (panel.relu)
@@ -86,9 +98,13 @@ HWY_NOINLINE void multiply_sparse_rows(const Panel& given) {
   }
 }
 
-inline void multiply_sparse(const Panel& panel) {
-  panel.columns == kSparseWidth ? multiply_sparse_rows<true>(panel)
-                                : multiply_sparse_rows<false>(panel);
+template <int kVectors = kSparseVectors>
+void multiply_sparse(const Panel& panel) {
+  if constexpr (kVectors > 1) {
+    if (panel.columns <= (kVectors - 1) * kLanes) return multiply_sparse<kVectors - 1>(panel);
+  }
+  panel.columns == kVectors* kLanes ? multiply_sparse_rows<kVectors, true>(panel)
+                                    : multiply_sparse_rows<kVectors, false>(panel);
 }
 
 }  // namespace lockstep::cpu::HWY_NAMESPACE

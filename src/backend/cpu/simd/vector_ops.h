@@ -23,6 +23,7 @@ struct Tile {
 struct Link {
   enum class Action : std::uint8_t {
     FetchAhead,
+    ClaimAhead,
     Load,
     Store,
     StoreExactly,
