@@ -12,13 +12,15 @@ struct TrainedLayers {
   size_t kernel_calls;
 };
 
-/// Dense and sparse products with ragged edges, and one so narrow that it has a single panel.
+/// Dense and sparse products with ragged edges, one with a residual, and one of a single panel.
 TrainedLayers train_wide_layers(int threads, int batch, cpu::LineSharing sharing) {
   Strategy strategy = Strategy::on("reference");
   strategy.state()->device = make_cpu_device({.threads = threads, .profile = true}, {}, sharing);
-  Sequential model({Input({397}), Dense({.units = 401, .activation = "relu"}),
-                    Dense({.units = 133, .activation = "relu"}), Dense({.units = 900}),
-                    Dense({.units = 37})});
+  const Symbol x = Input({397});
+  const Symbol first = Dense({.units = 401, .activation = "relu"})(x);
+  const Symbol second = Dense({.units = 133, .activation = "relu"})(first);
+  const Symbol joined = Add()({first, Dense({.units = 401})(second)});
+  Model model(x, Dense({.units = 37})(Dense({.units = 900})(joined)));
   std::vector<Array> weights = model.get_weights();
   for (int i = 0; i < count_of(weights); ++i) weights[i] = random_normal(weights[i].shape(), i);
   model.set_weights(weights);
@@ -30,7 +32,7 @@ TrainedLayers train_wide_layers(int threads, int batch, cpu::LineSharing sharing
 }
 
 // Both ways, whichever of them this processor takes by itself.
-TEST(LineSharing, OwningWeightsByRowsChangesNoBit) {
+TEST(LineSharing, ThreadsThatKeepToTheirRowsChangeNoBit) {
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     hwy::SetSupportedTargetsForTest(target);
     for (const auto& [threads, batch] : {std::pair(2, 99), {3, 35}, {5, 40}}) {

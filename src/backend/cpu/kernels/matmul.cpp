@@ -67,7 +67,8 @@ class MatMulKernel {
     is_prepared_ = is_streamed_ || ((spec_.transpose_b || panels_ > 1) && batch_ == 1 &&
                                     planning.is_fixed(graph, b_));
     if (is_prepared_) packs_ = false;
-    fetches_a_ = is_split && packs_ && !spec_.transpose_a && !ops_.is_sparse;
+    fetches_a_ =
+        is_split && packs_ && !spec_.transpose_a && !ops_.is_sparse && block_depth_ >= depth_;
 
     if (epilogue.addend >= 0 && parameter_of(graph, epilogue.addend) < planning.sums)
       started_sum_ = parameter_of(graph, epilogue.addend);
@@ -145,19 +146,18 @@ class MatMulKernel {
         .c_rows = c_rows_.data(),
         .rows = std::min(block_rows_, rows_ - row),
         .ahead = frame.ahead};
+    // Another core may hold these rows of a, so the first tiles fetch those of the later ones.
+    Lookahead later_rows(kCacheLine);
+    if (fetches_a_ && panel.rows > kTileRows) {
+      later_rows.add(panel.a + kTileRows * depth_, (panel.rows - kTileRows) * depth_);
+      panel.ahead = &later_rows;
+    }
     for (int64_t k = 0; k < depth_; k += block_depth_) {
       segment = {k * panel.a_step, 0, std::min(block_depth_, depth_ - k)};
       if (packs_) {
         ops_.pack_panels(b + (spec_.transpose_b ? first * depth_ + k : k * columns_ + first),
                          spec_.transpose_b ? depth_ : columns_, spec_.transpose_b, segment.depth,
                          end - first, scratch, packed_step_);
-      }
-      // Another core may hold these rows of a, so the first tiles fetch those of the later ones.
-      Lookahead later_rows(kCacheLine);
-      if (fetches_a_ && panel.rows > kTileRows) {
-        later_rows.add(panel.a + kTileRows * depth_ + k, segment.depth, panel.rows - kTileRows,
-                       depth_);
-        panel.ahead = &later_rows;
       }
       for (int64_t column = first; column < end; column += ops_.width) {
         panel.b = is_prepared_ ? frame.prepared + column * depth_ + k * packed_step_

@@ -60,9 +60,7 @@ HWY_NOINLINE void multiply_sparse_rows(const Panel& given) {
   const auto row_of_a = [&](int64_t row) { return panel.a + panel.a_rows[row] + segment.a; };
   const auto each = [&](const auto& action) LOCKSTEP_INLINE_LAMBDA {
     LOCKSTEP_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      if (kIsWhole || v * kLanes < panel.columns) action(v, v * kLanes);
-    }
+    for (int v = 0; v < kVectors; ++v) action(v, v * kLanes);
   };
   uint64_t next_marks = mark_nonzero(row_of_a(0), segment.depth);
   for (int64_t row = 0; row < panel.rows; ++row) {
@@ -103,8 +101,8 @@ void multiply_sparse(const Panel& panel) {
   if constexpr (kVectors > 1) {
     if (panel.columns <= (kVectors - 1) * kLanes) return multiply_sparse<kVectors - 1>(panel);
   }
-  panel.columns == kVectors* kLanes ? multiply_sparse_rows<kVectors, true>(panel)
-                                    : multiply_sparse_rows<kVectors, false>(panel);
+  panel.columns % kLanes == 0 ? multiply_sparse_rows<kVectors, true>(panel)
+                              : multiply_sparse_rows<kVectors, false>(panel);
 }
 
 }  // namespace lockstep::cpu::HWY_NAMESPACE
