@@ -50,7 +50,7 @@ HWY_INLINE void fetch_for_later_rows(const Panel& panel, int64_t row) {
   for (int64_t line = 0; line < kLines; ++line) cursor.fetch();
 }
 
-template <int kVectors, bool kIsWhole>
+template <int kVectors>
 HWY_NOINLINE void multiply_sparse_rows(const Panel& given) {
   const Panel panel = given;
   const int64_t* const addend_rows =
@@ -91,7 +91,7 @@ HWY_NOINLINE void multiply_sparse_rows(const Panel& given) {
     if (panel.relu)
       each([&](int v, int64_t /*n*/) LOCKSTEP_INLINE_LAMBDA { sums[v] = rectify(sums[v]); });
     each([&](int v, int64_t n) LOCKSTEP_INLINE_LAMBDA {
-      store_up_to(kIsWhole ? kLanes : panel.columns - n, sums[v], panel.c + place + n);
+      store_up_to(v + 1 < kVectors ? kLanes : panel.columns - n, sums[v], panel.c + place + n);
     });
   }
 }
@@ -101,8 +101,7 @@ void multiply_sparse(const Panel& panel) {
   if constexpr (kVectors > 1) {
     if (panel.columns <= (kVectors - 1) * kLanes) return multiply_sparse<kVectors - 1>(panel);
   }
-  panel.columns % kLanes == 0 ? multiply_sparse_rows<kVectors, true>(panel)
-                              : multiply_sparse_rows<kVectors, false>(panel);
+  multiply_sparse_rows<kVectors>(panel);
 }
 
 }  // namespace lockstep::cpu::HWY_NAMESPACE
