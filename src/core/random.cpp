@@ -17,6 +17,29 @@ struct WordOps {
   static uint32_t constant(int value) { return value; }
 };
 
+[[gnu::always_inline]] inline void fill_block(uint64_t key, uint64_t first_counter,
+                                              RandomBlock& bits) {
+  // With the halves apart, the compiler makes several at once.
+  std::array<uint32_t, kRandomBlockSize> low;
+  std::array<uint32_t, kRandomBlockSize> high;
+  for (size_t i = 0; i < bits.size(); ++i) {
+    low[i] = first_counter + i;
+    high[i] = (first_counter + i) >> 32U;
+  }
+  for (size_t i = 0; i < bits.size(); ++i)
+    threefry<uint32_t>(WordOps{}, key, key >> 32U, low[i], high[i]);
+  for (size_t i = 0; i < bits.size(); ++i) bits[i] = uint64_t{high[i]} << 32U | low[i];
+}
+
+#if defined(__x86_64__)
+[[gnu::target("avx512f")]] void fill_with_avx512(uint64_t key, uint64_t first, RandomBlock& bits) {
+  fill_block(key, first, bits);
+}
+[[gnu::target("avx2")]] void fill_with_avx2(uint64_t key, uint64_t first, RandomBlock& bits) {
+  fill_block(key, first, bits);
+}
+#endif
+
 std::atomic<uint64_t> global_seed = 0;
 std::atomic<uint64_t> keys_made = 0;
 
@@ -36,6 +59,14 @@ uint64_t random_bits(uint64_t key, uint64_t counter) {
   uint32_t high = counter >> 32U;
   threefry<uint32_t>(WordOps{}, key, key >> 32U, low, high);
   return uint64_t{high} << 32U | low;
+}
+
+void fill_random_bits(uint64_t key, uint64_t first_counter, RandomBlock& bits) {
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx512f")) return fill_with_avx512(key, first_counter, bits);
+  if (__builtin_cpu_supports("avx2")) return fill_with_avx2(key, first_counter, bits);
+#endif
+  fill_block(key, first_counter, bits);
 }
 
 void set_random_seed(int64_t seed) {

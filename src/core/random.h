@@ -13,6 +13,11 @@ namespace lockstep {
 /// 64 random bits that depend on `key` and `counter` alone.
 uint64_t random_bits(uint64_t key, uint64_t counter);
 
+inline constexpr size_t kRandomBlockSize = 64;
+using RandomBlock = std::array<uint64_t, kRandomBlockSize>;
+/// The same for a run of counters, and several times as fast.
+void fill_random_bits(uint64_t key, uint64_t first_counter, RandomBlock& bits);
+
 /// A key for a new source of randomness: from `seed` if given, else the next one of the global
 /// seed.
 uint64_t make_key(std::optional<int64_t> seed);

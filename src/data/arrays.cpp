@@ -17,8 +17,8 @@ void copy_in_pieces(const std::byte* from, size_t size, std::span<const int64_t>
   for (size_t i = 0; i < places.size(); ++i, to += size) {
     const std::byte* const later =
         from + places[std::min(i + kRowsAhead, places.size() - 1)] * size;
-    __builtin_prefetch(later);
-    __builtin_prefetch(later + size - 1);
+    __builtin_prefetch(later, 0, 2);
+    __builtin_prefetch(later + size - 1, 0, 2);
     const std::byte* const row = from + places[i] * size;
     for (size_t at = 0; at + piece < size; at += piece) std::memcpy(to + at, row + at, piece);
     std::memcpy(to + size - piece, row + size - piece, piece);

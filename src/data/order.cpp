@@ -12,9 +12,11 @@ Permutation::Permutation(int64_t count, uint64_t key) : count_(count), key_(key)
   constexpr int64_t kLongestList = 1 << 18;
   if (count > kLongestList) return;
   listed_.resize(count);
+  RandomBlock bits{};
   for (uint32_t i = 0; i < count; ++i) {
-    const auto place =
-        static_cast<uint32_t>(static_cast<double>(random_bits(key, i) >> 11U) * 0x1p-53 * (i + 1));
+    if (i % bits.size() == 0) fill_random_bits(key, i, bits);
+    const auto place = static_cast<uint32_t>(static_cast<double>(bits[i % bits.size()] >> 11U) *
+                                             0x1p-53 * (i + 1));
     listed_[i] = listed_[place];
     listed_[place] = i;
   }

@@ -45,11 +45,13 @@ void StepContext::expect_outside_loop(std::string_view action) const {
 void StepContext::add_check(const Tensor& condition, const Tensor& values, Check check) {
   expect_outside_loop("check a value");
   checks_.push_back(std::move(check));
-  const Tensor is_first_fault = logical_and(equal(fault_code_, 0), any(logical_not(condition)));
   const Tensor offender =
       max(where(condition, -INFINITY, cast(stop_gradient(values), DType::Float32)));
-  fault_code_ = where(is_first_fault, count_of(checks_), fault_code_);
-  fault_value_ = where(is_first_fault, offender, fault_value_);
+  const Tensor holds = condition.shape().empty() ? condition : all(condition);
+  const Tensor is_unchanged =
+      checks_.size() == 1 ? holds : logical_or(not_equal(fault_code_, 0), holds);
+  fault_code_ = where(is_unchanged, fault_code_, count_of(checks_));
+  fault_value_ = where(is_unchanged, fault_value_, offender);
 }
 
 TracedStep StepContext::finish(const Logs& logs) {

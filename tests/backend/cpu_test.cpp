@@ -119,7 +119,10 @@ TEST(Cpu, MatchesTheReferenceOnRandomLstms) {
         is_narrow ? choose.among<int>({9, 16, 19, 30, 32}) : choose.between(1, seed == 0 ? 70 : 12);
     const int64_t time = choose.between(1, 5);
     const int64_t features = choose.between(1, 7);
-    const int64_t units = seed == 1 ? 70 : seed == 2 ? 32 : choose.between(1, is_narrow ? 13 : 35);
+    const int64_t units = seed == 1    ? 70
+                          : seed == 2  ? 32
+                          : seed >= 14 ? 32 - features
+                                       : choose.between(1, is_narrow ? 13 : 35);
     expect_with_gradients(
         seed,
         {{batch, time, features},
@@ -215,6 +218,26 @@ TEST(Cpu, RunsAdamAndRmsPropAsStraightCode) {
   };
   EXPECT_THAT(kernels_with(Adam()), HasSubstr("fused (adam)"));
   EXPECT_THAT(kernels_with(RMSprop()), HasSubstr("fused (rmsprop)"));
+}
+
+// A correctly rounded root of a rounded square is the number itself.
+TEST(Cpu, OptimizersTakeCorrectlyRoundedRoots) {
+  constexpr int64_t kCount = 20'000;
+  const Array gradient = random_normal({kCount}, 1);
+  std::vector<float> expected;
+  for (int i = 0; float& value : std::span(gradient.data<float>(), kCount)) {
+    value = i == 0 ? 0 : i == 1 ? 1e30F : std::ldexp(value, i % 80 - 15);
+    expected.push_back(value == 0 || std::isinf(value * value) ? 0 : std::copysign(1.0F, -value));
+    ++i;
+  }
+  const Variable weight(Array::full({kCount}, 0));
+  const RMSprop optimizer({.learning_rate = 0.5, .rho = 0.75, .epsilon = 1e-36});
+  const auto step = [&](const TensorList& x) {
+    optimizer.apply({{weight, x[0]}});
+    return x;
+  };
+  EXPECT_THAT(kernels_of(step, {gradient}), HasSubstr("fused (rmsprop)"));
+  EXPECT_EQ(weight.value().to_vector(), expected);
 }
 
 TEST(Cpu, MatchesTheReferenceOnLongRowsWithTheirOwnStatistics) {

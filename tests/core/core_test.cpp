@@ -34,6 +34,14 @@ TEST(Random, IsThreefry) {
   EXPECT_EQ(random_bits(0x0370734413198a2eU, 0x85a308d3243f6a88U), 0x483df7a0c4923a9cU);
 }
 
+TEST(Random, FillsABlockWithTheSameBits) {
+  constexpr uint64_t kKey = 0x0370734413198a2eU;
+  constexpr uint64_t kFirst = (uint64_t{1} << 32U) - 7;
+  RandomBlock bits{};
+  fill_random_bits(kKey, kFirst, bits);
+  for (size_t i = 0; i < bits.size(); ++i) EXPECT_EQ(bits[i], random_bits(kKey, kFirst + i)) << i;
+}
+
 TEST(Config, ReadsWhatPythonWrites) {
   const std::string json =
       R"({"a": [1, 2.5, null, true], "b": "NaN \"\u00e9\\", "c": -Infinity, "d": 1e-07})";

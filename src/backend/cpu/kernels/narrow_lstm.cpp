@@ -22,7 +22,7 @@ class NarrowBlocks {
       read_outputs.push_back(is_read(graph, output) ? output : -1);
   }
 
-  int64_t weights() const { return (sizes.features + 1 + sizes.units) * 4 * sizes.units; }
+  int64_t weights() const { return sizes.inputs() * 4 * sizes.units; }
 
   /// Calls `action(index, block, rows_of, scratch)`, where `rows_of(value, width)` finds the
   /// block's rows.
@@ -132,13 +132,12 @@ std::function<void(const Frame&)> narrow_backward_of(const NarrowBlocks& blocks,
 // Both ops of a layer must choose alike, since the second reads the first's own layout.
 bool is_narrow_lstm(const Graph& graph, const Node& node) {
   if (node.op != Op::LstmLayer && node.op != Op::LstmLayerGrad) return false;
-  constexpr int64_t kMostWidth = 32;
   constexpr int64_t kMostSteps = 512;
   const Shape& x = graph.shape(node.inputs[0]);
   const int64_t units = graph.shape(node.inputs[1])[1] / 4;
   const NarrowLstmOps* const ops = narrow_lstm_ops();
   const bool fills_lanes = ops != nullptr && 2 * x[0] >= round_up(x[0], ops->block_rows);
-  return fills_lanes && units + x[2] <= kMostWidth && x[1] <= kMostSteps;
+  return fills_lanes && units + x[2] <= NarrowLstm::kMostWidth && x[1] <= kMostSteps;
 }
 
 Kernel plan_narrow_lstm(const Graph& graph, const Node& node) {

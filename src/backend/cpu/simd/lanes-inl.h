@@ -50,22 +50,35 @@ HWY_INLINE void transpose_strip(const float* from, int64_t step, float* to, int6
   for (int j = 0; j < 4; ++j) store(columns[j], to + j * to_step);
 }
 
+/// Block i of a vector goes to `to[i] + offset`.
 template <class Vector>
-HWY_INLINE Four add_blocks(Vector blocks) {
+HWY_INLINE void store_blocks(Vector blocks, float* const* to, int64_t offset) {
   if constexpr (sizeof(Vector) == sizeof(Four)) {
-    return blocks;
+    hn::StoreU(blocks, kFour, *to + offset);
   } else {
-    return add_blocks(
-        hn::Add(hn::LowerHalf(blocks), hn::UpperHalf(hn::Half<hn::DFromV<Vector>>(), blocks)));
+    store_blocks(hn::LowerHalf(blocks), to, offset);
+    store_blocks(hn::UpperHalf(hn::Half<hn::DFromV<Vector>>(), blocks),
+                 to + sizeof(Vector) / sizeof(Four) / 2, offset);
   }
 }
 
-/// Lane i gets the sum of vector i.
-HWY_INLINE Four sum_each(const std::array<Floats, 4>& vectors) {
+/// Element (i, j) of 4 rows and kLanes columns goes to `to[j * to_step + i]`.
+HWY_INLINE void transpose_flat_strip(const float* from, int64_t step, float* to, int64_t to_step) {
+  const std::array<Floats, 4> columns = transpose_blocks(
+      {load(from), load(from + step), load(from + 2 * step), load(from + 3 * step)});
+  std::array<float*, kLanes / 4> blocks;
+  LOCKSTEP_UNROLL
+  for (int i = 0; i < kLanes / 4; ++i) blocks[i] = to + 4 * i * to_step;
+  LOCKSTEP_UNROLL
+  for (int j = 0; j < 4; ++j) store_blocks(columns[j], blocks.data(), j * to_step);
+}
+
+/// In each block of four lanes, lane i gets the sum of that block of vector i.
+HWY_INLINE Floats sum_in_blocks(const std::array<Floats, 4>& vectors) {
   const auto fold = [](Floats a, Floats b) LOCKSTEP_INLINE_LAMBDA {
     return hn::Add(hn::InterleaveLower(kFloats, a, b), hn::InterleaveUpper(kFloats, a, b));
   };
-  return add_blocks(fold(fold(vectors[0], vectors[2]), fold(vectors[1], vectors[3])));
+  return fold(fold(vectors[0], vectors[2]), fold(vectors[1], vectors[3]));
 }
 
 #endif
@@ -83,6 +96,16 @@ HWY_INLINE void transpose_matrix(const float* from, int64_t step, int64_t rows, 
           const int64_t j = std::min(next, columns - 4);
           transpose_strip(from + i * step + j, step, to + j * to_step + i, to_step);
         }
+      }
+    }
+    return;
+  }
+  if (rows >= 4 && columns >= kLanes) {
+    for (int64_t next = 0; next < columns; next += kLanes) {
+      const int64_t j = std::min(next, columns - kLanes);
+      for (int64_t next_row = 0; next_row < rows; next_row += 4) {
+        const int64_t i = std::min(next_row, rows - 4);
+        transpose_flat_strip(from + i * step + j, step, to + j * to_step + i, to_step);
       }
     }
     return;

@@ -11,9 +11,16 @@
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
 
+/// whole + above / below
+struct MixedFraction {
+  HWY_INLINE Floats value() const { return hn::Add(hn::Div(above, below), whole); }
+
+  Floats whole, above, below;
+};
+
 /// factor * tanh(x) / x for x * x = scale * s: a minimax fit on [0, 9] by a ratio of quartics. With
 /// its whole part taken out and its divisor monic, it needs the fewest multiplications.
-HWY_INLINE Floats tanh_over_x(Floats s, double factor, double scale) {
+HWY_INLINE MixedFraction tanh_over_x(Floats s, double factor, double scale) {
   constexpr std::array kAbove = {1.0, 0.133839801, 3.49899638e-3, 2.06612676e-5, 1.34198279e-8};
   constexpr std::array kBelow = {1.0, 0.46717301, 0.0258902069, 3.29103874e-4, 7.80473215e-7};
   constexpr double kWhole = kAbove[4] / kBelow[4];
@@ -28,24 +35,44 @@ HWY_INLINE Floats tanh_over_x(Floats s, double factor, double scale) {
   };
   Floats divisor = hn::MulAdd(hn::Add(s, below(3)), s, below(2));
   divisor = hn::MulAdd(hn::MulAdd(divisor, s, below(1)), s, below(0));
-  return hn::Add(hn::Div(polynomial(s, above(0), above(1), above(2), above(3)), divisor),
-                 splat(static_cast<float>(factor * kWhole)));
+  return {splat(static_cast<float>(factor * kWhole)),
+          polynomial(s, above(0), above(1), above(2), above(3)), divisor};
 }
 
 /// Within 4e-7, in half the instructions of hyperbolic_tangent.
 HWY_INLINE Floats quick_tanh(Floats any) {
   const Floats x = limit(any, -9, 9);
-  return hn::Mul(x, tanh_over_x(hn::Mul(x, x), 1, 1));
+  return hn::Mul(x, tanh_over_x(hn::Mul(x, x), 1, 1).value());
 }
 
 /// (1 + tanh(z / 2)) / 2, with the halves in the coefficients.
 HWY_INLINE Floats quick_sigmoid(Floats any) {
   const Floats z = limit(any, -18, 18);
-  return hn::MulAdd(z, tanh_over_x(hn::Mul(z, z), 0.25, 0.25), splat(0.5F));
+  return hn::MulAdd(z, tanh_over_x(hn::Mul(z, z), 0.25, 0.25).value(), splat(0.5F));
 }
 
-HWY_INLINE std::array<Floats, 4> activate_four(const std::array<Floats, 4>& z) {
-  return {quick_sigmoid(z[0]), quick_sigmoid(z[1]), quick_tanh(z[2]), quick_sigmoid(z[3])};
+/// With the widest vectors the divider is the bottleneck, so two fractions share one division.
+HWY_INLINE std::array<Floats, 2> values_of(const MixedFraction& a, const MixedFraction& b) {
+  if constexpr (kLanes < 16) return {a.value(), b.value()};
+  const Floats inverse = hn::Div(splat(1), hn::Mul(a.below, b.below));
+  return {hn::MulAdd(hn::Mul(a.above, b.below), inverse, a.whole),
+          hn::MulAdd(hn::Mul(b.above, a.below), inverse, b.whole)};
+}
+
+/// quick_tanh of the third, and quick_sigmoid of the others.
+HWY_INLINE std::array<Floats, 4> activate_four(const std::array<Floats, 4>& any) {
+  const auto for_sigmoid = [](Floats z) LOCKSTEP_INLINE_LAMBDA {
+    return tanh_over_x(hn::Mul(z, z), 0.25, 0.25);
+  };
+  const Floats i = limit(any[0], -18, 18);
+  const Floats f = limit(any[1], -18, 18);
+  const Floats g = limit(any[2], -9, 9);
+  const Floats o = limit(any[3], -18, 18);
+  const std::array first = values_of(for_sigmoid(i), for_sigmoid(f));
+  const std::array second = values_of(tanh_over_x(hn::Mul(g, g), 1, 1), for_sigmoid(o));
+  const Floats half = splat(0.5F);
+  return {hn::MulAdd(i, first[0], half), hn::MulAdd(f, first[1], half), hn::Mul(g, second[0]),
+          hn::MulAdd(o, second[1], half)};
 }
 
 HWY_INLINE Floats sigmoid_slope(Floats y) { return hn::NegMulAdd(y, y, y); }

@@ -146,6 +146,24 @@ HWY_INLINE Floats hyperbolic_tangent(Floats x) {
   return hn::Div(grown, hn::Add(grown, splat(2)));
 }
 
+/// With AVX-512, a root and a division together overload the divider. This gives the same bits from
+/// 2^-102 up, and is at most one off in the last below that.
+HWY_INLINE Floats root_without_divider(Floats x) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  const Floats estimate = hn::ApproximateReciprocalSqrt(x);
+  const Floats rough = hn::Mul(x, estimate);
+  const Floats slope = hn::Mul(estimate, splat(0.5F));
+  const Floats error = hn::NegMulAdd(rough, slope, splat(0.5F));
+  const Floats root = hn::MulAdd(rough, error, rough);
+  const Floats rounded =
+      hn::MulAdd(hn::NegMulAdd(root, root, x), hn::MulAdd(slope, error, slope), root);
+  // Zero and infinity are their own roots.
+  return hn::IfThenElse(hn::Eq(x, hn::Add(x, x)), x, rounded);
+#else
+  return hn::Sqrt(x);
+#endif
+}
+
 /// `value` where `x` is positive and finite, and what a logarithm gives elsewhere.
 HWY_INLINE Floats with_log_limits(Floats x, Floats value) {
   const Floats outside = hn::IfThenElse(hn::Eq(x, splat(0)), splat(-INFINITY), splat(NAN));

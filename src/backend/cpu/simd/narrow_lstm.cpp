@@ -164,7 +164,7 @@ void narrow_forward(const NarrowLstm& given, const NarrowLstmForward& values, fl
       store(c_before, scratch.c_before + t * state + at);
       store(c, scratch.c + at);
       store(h, scratch.h + at);
-      store(h, sequence + t * state + at);
+      if (values.sequence != nullptr) store(h, sequence + t * state + at);
     }
   }
   scratch.for_short_columns([&](float* saved, const float* whole) LOCKSTEP_INLINE_LAMBDA {
@@ -191,44 +191,94 @@ HWY_INLINE void pull_back(const float* dz, int64_t gates, const float* weights, 
   if constexpr (kCount > 1) pull_back<kCount / 2>(dz, gates, weights, count, totals);
 }
 
-/// A sequence of columns that the layer reads.
-struct ColumnSteps {
-  const float* first;
-  int64_t step;
-};
+/// The gradients of all three weights, as sums over steps and rows of an input times a dz. A vector
+/// holds four rows of several inputs, so that a sum ends in few steps across its lanes.
+class WeightSums {
+ public:
+  /// `h_before` starts with zeros unless `has_first_h`.
+  HWY_INLINE WeightSums(NarrowScratch& scratch, const NarrowLstmBackward& d, bool has_first_h)
+      : time_(scratch.block.time),
+        gates_(4 * scratch.block.units),
+        groups_(ceil_div(scratch.block.inputs(), kInputs)),
+        groups_at_first_(has_first_h ? groups_ : ceil_div(scratch.block.features + 1, kInputs)),
+        mixed_(scratch.take(time_ * groups_ * kInputs)) {
+    const NarrowLstm& block = scratch.block;
+    float* const ones = scratch.take(1);
+    std::fill_n(ones, kBlockRows, 1.0F);
+    for (int64_t i = 0; i < block.features; ++i)
+      add_input(scratch.x + i * kBlockRows, block.features, d.kernel + i * gates_);
+    add_input(ones, 0, d.bias);
+    for (int64_t i = 0; i < block.units; ++i)
+      add_input(scratch.h_before + i * kBlockRows, block.units, d.recurrent + i * gates_);
+    float* const unused = scratch.take(block.units);
+    while (inputs_ < groups_ * kInputs) gradients_[inputs_++] = unused;
+  }
 
-/// Row i of `gradient` gets the sums, over steps and rows, of input column i times each dz.
-template <int kCount = (kLanes == 16 ? 5 : 3)>
-HWY_NOINLINE void sum_weight_rows(ColumnSteps inputs, int64_t count, ColumnSteps dz, int64_t time,
-                                  float* gradient) {
-  const int64_t gates = dz.step / kBlockRows;
-  for (; count >= kCount;
-       count -= kCount, inputs.first += kCount * kBlockRows, gradient += kCount * gates) {
-    for (int64_t gate = 0; gate < gates; gate += 4) {
-      std::array<std::array<Floats, 4>, kCount> sums;
-      LOCKSTEP_UNROLL
-      for (int i = 0; i < kCount; ++i) sums[i] = {splat(0), splat(0), splat(0), splat(0)};
-      const float* left = inputs.first;
-      const float* right = dz.first + gate * kBlockRows;
-      for (int64_t t = 0; t < time; ++t, left += inputs.step, right += dz.step) {
-        LOCKSTEP_UNROLL
-        for (int j = 0; j < 4 * kParts; ++j) {
-          const Floats factor = load(right + j % 4 * kBlockRows + j / 4 * kLanes);
-          LOCKSTEP_UNROLL
-          for (int i = 0; i < kCount; ++i)
-            sums[i][j % 4] =
-                hn::MulAdd(load(left + i * kBlockRows + j / 4 * kLanes), factor, sums[i][j % 4]);
-        }
-      }
-      LOCKSTEP_UNROLL
-      for (int i = 0; i < kCount; ++i)
-        hn::StoreU(sum_each(sums[i]), kFour, gradient + i * gates + gate);
+  template <int kGroups = (kLanes == 16 ? 5 : 3)>
+  HWY_NOINLINE void sum(const float* dz, int64_t group = 0) const {
+    for (; group + kGroups <= groups_; group += kGroups) {
+      for (int64_t gate = 0; gate < gates_; gate += 4) sum_tile<kGroups>(dz, group, gate);
+    }
+    if constexpr (kGroups > 1) {
+      if (group < groups_) sum<kGroups - 1>(dz, group);
     }
   }
-  if constexpr (kCount > 1) {
-    if (count > 0) sum_weight_rows<kCount - 1>(inputs, count, dz, time, gradient);
+
+ private:
+  static constexpr int kInputs = kLanes / 4;
+  static constexpr int kQuarters = kBlockRows / 4;
+  static constexpr int64_t kGroupSize = kInputs * kBlockRows;
+
+  HWY_INLINE void add_input(const float* column, int64_t columns_in_step, float* gradient) {
+    float* to = mixed_ + inputs_ / kInputs * time_ * kGroupSize + inputs_ % kInputs * 4;
+    for (int64_t t = 0; t < time_; ++t, column += columns_in_step * kBlockRows, to += kGroupSize) {
+      LOCKSTEP_UNROLL
+      for (int q = 0; q < kQuarters; ++q)
+        hn::StoreU(hn::LoadU(kFour, column + 4 * q), kFour, to + q * kLanes);
+    }
+    gradients_[inputs_++] = gradient;
   }
-}
+
+  template <int kGroups>
+  HWY_INLINE void sum_tile(const float* dz, int64_t group, int64_t gate) const {
+    std::array<std::array<Floats, 4>, kGroups> sums;
+    const int64_t group_step = time_ * kGroupSize;
+    const float* left = mixed_ + group * group_step;
+    const float* right = dz + gate * kBlockRows;
+    const auto add = [&](int i, int q) LOCKSTEP_INLINE_LAMBDA {
+      const Floats inputs = load(left + i * group_step + q * kLanes);
+      LOCKSTEP_UNROLL
+      for (int j = 0; j < 4; ++j)
+        sums[i][j] =
+            hn::MulAdd(inputs, hn::LoadDup128(kFloats, right + j * kBlockRows + 4 * q), sums[i][j]);
+    };
+    LOCKSTEP_UNROLL
+    for (int i = 0; i < kGroups; ++i) {
+      sums[i] = {splat(0), splat(0), splat(0), splat(0)};
+      if (group + i >= groups_at_first_) continue;
+      LOCKSTEP_UNROLL
+      for (int q = 0; q < kQuarters; ++q) add(i, q);
+    }
+    for (int64_t t = 1; t < time_; ++t) {
+      left += kGroupSize;
+      right += gates_ * kBlockRows;
+      LOCKSTEP_UNROLL
+      for (int q = 0; q < kQuarters; ++q) {
+        LOCKSTEP_UNROLL
+        for (int i = 0; i < kGroups; ++i) add(i, q);
+      }
+    }
+    LOCKSTEP_UNROLL
+    for (int i = 0; i < kGroups; ++i)
+      store_blocks(sum_in_blocks(sums[i]), &gradients_[(group + i) * kInputs], gate);
+  }
+
+  int64_t time_, gates_, groups_, groups_at_first_;
+  /// As (group, time, quarter of the rows, input, row).
+  float* mixed_;
+  int64_t inputs_ = 0;
+  std::array<float*, NarrowLstm::kMostWidth + 4> gradients_;
+};
 
 /// Takes the scratch's h and c from after step `t` to before it, but for h's part through the
 /// gates.
@@ -272,7 +322,6 @@ void narrow_backward(const NarrowLstm& given, const NarrowLstmBackward& d, float
   const int64_t x_step = block.features * kBlockRows;
   float* const d_sequence = d.sequence != nullptr ? scratch.take(block.time * units) : nullptr;
   float* const dx = scratch.take(block.time * block.features);
-  float* const ones = scratch.take(1);
   float* const all_dz = scratch.take(block.time * gates);
   scratch.for_short_columns([&](const float* saved, float* whole) LOCKSTEP_INLINE_LAMBDA {
     for (int64_t at = 0; at < kBlockRows; at += kLanes) {
@@ -280,6 +329,7 @@ void narrow_backward(const NarrowLstm& given, const NarrowLstmBackward& d, float
       store(hn::IfThenElseZero(has_row, load(saved + at)), whole + at);
     }
   });
+  const WeightSums weights(scratch, d, !is_all_zero(scratch.h_before, units));
   if (d.sequence != nullptr)
     rows_to_columns(d.sequence, block.rows, block.time * units, d_sequence);
   if (d.x != nullptr) std::fill_n(dx, block.time * x_step, 0.0F);
@@ -290,12 +340,7 @@ void narrow_backward(const NarrowLstm& given, const NarrowLstmBackward& d, float
     if (t > 0 || d.first_h != nullptr) pull_back(dz, gates, block.recurrent, units, scratch.h);
     if (d.x != nullptr) pull_back(dz, gates, block.kernel, block.features, dx + t * x_step);
   }
-  std::fill_n(ones, kBlockRows, 1.0F);
-  sum_weight_rows({scratch.x, x_step}, block.features, {all_dz, 4 * state}, block.time, d.kernel);
-  sum_weight_rows({ones, 0}, 1, {all_dz, 4 * state}, block.time, d.bias);
-  const int64_t first = is_all_zero(scratch.h_before, units) ? 1 : 0;
-  sum_weight_rows({scratch.h_before + first * state, state}, units,
-                  {all_dz + 4 * first * state, 4 * state}, block.time - first, d.recurrent);
+  weights.sum(all_dz);
   columns_to_rows(dx, block.rows, block.time * block.features, d.x);
   columns_to_rows(scratch.h, block.rows, units, d.first_h);
   columns_to_rows(scratch.c, block.rows, units, d.first_c);

@@ -9,6 +9,9 @@ namespace lockstep::cpu {
 /// One block of rows. Sequences are (rows, time, ...), except that the three saved for the gradient
 /// are (time, ..., rows).
 struct NarrowLstm {
+  /// Of features and units together.
+  static constexpr int64_t kMostWidth = 32;
+
   int64_t rows = 0, time = 0, features = 0, units = 0;
   const float* x = nullptr;
   const float* kernel = nullptr;
@@ -19,8 +22,10 @@ struct NarrowLstm {
   float* c_before = nullptr;
   float* gates = nullptr;
 
+  /// The rows of all three weights.
+  int64_t inputs() const { return features + 1 + units; }
   /// In columns of a whole block.
-  int64_t scratch_size() const { return time * (2 * features + 11 * units + 1) + 2 * units + 2; }
+  int64_t scratch_size() const { return time * (3 * features + 12 * units + 5) + 3 * units + 2; }
 };
 
 /// First states that are known to be zero, and outputs that nothing reads, are null.

@@ -63,7 +63,7 @@ struct AdamUpdate {
       const Floats momentum = hn::MulAdd(hn::Sub(gradient, load(m + i)), pull_1, load(m + i));
       const Floats velocity =
           hn::MulAdd(hn::MulSub(gradient, gradient, load(v + i)), pull_2, load(v + i));
-      const Floats divisor = hn::Add(hn::Sqrt(velocity), epsilon);
+      const Floats divisor = hn::Add(root_without_divider(velocity), epsilon);
       store_up_to(count, momentum, new_m + i);
       store_up_to(count, velocity, new_v + i);
       store(divisor, d + i);
@@ -101,7 +101,7 @@ struct RmsPropUpdate {
       const Floats share = hn::Mul(hn::Mul(gradient, gradient), fresh);
       store(share, s + i);
       const Floats velocity = hn::MulAdd(kept, load(v + i), share);
-      const Floats divisor = hn::Sqrt(hn::Add(velocity, epsilon));
+      const Floats divisor = root_without_divider(hn::Add(velocity, epsilon));
       store_up_to(count, velocity, new_v + i);
       store(divisor, d + i);
       store_up_to(count, hn::Sub(load(w + i), hn::Div(hn::Mul(rate, gradient), divisor)),
