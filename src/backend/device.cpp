@@ -1,5 +1,6 @@
 #include "backend/device.h"
 
+#include "core/convert.h"
 #include "core/fail.h"
 
 namespace lockstep {
@@ -9,6 +10,13 @@ KernelTimes Device::kernel_times() const {
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): overrides keep the arrays.
+std::unique_ptr<Feeds> Executable::stage_picked(std::vector<Array> first,
+                                                std::vector<PickedRows> later, int steps) {
+  for (size_t i = 0; i < first.size(); ++i)
+    first[i] = later[i].stacked_under(first[i], nullptr).astype(compute_dtype_of(first[i].dtype()));
+  return stage_stack(std::move(first), steps);
+}
+
 std::unique_ptr<Feeds> Executable::stage_stack(std::vector<Array> stacks, int steps) {
   std::vector<Array> arrays;
   for (int step = 0; step < steps; ++step) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backend/profile.h"
+#include "core/picked_rows.h"
 #include "core/rows.h"
 #include "core/spare_threads.h"
 #include "graph/graph.h"
@@ -73,8 +74,10 @@ class Executable {
   /// Starts to bring feeds to where `run` needs them.
   virtual std::unique_ptr<Feeds> stage(std::vector<Array> arrays, int steps);
 
-  /// As `stage`, for one array a feed, which holds the rows of all steps.
-  virtual std::unique_ptr<Feeds> stage_stack(std::vector<Array> stacks, int steps);
+  /// As `stage`, for one replica. Each feed has the rows of the first step, and those picked for
+  /// the others, both in the data's own dtype.
+  virtual std::unique_ptr<Feeds> stage_picked(std::vector<Array> first,
+                                              std::vector<PickedRows> later, int steps);
 
   /// Runs the steps and updates `state` in place. A device that works apart from the host calls
   /// `meanwhile` before it waits.
@@ -83,14 +86,20 @@ class Executable {
 
   /// The working memory of one replica, beside state and feeds.
   virtual int64_t scratch_bytes() const = 0;
+
+ protected:
+  /// As `stage`, for one array a feed, which holds the rows of all steps.
+  virtual std::unique_ptr<Feeds> stage_stack(std::vector<Array> stacks, int steps);
 };
 
 /// How much one call to a device should carry, when the user leaves that to us.
 struct ExecutionBudget {
   double feed_bytes = 1 << 19;
+  /// Large batches may take this much, so that a few still share a call.
+  double most_feed_bytes = 4 << 20;
   double flops = 2e9;
 
-  static ExecutionBudget for_accelerators() { return {16 << 20, 2e12}; }
+  static ExecutionBudget for_accelerators() { return {16 << 20, 16 << 20, 2e12}; }
 };
 
 class Hosts;

@@ -1,5 +1,3 @@
-#include <span>
-
 #include "core/fail.h"
 #include "data/digest.h"
 #include "data/order.h"
@@ -7,44 +5,9 @@
 namespace lockstep {
 namespace {
 
-/// A short row is copied in pieces of a fixed size, which need no call. The last overlaps the
-/// others.
-template <size_t kPiece>
-void copy_in_pieces(const std::byte* from, size_t size, std::span<const int64_t> places,
-                    std::byte* to) {
-  constexpr size_t kRowsAhead = 32;
-  const size_t piece = kPiece > 0 ? kPiece : size;
-  for (size_t i = 0; i < places.size(); ++i, to += size) {
-    const std::byte* const later =
-        from + places[std::min(i + kRowsAhead, places.size() - 1)] * size;
-    __builtin_prefetch(later, 0, 2);
-    __builtin_prefetch(later + size - 1, 0, 2);
-    const std::byte* const row = from + places[i] * size;
-    for (size_t at = 0; at + piece < size; at += piece) std::memcpy(to + at, row + at, piece);
-    std::memcpy(to + size - piece, row + size - piece, piece);
-  }
-}
-
-Array copy_rows(const Array& array, std::span<const int64_t> places, int64_t room,
-                SpareThreads* threads) {
-  Array rows =
-      Array::uninitialized(array.shape().with(0, room + std::ssize(places)), array.dtype());
-  const size_t size = array.byte_size() / array.shape()[0];
-  const auto copy = size < 4 || size > 128 ? copy_in_pieces<0>
-                    : size < 16            ? copy_in_pieces<4>
-                                           : copy_in_pieces<16>;
-  if (size == 0) return rows;
-  copy_in_parts(threads, std::ssize(places), places.size() * size, [&](int64_t first, int64_t end) {
-    copy(array.bytes(), size, places.subspan(first, end - first),
-         rows.bytes() + (room + first) * size);
-  });
-  return rows;
-}
-
 class RowReader : public Reader {
  public:
-  RowReader(RowRange rows, const Pass& pass, std::optional<uint64_t> shuffle_key)
-      : rows_(std::move(rows)), threads_(pass.threads) {
+  RowReader(RowRange rows, std::optional<uint64_t> shuffle_key) : rows_(std::move(rows)) {
     if (shuffle_key) order_.emplace(rows_.count, *shuffle_key);
   }
 
@@ -57,13 +20,12 @@ class RowReader : public Reader {
     ++index_;
     return true;
   }
-  bool read_stack(int64_t count, int64_t room, Element& stack) override {
+  bool pick_rows(int64_t count, Picks& picks) override {
     if (!rows_.first.whole || count > rows_.count - index_) return false;
     std::vector<int64_t> places(count);
     for (int64_t& place : places)
       place = rows_.first.row + (order_ ? (*order_)[index_++] : index_++) * rows_.step;
-    stack = rows_.first.whole->map(
-        [&](const Array& array) { return copy_rows(array, places, room, threads_.get()); });
+    picks = {rows_.first.whole, std::make_shared<const std::vector<int64_t>>(std::move(places))};
     return true;
   }
   int64_t skip(int64_t count) override {
@@ -74,7 +36,6 @@ class RowReader : public Reader {
 
  private:
   RowRange rows_;
-  std::shared_ptr<SpareThreads> threads_;
   std::optional<Permutation> order_;
   int64_t index_ = 0;
 };
@@ -84,7 +45,7 @@ class RowSource : public Dataset::Source {
   RowSource(RowRange rows, std::string kind, std::function<std::string()> detail)
       : rows_(std::move(rows)), kind_(std::move(kind)), detail_(std::move(detail)) {}
 
-  ReaderPointer open(const Pass& pass) const override { return read_rows(rows_, pass); }
+  ReaderPointer open(const Pass& /*pass*/) const override { return read_rows(rows_); }
   int64_t size() const override { return rows_.count; }
   void describe(Recipe& recipe) const override {
     recipe.add(kind_, text(" of {} rows {}", rows_.count, detail_()));
@@ -119,8 +80,8 @@ Item RowRange::at(int64_t index) const {
   return item;
 }
 
-ReaderPointer read_rows(RowRange rows, const Pass& pass, std::optional<uint64_t> shuffle_key) {
-  return std::make_unique<RowReader>(std::move(rows), pass, shuffle_key);
+ReaderPointer read_rows(RowRange rows, std::optional<uint64_t> shuffle_key) {
+  return std::make_unique<RowReader>(std::move(rows), shuffle_key);
 }
 
 Dataset dataset_of_rows(RowRange rows, std::string kind, std::function<std::string()> detail) {

@@ -83,9 +83,8 @@ class BatchReader : public Reader {
     return true;
   }
 
-  bool read_stack(int64_t count, int64_t room, Element& stack) override {
-    return pass_.layout.hosts() == 1 && has_rows_ &&
-           upstream_->read_stack(count * size_, room, stack);
+  bool pick_rows(int64_t count, Picks& picks) override {
+    return pass_.layout.hosts() == 1 && has_rows_ && upstream_->pick_rows(count * size_, picks);
   }
 
   int64_t skip(int64_t count) override {

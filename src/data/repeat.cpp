@@ -18,8 +18,8 @@ class RepeatReader : public Reader {
     return true;
   }
 
-  bool read_stack(int64_t count, int64_t room, Element& stack) override {
-    return reader_ && reader_->read_stack(count, room, stack);
+  bool pick_rows(int64_t count, Picks& picks) override {
+    return reader_ && reader_->pick_rows(count, picks);
   }
 
   int64_t skip(int64_t count) override {

@@ -117,8 +117,7 @@ class Shuffle : public Transform {
   // A peek wants shapes, not an order, so it need not wait for the buffer to fill.
   ReaderPointer open(const Pass& pass) const override {
     if (pass.peeking) return upstream_.source().open(pass);
-    if (const std::optional<RowRange> rows = all_rows())
-      return read_rows(*rows, pass, key_.of(pass));
+    if (const std::optional<RowRange> rows = all_rows()) return read_rows(*rows, key_.of(pass));
     return std::make_unique<ShuffleReader>(upstream_, pass, capacity_, key_.of(pass));
   }
   void describe(Recipe& recipe) const override {

@@ -43,6 +43,12 @@ struct RowRange {
   Item at(int64_t index) const;
 };
 
+/// Rows of some arrays, in any order.
+struct Picks {
+  std::shared_ptr<const Element> whole;
+  std::shared_ptr<const std::vector<int64_t>> places;
+};
+
 struct Pass {
   uint64_t number = 0;
   /// A look at the start, which must take nothing from a source that cannot start again.
@@ -87,10 +93,9 @@ class Dataset::Reader {
   virtual bool next(Item& item) = 0;
   /// As `count` calls of `next`. Returns how many elements it passed.
   virtual int64_t skip(int64_t count);
-  /// A short cut for rows in memory: fills `stack` with the next `count` elements, joined along
-  /// their first axis, after `room` rows that it leaves unset. False, and reads nothing, unless it
-  /// can.
-  virtual bool read_stack(int64_t /*count*/, int64_t /*room*/, Element& /*stack*/) { return false; }
+  /// A short cut for rows in memory: passes the next `count` elements, and says where their rows
+  /// are. False, and reads nothing, unless it can.
+  virtual bool pick_rows(int64_t /*count*/, Picks& /*picks*/) { return false; }
 };
 
 class Dataset::Source {
@@ -126,7 +131,7 @@ class Transform : public Dataset::Source {
 };
 
 /// Reads rows in their own order, or in the random one of `shuffle_key`.
-ReaderPointer read_rows(RowRange rows, const Pass& pass, std::optional<uint64_t> shuffle_key = {});
+ReaderPointer read_rows(RowRange rows, std::optional<uint64_t> shuffle_key = {});
 
 /// A dataset of rows. `detail` follows `kind` in its recipe, and is asked for only then.
 Dataset dataset_of_rows(RowRange rows, std::string kind, std::function<std::string()> detail);

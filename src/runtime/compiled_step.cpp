@@ -52,13 +52,15 @@ Array own_rows(const Array& whole, const ReplicaLayout& layout) {
 /// Enough steps that a call's overhead vanishes, and few enough that their batches stay small and
 /// progress shows.
 int choose_steps(const Device& device, const Program& program, const std::vector<Type>& feeds) {
+  constexpr double kFewSteps = 8;
   constexpr double kMostSteps = 256;
   int64_t bytes = 1;
   for (const Type& feed : feeds) bytes += byte_size(feed);
   const ExecutionBudget budget = device.budget();
-  return static_cast<int>(std::clamp(std::min(budget.feed_bytes / static_cast<double>(bytes),
-                                              budget.flops / count_flops(program.graph)),
-                                     1.0, kMostSteps));
+  const auto size = static_cast<double>(bytes);
+  const double feed_bytes = std::clamp(kFewSteps * size, budget.feed_bytes, budget.most_feed_bytes);
+  return static_cast<int>(std::clamp(
+      std::min(feed_bytes / size, budget.flops / count_flops(program.graph)), 1.0, kMostSteps));
 }
 
 }  // namespace
@@ -145,13 +147,12 @@ CompiledStep::Staged CompiledStep::stage(std::span<const Element> batches, int64
   return {&variant, variant.executable->stage(std::move(arrays), count_of(batches))};
 }
 
-CompiledStep::Staged CompiledStep::stage_stack(const Element& first, const Element& stack,
-                                               int steps) {
+CompiledStep::Staged CompiledStep::stage_picked(const Element& first, std::vector<PickedRows> later,
+                                                int steps) {
   Variant& variant = prepare(first, 0, steps);
   std::vector<Array> arrays;
-  stack.for_each(
-      [&](const Array& array) { arrays.push_back(array.astype(compute_dtype_of(array.dtype()))); });
-  return {&variant, variant.executable->stage_stack(std::move(arrays), steps)};
+  first.for_each([&](const Array& array) { arrays.push_back(array); });
+  return {&variant, variant.executable->stage_picked(std::move(arrays), std::move(later), steps)};
 }
 
 Logs CompiledStep::run(const Staged& staged, const std::function<void()>& meanwhile) {

@@ -55,8 +55,9 @@ class CompiledStep {
   Variant& prepare(const Element& batch, int64_t global_rows = 0, int steps = 1);
   /// The batches must have one signature.
   Staged stage(std::span<const Element> batches, int64_t global_rows = 0);
-  /// For one replica: `steps` batches like `first`, row after row.
-  Staged stage_stack(const Element& first, const Element& stack, int steps);
+  /// For one replica: `first`, and then batches like it from the rows picked for each of its
+  /// arrays.
+  Staged stage_picked(const Element& first, std::vector<PickedRows> later, int steps);
   Logs run(const Staged& staged, const std::function<void()>& meanwhile = {});
 
   /// Sets to zero every metric that the function updates.

@@ -9,14 +9,15 @@ int64_t whole_rows(const BatchGroup& group) {
 }
 
 int64_t BatchGroup::count() const {
-  return stack.x.empty() ? std::ssize(batches) : stack.x[0].shape()[0] / whole_rows(*this);
+  return later.empty() ? std::ssize(batches) : 1 + later.front().count() / whole_rows(*this);
 }
 
 Element BatchGroup::batch(int64_t index) const {
-  if (stack.x.empty()) return batches[index];
+  if (later.empty() || index == 0) return batches[index];
   const int64_t rows = whole_rows(*this);
-  return stack.map(
-      [&](const Array& array) { return array.rows(index * rows, (index + 1) * rows); });
+  auto picked = later.begin();
+  return batches.front().map(
+      [&](const Array& /*first*/) { return picked++->rows((index - 1) * rows, index * rows); });
 }
 
 BatchStream::BatchStream(const Dataset& batches, Pass pass, std::shared_ptr<HostExchange> hosts,
@@ -71,20 +72,17 @@ bool BatchStream::has_next() {
   return found;
 }
 
-bool BatchStream::read_stack(BatchGroup& group, int64_t count) {
-  if (!reader_->read_stack(count - 1, whole_rows(group), group.stack)) return false;
-  std::vector<std::byte*> targets;
-  group.stack.for_each([&](const Array& array) { targets.push_back(array.bytes()); });
-  auto target = targets.begin();
-  group.batches.front().for_each(
-      [&](const Array& array) { std::copy_n(array.bytes(), array.byte_size(), *target++); });
+bool BatchStream::pick_rows(BatchGroup& group, int64_t count) {
+  Picks picks;
+  if (!reader_->pick_rows(count - 1, picks)) return false;
+  picks.whole->for_each([&](const Array& array) { group.later.push_back({array, picks.places}); });
   group.end_position = position_ += count - 1;
   return true;
 }
 
 BatchGroup BatchStream::take(int64_t count) {
   BatchGroup group = std::exchange(next_, {});
-  if (count > 1 && hosts_->layout().total == 1 && read_stack(group, count)) return group;
+  if (count > 1 && hosts_->layout().total == 1 && pick_rows(group, count)) return group;
   while (std::ssize(group.batches) < count && read_ahead() &&
          next_.global_rows == group.global_rows &&
          have_same_signature(group.batches.front(), next_.batches.front())) {

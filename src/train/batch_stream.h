@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "core/picked_rows.h"
 #include "data/source.h"
 #include "runtime/host_exchange.h"
 
@@ -14,9 +15,9 @@ struct BatchGroup {
   int64_t global_rows = 0;
   /// The elements of the pass, up to and with the last of these.
   int64_t end_position = 0;
-  /// If not empty, `batches` holds only the first, and this all of them, row after row. Small
-  /// batches cost far less this way.
-  Element stack{};
+  /// If not empty, `batches` holds only the first, and this the rows of the others, for each of its
+  /// arrays. Batches cost far less this way.
+  std::vector<PickedRows> later{};
 
   int64_t count() const;
   Element batch(int64_t index) const;
@@ -38,7 +39,7 @@ class BatchStream {
 
  private:
   bool read_ahead();
-  bool read_stack(BatchGroup& group, int64_t count);
+  bool pick_rows(BatchGroup& group, int64_t count);
   void join_shares();
   void expect_same_everywhere(int64_t batches, int64_t rows);
 

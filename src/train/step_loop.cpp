@@ -54,11 +54,13 @@ Execution next_execution(const StepLoop& loop, CompiledStep& step, BatchStream& 
     const int32_t agreed = state.hosts()->smallest(static_cast<int32_t>(wanted));
     next.reading_seconds -= seconds_now();
     next.group = batches.take(agreed);
-    next.reading_seconds += seconds_now();
     const BatchGroup& group = next.group;
-    next.staged = group.stack.x.empty() ? step.stage(group.batches, group.global_rows)
-                                        : step.stage_stack(group.batches.front(), group.stack,
-                                                           static_cast<int>(group.count()));
+    // A device may copy picked rows as it stages them, which is a part of reading.
+    if (!group.later.empty())
+      next.staged =
+          step.stage_picked(group.batches.front(), group.later, static_cast<int>(group.count()));
+    next.reading_seconds += seconds_now();
+    if (group.later.empty()) next.staged = step.stage(group.batches, group.global_rows);
   } catch (...) {
     next.error = std::current_exception();
   }

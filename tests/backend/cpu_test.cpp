@@ -341,6 +341,18 @@ TEST(Cpu, FittedFunctionsHoldOverTheirWholeRange) {
   hwy::SetSupportedTargetsForTest(0);
 }
 
+TEST(ThreadPool, DoesEachChoreOnce) {
+  cpu::ThreadPool pool(4);
+  for (int round = 0; round < 2000; ++round) {
+    std::vector<int> runs(round % 37);
+    const auto chore = [&](int64_t number) { ++runs[number]; };
+    pool.post_chores(std::ssize(runs), chore);
+    pool.run(round % 5, [](int64_t /*task*/, float* /*scratch*/) {});
+    pool.finish_chores();
+    ASSERT_THAT(runs, ::testing::Each(1));
+  }
+}
+
 TEST(ThreadPool, RunsEachTaskOnce) {
   cpu::ThreadPool pool(4);
   for (int round = 0; round < 2000; ++round) {

@@ -43,13 +43,12 @@ TEST(SpareThreads, CopyEveryRowOfABatchAndOfAStackToItsPlace) {
   Item batch;
   ASSERT_TRUE(reader->next(batch));
   EXPECT_GT(threads->tasks.exchange(0), 1);
-  Element stack;
-  ASSERT_TRUE(reader->read_stack(2, kBatch, stack));
+  Picks picks;
+  ASSERT_TRUE(reader->pick_rows(2, picks));
+  const Array stack = PickedRows{picks.whole->x[0], picks.places}.stacked_under(
+      batch.element().x[0], threads.get());
   EXPECT_GT(threads->tasks, 1);
-
-  std::vector<int> found = batch.element().x[0].to_vector<int>();
-  append(found, stack.x[0].rows(kBatch, 3 * kBatch).to_vector<int>());
-  EXPECT_EQ(found, expected);
+  EXPECT_EQ(stack.to_vector<int>(), expected);
 }
 
 TEST(SpareThreads, AreLeftToTheStepsByAReaderInTheBackground) {

@@ -4,9 +4,9 @@
 #include <mutex>
 
 #include "backend/cpu/lowering.h"
+#include "backend/cpu/picked_feeds.h"
 #include "backend/cpu/plan.h"
 #include "backend/cpu/profiler.h"
-#include "backend/cpu/simd/lookahead.h"
 #include "core/fail.h"
 
 namespace lockstep {
@@ -47,7 +47,7 @@ int default_threads(const Hosts* hosts) {
                     1, cores);
 }
 
-struct Machine {
+struct Machine : SpareThreads {
   Machine(const DeviceOptions& options, const SlicingLimits& slicing_limits,
           LineSharing line_sharing)
       : replicas(std::max(options.replicas, 1), options.hosts, options.timeout_seconds),
@@ -58,6 +58,16 @@ struct Machine {
     for (int i = 0; i < replicas.layout().local; ++i)
       engines.emplace_back(std::max(threads / replicas.layout().local, 1));
     if (options.profile) profiler = std::make_unique<Profiler>(engines.front().pool.threads());
+  }
+
+  bool share(int64_t count, const Task& task) override {
+    // Another model may be in the middle of a step. A tiny one lets the threads fall asleep, and
+    // waking them costs more than they save.
+    const std::unique_lock lock(mutex, std::try_to_lock);
+    ThreadPool& pool = engines.front().pool;
+    if (!lock || pool.threads() == 1 || !pool.is_awake()) return false;
+    pool.run(count, [&](int64_t number, float* /*scratch*/) { task(number); });
+    return true;
   }
 
   std::mutex mutex;
@@ -82,8 +92,8 @@ class CpuExecutable : public Executable {
     for (int i = 0; i < count_of(program.updated); ++i)
       updates.push_back({Program::kFirstUpdate + i, program.updated[i]});
     for (int i = 0; i < program.feed_count(); ++i)
-      feed_bytes_.push_back(program.graph.elements(program.graph.parameters[state_count_ + i]) *
-                            sizeof(float));
+      batch_room_.push_back(Array::uninitialized(
+          {2, program.graph.elements(program.graph.parameters[state_count_ + i])}, DType::Float32));
     const int threads = machine_->engines.front().pool.threads();
     const Graph lowered = lower_for_cpu(program.graph, Program::kFirstUpdate, state_count_, threads,
                                         machine_->limits);
@@ -101,8 +111,9 @@ class CpuExecutable : public Executable {
     return Executable::stage(std::move(arrays), steps);
   }
 
-  std::unique_ptr<Feeds> stage_stack(std::vector<Array> stacks, int steps) override {
-    return stage(std::move(stacks), steps);
+  std::unique_ptr<Feeds> stage_picked(std::vector<Array> first, std::vector<PickedRows> later,
+                                      int steps) override {
+    return std::make_unique<PickedFeeds>(std::move(first), std::move(later), steps, *machine_);
   }
 
   Outcome run(std::span<Buffer* const> state, const Feeds& feeds,
@@ -137,15 +148,17 @@ class CpuExecutable : public Executable {
     for (int i = 0; i < state_count_; ++i)
       plan.bind(i, static_cast<CpuBuffer*>(state[i])->copies[replica.index].bytes());
     const int count = count_of(split_feeds_);
-    const bool is_stack = count_of(feeds.arrays) < feeds.steps * count;
+    std::optional<BatchCopier> copier;
+    if (const auto* picked = dynamic_cast<const PickedFeeds*>(&feeds))
+      copier.emplace(*picked, batch_room_, engine.pool);
     for (; outcome.steps < feeds.steps; ++outcome.steps) {
+      if (copier) copier->start_step(outcome.steps);
       for (int i = 0; i < count; ++i) {
-        const Array& feed = feeds.arrays[is_stack ? i : outcome.steps * count + i];
-        plan.bind(state_count_ + i, is_stack ? feed.bytes() + outcome.steps * feed_bytes_[i]
-                                             : rows_for_replica(feed, split_feeds_[i],
-                                                                replica.index, count_of(plans_)));
+        plan.bind(state_count_ + i,
+                  copier ? copier->batch_of(i, outcome.steps)
+                         : rows_for_replica(feeds.arrays[outcome.steps * count + i],
+                                            split_feeds_[i], replica.index, count_of(plans_)));
       }
-      if (is_stack && outcome.steps + 1 < feeds.steps) fetch_feeds(feeds, outcome.steps + 1);
       if (frame.profiler != nullptr) frame.profiler->count_step();
       plan.run_head(frame);
       std::memcpy(&outcome.fault_code, plan.result(Program::kFaultCode), sizeof(int32_t));
@@ -153,13 +166,6 @@ class CpuExecutable : public Executable {
       if (outcome.fault_code != 0) break;
       plan.run_rest(frame);
       if (stack_outputs_ || outcome.steps + 1 == feeds.steps) collect_outputs(plan, outcome);
-    }
-  }
-
-  void fetch_feeds(const Feeds& stacks, int64_t step) const {
-    for (int i = 0; i < count_of(stacks.arrays); ++i) {
-      fetch_row(reinterpret_cast<const float*>(stacks.arrays[i].bytes() + step * feed_bytes_[i]),
-                static_cast<int64_t>(feed_bytes_[i] / sizeof(float)));
     }
   }
 
@@ -177,7 +183,8 @@ class CpuExecutable : public Executable {
   int state_count_, first_output_;
   bool stack_outputs_;
   std::vector<bool> split_feeds_;
-  std::vector<size_t> feed_bytes_;
+  /// Its pages cost nothing until picked rows are copied there.
+  std::vector<Array> batch_room_;
   std::vector<Type> output_types_;
 };
 
@@ -198,15 +205,7 @@ class CpuDevice : public Device {
     return machine_->profiler ? machine_->profiler->times() : Device::kernel_times();
   }
 
-  bool share(int64_t count, const Task& task) override {
-    // Another model may be in the middle of a step. A tiny one lets the threads fall asleep, and
-    // waking them costs more than they save.
-    const std::unique_lock lock(machine_->mutex, std::try_to_lock);
-    ThreadPool& pool = machine_->engines.front().pool;
-    if (!lock || pool.threads() == 1 || !pool.is_awake()) return false;
-    pool.run(count, [&](int64_t number, float* /*scratch*/) { task(number); });
-    return true;
-  }
+  bool share(int64_t count, const Task& task) override { return machine_->share(count, task); }
 
   std::string name() const override { return "cpu"; }
   ReplicaLayout layout() const override { return machine_->replicas.layout(); }

@@ -109,7 +109,28 @@ void ThreadPool::dispatch(int64_t tasks, const void* context, Call call) {
   ++generation_;
   if (sleepers_ > 0) generation_.notify_all();
   work(0);
-  while (!wait_briefly([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
+  const auto is_done = [&] { return unfinished_.load(std::memory_order_acquire) == 0; };
+  while (!is_done() && do_chore()) {
+  }
+  while (!wait_briefly(is_done)) {
+  }
+}
+
+bool ThreadPool::do_chore() {
+  uint64_t seen = chores_.load(std::memory_order_relaxed);
+  while (static_cast<uint32_t>(seen) < seen >> 32U) {
+    if (!chores_.compare_exchange_weak(seen, seen + 1, std::memory_order_acquire)) continue;
+    chore_call_(chore_context_, static_cast<uint32_t>(seen), nullptr);
+    unfinished_chores_.fetch_sub(1, std::memory_order_release);
+    return true;
+  }
+  return false;
+}
+
+void ThreadPool::finish_chores() {
+  while (do_chore()) {
+  }
+  while (!wait_briefly([&] { return unfinished_chores_.load(std::memory_order_acquire) == 0; })) {
   }
 }
 
@@ -134,7 +155,13 @@ void ThreadPool::serve(int thread) {
   const FlushDenormals flush;
   place_in_pool = thread;
   for (uint32_t served = 0;;) {
-    if (!wait_briefly([&] { return generation_.load(std::memory_order_acquire) != served; })) {
+    const auto is_called = [&] {
+      while (generation_.load(std::memory_order_acquire) == served) {
+        if (!do_chore()) return false;
+      }
+      return true;
+    };
+    if (!wait_briefly(is_called)) {
       ++sleepers_;
       generation_.wait(served);
       --sleepers_;

@@ -69,6 +69,20 @@ class ThreadPool {
     });
   }
 
+  /// Leaves `function(chore)` to threads that would otherwise wait, and returns at once. Chores
+  /// must be short and must not throw. `function` must live until `finish_chores`, which must come
+  /// before the next post.
+  template <class Function>
+  void post_chores(int64_t count, const Function& function) {
+    chore_context_ = &function;
+    chore_call_ = [](const void* context, int64_t chore, float* /*scratch*/) {
+      (*static_cast<const Function*>(context))(chore);
+    };
+    unfinished_chores_.store(count, std::memory_order_relaxed);
+    chores_.store(static_cast<uint64_t>(count) << 32U, std::memory_order_release);
+  }
+  void finish_chores();
+
  private:
   using Call = void (*)(const void* context, int64_t task, float* scratch);
 
@@ -80,6 +94,8 @@ class ThreadPool {
 
   void dispatch(int64_t tasks, const void* context, Call call);
   void work(int thread);
+  /// False if none is left to start.
+  bool do_chore();
   void serve(int thread);
   void stop();
 
@@ -91,6 +107,11 @@ class ThreadPool {
   std::atomic<int> sleepers_ = 0;
   std::atomic<bool> stopping_ = false;
   alignas(64) std::atomic<int64_t> unfinished_ = 0;
+  /// As a lane's range.
+  alignas(64) std::atomic<uint64_t> chores_ = 0;
+  std::atomic<int64_t> unfinished_chores_ = 0;
+  const void* chore_context_ = nullptr;
+  Call chore_call_ = nullptr;
 };
 
 /// The threads that a kernel may use: a pool's or, inside a task, this one alone.
