@@ -95,11 +95,11 @@ class Executable {
 /// How much one call to a device should carry, when the user leaves that to us.
 struct ExecutionBudget {
   double feed_bytes = 1 << 19;
-  /// Large batches may take this much, so that a few still share a call.
-  double most_feed_bytes = 4 << 20;
   double flops = 2e9;
+  /// Large batches may pass `feed_bytes` up to this, so that a few still share a call.
+  double most_feed_bytes = 0;
 
-  static ExecutionBudget for_accelerators() { return {16 << 20, 16 << 20, 2e12}; }
+  static ExecutionBudget for_accelerators() { return {16 << 20, 2e12}; }
 };
 
 class Hosts;

@@ -210,6 +210,9 @@ class CpuDevice : public Device {
   std::string name() const override { return "cpu"; }
   ReplicaLayout layout() const override { return machine_->replicas.layout(); }
 
+  // The code between calls runs on one thread, and a large step has left it cold.
+  ExecutionBudget budget() const override { return {.flops = 1e10, .most_feed_bytes = 8 << 20}; }
+
   std::shared_ptr<Buffer> upload(Array value) override {
     std::vector<Array> copies = {to_cpu_storage(value)};
     while (count_of(copies) < layout().local) copies.push_back(copies[0].clone());

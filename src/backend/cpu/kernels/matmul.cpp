@@ -146,10 +146,15 @@ class MatMulKernel {
         .c_rows = c_rows_.data(),
         .rows = std::min(block_rows_, rows_ - row),
         .ahead = frame.ahead};
-    // Another core may hold these rows of a, so the first tiles fetch those of the later ones.
-    Lookahead later_rows(kCacheLine);
+    // Another core may hold these rows of a, so each tile fetches those of the next. Cores that
+    // read a changed line at the same time take it from each other, so each starts at another row.
+    Lookahead later_rows(fetch_step((kTileRows + 1) * ops_.steps_in_round, 1));
+    int64_t first_row = 0;
     if (fetches_a_ && panel.rows > kTileRows) {
-      later_rows.add(panel.a + kTileRows * depth_, (panel.rows - kTileRows) * depth_);
+      first_row = (panel.rows - 1) / kTileRows * ThreadPool::current_thread() / owners_ * kTileRows;
+      const int64_t second = first_row + kTileRows;
+      later_rows.add(panel.a + second * depth_, (panel.rows - second) * depth_);
+      if (first_row > 0) later_rows.add(panel.a, first_row * depth_);
       panel.ahead = &later_rows;
     }
     for (int64_t k = 0; k < depth_; k += block_depth_) {
@@ -169,9 +174,22 @@ class MatMulKernel {
         panel.addend = k > 0 ? panel.c : addend != nullptr ? addend + column : nullptr;
         panel.relu = epilogue_.relu && k + segment.depth == depth_;
         if (!own_rows_.empty()) keep_sums_in(scratch + packed_size() + column - first, k, panel);
-        is_streamed_ ? multiply_streamed(frame, panel) : ops_.multiply(panel);
+        is_streamed_ ? multiply_streamed(frame, panel) : multiply_from(first_row, panel);
       }
     }
+  }
+
+  /// The rows before `row` come last.
+  void multiply_from(int64_t row, const Panel& panel) const {
+    if (row == 0) return ops_.multiply(panel);
+    Panel part = panel;
+    part.a_rows += row;
+    part.c_rows += row;
+    part.rows -= row;
+    ops_.multiply(part);
+    part = panel;
+    part.rows = row;
+    ops_.multiply(part);
   }
 
   /// A sparse product passes over its sums many times. In c, the processor would each time fetch

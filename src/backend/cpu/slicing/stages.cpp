@@ -62,16 +62,30 @@ void Stages::place(int index) {
 // Their nodes keep their place in the order, but run whole.
 void Stages::dissolve_idle_stages() {
   std::vector<bool> has_product(count_, !limits_.needs_product);
-  std::vector<bool> is_large(count_);
+  std::vector<int64_t> largest(count_);
+  std::vector<int64_t> summed(count_);
   for (int index = 0; index < count_of(graph_.nodes()); ++index) {
     const Node& node = graph_.nodes()[index];
     if (!is_sliced(index) || is_view(node.op)) continue;
-    if (rules_[index].is_product) has_product[stages_[index]] = true;
-    if (is_in_slices(node.output()) && graph_.elements(node.output()) >= limits_.least_elements)
-      is_large[stages_[index]] = true;
+    const int stage = stages_[index];
+    const int64_t elements = graph_.elements(node.output());
+    if (rules_[index].is_product) has_product[stage] = true;
+    if (is_in_slices(node.output())) {
+      largest[stage] = std::max(largest[stage], elements);
+    } else {
+      summed[stage] += elements;
+    }
   }
+  // Smaller values fit the cache, but op by op they would change cores at every turn. Slices spare
+  // them that, if each has rows enough for its kernels, and little to sum.
+  constexpr int64_t kLeastRows = 16;
+  const auto gains = [&](int stage) {
+    return largest[stage] >= limits_.least_elements ||
+           (4 * largest[stage] >= limits_.least_elements && 4 * summed[stage] <= largest[stage] &&
+            rows_ >= kLeastRows * least_slices_);
+  };
   for (int index = 0; index < count_of(graph_.nodes()); ++index) {
-    if (!has_product[stages_[index]] || !is_large[stages_[index]]) rules_[index] = {};
+    if (!has_product[stages_[index]] || !gains(stages_[index])) rules_[index] = {};
   }
 }
 
