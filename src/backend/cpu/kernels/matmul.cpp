@@ -58,7 +58,6 @@ class MatMulKernel {
     const int64_t widest =
         is_streamed_ ? 1 : std::max<int64_t>(std::min(most_panels, spare_panels), 1);
     group_ = ceil_div(panels_, ceil_div(panels_, widest));
-    groups_ = ceil_div(panels_, group_);
     block_rows_ =
         std::min(rows_, round_up(ceil_div(rows_, blocks), keeps_rows ? 2 : kPanelRowMultiple));
     blocks_ = ceil_div(rows_, block_rows_);
@@ -67,6 +66,7 @@ class MatMulKernel {
     is_prepared_ = is_streamed_ || ((spec_.transpose_b || panels_ > 1) && batch_ == 1 &&
                                     planning.is_fixed(graph, b_));
     if (is_prepared_) packs_ = false;
+    column_starts_ = cut_columns(is_split && !is_prepared_ ? threads : 1);
     fetches_a_ =
         is_split && packs_ && !spec_.transpose_a && !ops_.is_sparse && block_depth_ >= depth_;
 
@@ -114,13 +114,14 @@ class MatMulKernel {
   }
 
   void operator()(const Frame& frame) const {
-    const int64_t tasks = batch_ * blocks_ * groups_;
+    const int64_t groups = std::ssize(column_starts_) - 1;
+    const int64_t tasks = batch_ * blocks_ * groups;
     // A tiny product would spend a good part of its time on dividing.
     if (tasks == 1)
       return frame.pool.run(1, [&](int64_t, float* scratch) { run_task(frame, 0, 0, 0, scratch); });
     frame.pool.run(tasks, shared_, [&](int64_t task, float* scratch) {
-      run_task(frame, task / groups_ / blocks_, task / groups_ % blocks_ * block_rows_,
-               task % groups_ * group_ * ops_.width, scratch);
+      run_task(frame, task / groups / blocks_, task / groups % blocks_ * block_rows_, task % groups,
+               scratch);
     });
   }
 
@@ -129,10 +130,26 @@ class MatMulKernel {
 
   int64_t packed_size() const { return packs_ ? group_ * block_depth_ * ops_.width : 0; }
 
-  void run_task(const Frame& frame, int64_t matrix, int64_t row, int64_t first,
+  /// Whole groups, unless a few tasks of one block would then load the threads unevenly.
+  std::vector<int64_t> cut_columns(int64_t threads) const {
+    constexpr int64_t kLine = kCacheLine / sizeof(float);
+    const int64_t groups = ceil_div(panels_, group_);
+    const int64_t lines = ceil_div(columns_, kLine);
+    const int64_t parts = round_up(groups, threads);
+    const bool evens = threads > 1 && batch_ * blocks_ == 1 && groups <= 4 * threads &&
+                       lines >= 2 * parts && ceil_div(lines, parts) * kLine <= group_ * ops_.width;
+    std::vector<int64_t> starts = evenly_spaced(evens ? parts : groups, group_ * ops_.width);
+    for (int64_t part = 0; evens && part < parts; ++part)
+      starts[part] = (lines * part + parts / 2) / parts * kLine;
+    starts.push_back(columns_);
+    return starts;
+  }
+
+  void run_task(const Frame& frame, int64_t matrix, int64_t row, int64_t group,
                 float* scratch) const {
     const float* const b = frame.at(b_) + matrix * depth_ * columns_;
-    const int64_t end = std::min(first + group_ * ops_.width, columns_);
+    const int64_t first = column_starts_[group];
+    const int64_t end = column_starts_[group + 1];
     const int64_t offset = (matrix * rows_ + row) * columns_;
     const bool adds = epilogue_.addend >= 0 && (started_sum_ < 0 || !frame.starts_sums);
     const float* const addend = adds ? frame.at(epilogue_.addend) + offset : nullptr;
@@ -220,10 +237,11 @@ class MatMulKernel {
   ValueId b_;
   Epilogue epilogue_;
   int64_t owners_;
-  int64_t batch_, rows_, columns_, depth_, panels_, packed_step_, group_, groups_, blocks_,
-      block_rows_, block_depth_;
+  int64_t batch_, rows_, columns_, depth_, panels_, packed_step_, group_, blocks_, block_rows_,
+      block_depth_;
   bool shared_, packs_, is_prepared_, is_streamed_, fetches_a_;
   int started_sum_ = -1;
+  std::vector<int64_t> column_starts_;
   std::vector<int64_t> a_rows_;
   std::vector<int64_t> c_rows_;
   std::vector<int64_t> own_rows_;
