@@ -29,11 +29,19 @@ struct Frame {
   Lookahead* ahead = nullptr;
   /// In the first slice of a run, where the sums that kernels start hold nothing yet.
   bool starts_sums = false;
+  /// Where each of `Kernel::operands` is.
+  float* const* operands = nullptr;
 
   template <class T = float>
   T* at(ValueId value) const {
     return static_cast<T*>(slots[value]);
   }
+};
+
+/// A value, or else a place in the kernel's shared scratch.
+struct KernelOperand {
+  ValueId value = -1;
+  int64_t offset = 0;
 };
 
 /// One or more nodes, with every choice already made.
@@ -46,6 +54,8 @@ struct Kernel {
   std::vector<std::pair<ValueId, ValueId>> may_overwrite{};
   int64_t shared_scratch = 0;
   int64_t thread_scratch = 0;
+  /// Optional. The plan keeps a table of their addresses, which a short kernel has no time to make.
+  std::vector<KernelOperand> operands{};
 
   /// Optional. Packs the value `weights` before `run`; in a loop that leaves them fixed, only once.
   std::function<void(const Frame&)> prepare{};

@@ -13,6 +13,7 @@ PickedFeeds::PickedFeeds(std::vector<Array> first, std::vector<PickedRows> picke
   arrays = std::move(first);
   steps = step_count;
   for (size_t i = 0; i < arrays.size(); ++i) {
+    batch_bytes.push_back(arrays[i].size() * sizeof(float));
     const DType dtype = compute_dtype_of(arrays[i].dtype());
     if (arrays[i].dtype() == cpu_storage_of(dtype) && arrays[i].byte_size() >= kLeastCopiedLater) {
       later[i] = std::move(picked[i]);
@@ -39,14 +40,9 @@ void BatchCopier::start_step(int step) {
   if (parts_ > 0) pool_.post_chores(parts_, *this);
   for (int feed = 0; feed < count_of(feeds_.later); ++feed) {
     if (!feeds_.later[feed])
-      fetch_row(reinterpret_cast<const float*>(batch_of(feed, next_step_)), room_[feed].size() / 2);
+      fetch_row(reinterpret_cast<const float*>(batch_of(feed, next_step_)),
+                static_cast<int64_t>(feeds_.batch_bytes[feed] / sizeof(float)));
   }
-}
-
-std::byte* BatchCopier::batch_of(int feed, int step) const {
-  const size_t bytes = room_[feed].byte_size() / 2;
-  return step > 0 && feeds_.later[feed] ? room_[feed].bytes() + step % 2 * bytes
-                                        : feeds_.arrays[feed].bytes() + step * bytes;
 }
 
 void BatchCopier::operator()(int64_t part) const {

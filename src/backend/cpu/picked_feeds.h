@@ -16,6 +16,7 @@ struct PickedFeeds : Feeds {
 
   /// For each feed; empty for a stack.
   std::vector<std::optional<PickedRows>> later;
+  std::vector<size_t> batch_bytes;
   int64_t batch_rows;
 };
 
@@ -31,7 +32,11 @@ class BatchCopier {
 
   /// Steps must come in order.
   void start_step(int step);
-  std::byte* batch_of(int feed, int step) const;
+  std::byte* batch_of(int feed, int step) const {
+    const size_t bytes = feeds_.batch_bytes[feed];
+    return step > 0 && feeds_.later[feed] ? room_[feed].bytes() + step % 2 * bytes
+                                          : feeds_.arrays[feed].bytes() + step * bytes;
+  }
 
   /// Copies a part of the next batch.
   void operator()(int64_t part) const;

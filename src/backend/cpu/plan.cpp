@@ -1,6 +1,6 @@
 #include "backend/cpu/plan.h"
 
-#include <map>
+#include <cstring>
 
 #include "backend/cpu/arena.h"
 #include "backend/cpu/fusion.h"
@@ -40,6 +40,7 @@ class Plan::Builder {
     for (const ValueId parameter : graph_.parameters)
       plan_.last_reads_.push_back(values_[parameter].last_reader);
     plan_.first_writes_.assign(graph_.parameters.size(), INT32_MAX);
+    Copies copies;
     for (const Update& update : updates_) {
       const ValueId value = plan_.results_[update.result];
       const ValueId parameter = graph_.parameters[update.parameter];
@@ -47,9 +48,10 @@ class Plan::Builder {
         values_[value].parameter = update.parameter;
         plan_.first_writes_[update.parameter] = values_[value].writer;
       } else if (value != parameter) {
-        add_copy(value, parameter);
+        copies.push_back({value, parameter, values_[value].size});
       }
     }
+    add_copies(copies);
     fill_slots(allocate_blocks());
   }
 
@@ -64,11 +66,28 @@ class Plan::Builder {
     int block = -1;
   };
 
-  void add_copy(ValueId from, ValueId to) {
-    const auto copy = [from, to, size = values_[from].size](const Frame& frame) {
-      copy_elements(frame.pool, frame.at(from), frame.at(to), size);
+  struct Copy {
+    ValueId from, to;
+    int64_t size;
+  };
+  using Copies = std::vector<Copy>;
+
+  void add_copies(const Copies& copies) {
+    if (copies.empty()) return;
+    Kernel& kernel = plan_.kernels_.emplace_back(Kernel{"copy"});
+    for (const Copy& copy : copies) {
+      kernel.reads.push_back(copy.from);
+      kernel.writes.push_back(copy.to);
+    }
+    kernel.run = [copies](const Frame& frame) {
+      for (const auto& [from, to, size] : copies) {
+        if (size == 1) {
+          std::memcpy(frame.at(to), frame.at(from), sizeof(float));
+        } else {
+          copy_elements(frame.pool, frame.at(from), frame.at(to), size);
+        }
+      }
     };
-    plan_.kernels_.push_back({"copy", copy, {from}, {to}});
   }
 
   /// A result that is the old value of an updated parameter needs memory of its own.
@@ -80,7 +99,7 @@ class Plan::Builder {
       };
       if (std::none_of(updates_.begin(), updates_.end(), replaces_it)) continue;
       values_.push_back({values_[result].size});
-      add_copy(result, count_of(values_) - 1);
+      add_copies({{result, count_of(values_) - 1, values_[result].size}});
       result = count_of(values_) - 1;
     }
   }
@@ -146,18 +165,32 @@ class Plan::Builder {
   void fill_slots(const std::vector<Lifetime>& blocks) {
     plan_.constant_slots_.resize(values_.size());
     plan_.in_parameter_.resize(graph_.parameters.size());
-    for (ValueId id = 0; id < count_of(values_); ++id) {
-      const ValueId stored = id < graph_.value_count() ? storage_of(graph_, id) : id;
-      const Value& value = values_[stored];
-      if (value.parameter >= 0) {
-        plan_.in_parameter_[value.parameter].push_back(id);
-      } else if (value.block >= 0) {
-        plan_.in_arena_.emplace_back(id, blocks[value.block].offset);
-      } else if (stored != id) {
-        plan_.constant_slots_[id] = plan_.constant_slots_[stored];
-      } else if (const std::optional<Array> known = known_value(graph_, id)) {
-        plan_.constant_slots_[id] = plan_.constants_.emplace_back(to_cpu_storage(*known)).bytes();
+    for (ValueId id = 0; id < count_of(values_); ++id) fill_slot(id, id, blocks);
+    for (int i = 0; i < count_of(plan_.kernels_); ++i) {
+      plan_.offsets_[i].first_operand = std::ssize(plan_.constant_slots_);
+      for (const KernelOperand& operand : plan_.kernels_[i].operands) {
+        const int slot = count_of(plan_.constant_slots_);
+        plan_.constant_slots_.push_back(nullptr);
+        if (operand.value >= 0) {
+          fill_slot(slot, operand.value, blocks);
+        } else {
+          plan_.in_arena_.emplace_back(slot, plan_.offsets_[i].scratch + operand.offset);
+        }
       }
+    }
+  }
+
+  void fill_slot(int slot, ValueId id, const std::vector<Lifetime>& blocks) {
+    const ValueId stored = id < graph_.value_count() ? storage_of(graph_, id) : id;
+    const Value& value = values_[stored];
+    if (value.parameter >= 0) {
+      plan_.in_parameter_[value.parameter].push_back(slot);
+    } else if (value.block >= 0) {
+      plan_.in_arena_.emplace_back(slot, blocks[value.block].offset);
+    } else if (stored != slot) {
+      plan_.constant_slots_[slot] = plan_.constant_slots_[stored];
+    } else if (const std::optional<Array> known = known_value(graph_, id)) {
+      plan_.constant_slots_[slot] = plan_.constants_.emplace_back(to_cpu_storage(*known)).bytes();
     }
   }
 
@@ -178,6 +211,9 @@ Plan::Plan(const Graph& graph, const std::vector<Update>& updates, int head_resu
   for (Kernel& kernel : kernels_) kernel.number = kernels_made++;
   prefetches_.resize(kernels_.size());
   if (planning.is_slice) prefetches_ = plan_prefetches(graph, kernels_, planning.moves_on);
+  for (size_t i = 0; i < kernels_.size(); ++i)
+    offsets_[i].only_runs =
+        (!kernels_[i].prepare || offsets_[i].is_prepared_once) && prefetches_[i].ranges.empty();
 }
 
 Plan::Run Plan::start(float* memory, float* prepared) const {
@@ -187,17 +223,23 @@ Plan::Run Plan::start(float* memory, float* prepared) const {
   run.arena_ = memory + slots_size();
   run.prepared_ = prepared;
   std::copy(constant_slots_.begin(), constant_slots_.end(), run.slots_);
-  for (const auto& [value, offset] : in_arena_) run.slots_[value] = run.arena_ + offset;
+  for (const auto& [slot, offset] : in_arena_) run.slots_[slot] = run.arena_ + offset;
   return run;
 }
 
-Frame Plan::Run::frame_of(const Frame& caller, int kernel) const {
+inline void Plan::Run::aim(Frame& frame, int kernel) const {
   const Offsets& offsets = plan_->offsets_[kernel];
-  float* const scratch = arena_ + offsets.scratch;
-  return {caller.pool,     caller.replica,
-          caller.profiler, slots_,
-          scratch,         (offsets.is_prepared_once ? prepared_ : scratch) + offsets.prepared,
-          nullptr,         caller.starts_sums};
+  frame.scratch = arena_ + offsets.scratch;
+  frame.prepared = (offsets.is_prepared_once ? prepared_ : frame.scratch) + offsets.prepared;
+  frame.operands = reinterpret_cast<float* const*>(slots_ + offsets.first_operand);
+}
+
+Frame Plan::Run::frame_of(const Frame& caller, int kernel) const {
+  Frame frame = caller;
+  frame.slots = slots_;
+  frame.ahead = nullptr;
+  aim(frame, kernel);
+  return frame;
 }
 
 void Plan::Run::prepare(const Frame& caller) const {
@@ -208,13 +250,23 @@ void Plan::Run::prepare(const Frame& caller) const {
 }
 
 void Plan::Run::run(const Frame& caller, int first, int end) const {
+  if (first == end) return;
+  Frame frame = frame_of(caller, first);
   for (int i = first; i < end; ++i) {
-    const Kernel& kernel = plan_->kernels_[i];
-    const Frame frame = frame_of(caller, i);
-    if (kernel.prepare && !plan_->offsets_[i].is_prepared_once) call(kernel, kernel.prepare, frame);
-    plan_->prefetches_[i].ranges.empty() ? call(kernel, kernel.run, frame)
-                                         : run_fetching_ahead(i, frame);
+    aim(frame, i);
+    if (plan_->offsets_[i].only_runs && caller.profiler == nullptr) {
+      plan_->kernels_[i].run(frame);
+    } else {
+      run_with_extras(i, frame);
+    }
   }
+}
+
+void Plan::Run::run_with_extras(int kernel, const Frame& frame) const {
+  const Kernel& own = plan_->kernels_[kernel];
+  if (own.prepare && !plan_->offsets_[kernel].is_prepared_once) call(own, own.prepare, frame);
+  plan_->prefetches_[kernel].ranges.empty() ? call(own, own.run, frame)
+                                            : run_fetching_ahead(kernel, frame);
 }
 
 void Plan::Run::run_fetching_ahead(int kernel, Frame frame) const {

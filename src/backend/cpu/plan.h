@@ -27,7 +27,7 @@ class Plan {
   class Run {
    public:
     void bind(int parameter, void* data) const {
-      for (const ValueId value : plan_->in_parameter_[parameter]) slots_[value] = data;
+      for (const int slot : plan_->in_parameter_[parameter]) slots_[slot] = data;
     }
     /// Packs the weights among the fixed parameters, which must be bound.
     void prepare(const Frame& caller) const;
@@ -42,6 +42,8 @@ class Plan {
     friend class Plan;
 
     Frame frame_of(const Frame& caller, int kernel) const;
+    void aim(Frame& frame, int kernel) const;
+    void run_with_extras(int kernel, const Frame& frame) const;
     void run(const Frame& caller, int first, int end) const;
     void run_fetching_ahead(int kernel, Frame frame) const;
 
@@ -55,7 +57,7 @@ class Plan {
   Plan(const Graph& graph, const std::vector<Update>& updates, int head_results,
        const Planning& planning);
 
-  /// The table of where each value is.
+  /// The table of where each value is, and then each kernel's operands.
   int64_t slots_size() const { return round_up(2 * std::ssize(constant_slots_), kWidestVector); }
   /// That table, and the arena.
   int64_t frame_size() const { return slots_size() + arena_size_; }
@@ -77,16 +79,19 @@ class Plan {
   struct Offsets {
     int64_t scratch = 0;
     int64_t prepared = 0;
+    int64_t first_operand = 0;
     /// Whether it is prepared once for many runs, outside the arena.
     bool is_prepared_once = false;
+    /// Whether it has nothing to prepare and nothing to fetch ahead.
+    bool only_runs = false;
   };
 
   std::vector<Kernel> kernels_;
   int head_size_ = 0;
   std::vector<ValueId> results_;
   std::vector<void*> constant_slots_;
-  std::vector<std::vector<ValueId>> in_parameter_;
-  std::vector<std::pair<ValueId, int64_t>> in_arena_;
+  std::vector<std::vector<int>> in_parameter_;
+  std::vector<std::pair<int, int64_t>> in_arena_;
   /// For each parameter, the places of kernels.
   std::vector<int> last_reads_;
   std::vector<int> first_writes_;

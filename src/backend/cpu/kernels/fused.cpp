@@ -205,6 +205,17 @@ CompiledFusion compile_fusion(const Graph& graph, const Fusion& fusion,
 Kernel plan_fusion(const Graph& graph, const Fusion& fusion, const std::vector<bool>& stored,
                    const Planning& planning) {
   CompiledFusion compiled = compile_fusion(graph, fusion, stored, planning.is_slice);
+  if (FusedProgram& program = compiled.program; program.tiles == 1 && program.lists.empty()) {
+    Kernel& kernel = compiled.kernel;
+    kernel.operands = program.fixed_operands();
+    kernel.shared_scratch += program.register_floats;
+    program.per_tile.insert(program.per_tile.begin(), program.once_per_chunk.begin(),
+                            program.once_per_chunk.end());
+    kernel.run = [one = std::move(program)](const Frame& frame) {
+      one.run_with_fixed_operands(frame);
+    };
+    return std::move(kernel);
+  }
   if (planning.threads > 1 && compiled.program.chunks > 1) compiled.program.claim_results_ahead();
   compiled.kernel.run = std::move(compiled.program);
   return std::move(compiled.kernel);

@@ -45,6 +45,11 @@ std::vector<Link>::const_iterator find_pattern(const std::vector<Link>& links,
 
 }  // namespace
 
+void FusedProgram::Total::start(float* sums) const {
+  for (int64_t first = 0; first < count; first += kWidestVector)
+    std::fill_n(sums + first, kWidestVector, summing ? 0 : -INFINITY);
+}
+
 // Rows must end with a vector, or a store at the end of one would reach into the next.
 bool FusedProgram::takes_row_inputs(Op op, DType operand_dtype) const {
   constexpr int64_t kLeastColumns = 96;
@@ -154,12 +159,33 @@ void FusedProgram::operator()(const Frame& frame) const {
   }
 }
 
+std::vector<KernelOperand> FusedProgram::fixed_operands() const {
+  std::vector<KernelOperand> table(operands);
+  for (const Stream& stream : streams) table[stream.operand].value = stream.value;
+  for (const Total& total : totals) table[total.operand].offset = total.offset;
+  for (const Register& held : registers) table[held.operand].offset = total_floats + held.offset;
+  return table;
+}
+
+void FusedProgram::run_with_fixed_operands(const Frame& frame) const {
+  const Tile tile{0, rows, columns};
+  float* const* const at = frame.operands;
+  for (const Total& total : totals) total.start(at[total.operand]);
+  for (const Instruction& instruction : per_tile) instruction.run(instruction, at, tile);
+  for (const Total& total : totals) {
+    if (total.count == 1) {
+      *frame.at(total.value) = *at[total.operand];
+    } else {
+      std::copy_n(at[total.operand], total.count, frame.at(total.value));
+    }
+  }
+}
+
 void FusedProgram::run_chunk(const Frame& frame, int64_t chunk, float* scratch) const {
   auto** const at = reinterpret_cast<float**>(scratch + register_floats);
   for (const Total& total : totals) {
     at[total.operand] = frame.scratch + chunk * total_floats + total.offset;
-    std::fill_n(at[total.operand], round_up(total.count, kWidestVector),
-                total.summing ? 0 : -INFINITY);
+    total.start(at[total.operand]);
   }
   for (const RowLists& list : lists) {
     at[list.operand] = memory_of(frame, list);

@@ -21,6 +21,8 @@ struct FusedProgram {
   };
   /// A reduction across tiles. Each chunk of rows has its own, and they are combined in order.
   struct Total {
+    void start(float* sums) const;
+
     int operand;
     ValueId value;
     int64_t offset;
@@ -52,6 +54,10 @@ struct FusedProgram {
   const VectorOps& ops = vector_ops();
 
   void operator()(const Frame& frame) const;
+  /// For a program of one tile and no lists, with its registers after its totals in the shared
+  /// scratch.
+  std::vector<KernelOperand> fixed_operands() const;
+  void run_with_fixed_operands(const Frame& frame) const;
   /// A value of which only the rows at hand exist.
   struct Part {
     ValueId value = -1;

@@ -69,6 +69,8 @@ class MatMulKernel {
     column_starts_ = cut_columns(is_split && !is_prepared_ ? threads : 1);
     fetches_a_ =
         is_split && packs_ && !spec_.transpose_a && !ops_.is_sparse && block_depth_ >= depth_;
+    is_one_panel_ = batch_ * blocks_ * (std::ssize(column_starts_) - 1) * panels_ == 1 &&
+                    block_depth_ >= depth_ && !packs_ && !is_prepared_ && epilogue.addend < 0;
 
     if (epilogue.addend >= 0 && parameter_of(graph, epilogue.addend) < planning.sums)
       started_sum_ = parameter_of(graph, epilogue.addend);
@@ -114,11 +116,9 @@ class MatMulKernel {
   }
 
   void operator()(const Frame& frame) const {
+    if (is_one_panel_) return run_one_panel(frame);
     const int64_t groups = std::ssize(column_starts_) - 1;
     const int64_t tasks = batch_ * blocks_ * groups;
-    // A tiny product would spend a good part of its time on dividing.
-    if (tasks == 1)
-      return frame.pool.run(1, [&](int64_t, float* scratch) { run_task(frame, 0, 0, 0, scratch); });
     frame.pool.run(tasks, shared_, [&](int64_t task, float* scratch) {
       run_task(frame, task / groups / blocks_, task / groups % blocks_ * block_rows_, task % groups,
                scratch);
@@ -143,6 +143,24 @@ class MatMulKernel {
       starts[part] = (lines * part + parts / 2) / parts * kLine;
     starts.push_back(columns_);
     return starts;
+  }
+
+  /// A tiny product would spend half its time on what `run_task` has to decide.
+  void run_one_panel(const Frame& frame) const {
+    const Segment segment{0, 0, depth_};
+    ops_.multiply({.a = frame.at(a_),
+                   .a_rows = a_rows_.data(),
+                   .a_step = spec_.transpose_a ? rows_ : 1,
+                   .b = frame.at(b_),
+                   .b_step = columns_,
+                   .segments = {&segment, 1},
+                   .c = frame.at(epilogue_.output),
+                   .c_rows = c_rows_.data(),
+                   .rows = rows_,
+                   .columns = columns_,
+                   .bias = epilogue_.bias >= 0 ? frame.at(epilogue_.bias) : nullptr,
+                   .relu = epilogue_.relu,
+                   .ahead = frame.ahead});
   }
 
   void run_task(const Frame& frame, int64_t matrix, int64_t row, int64_t group,
@@ -239,7 +257,7 @@ class MatMulKernel {
   int64_t owners_;
   int64_t batch_, rows_, columns_, depth_, panels_, packed_step_, group_, blocks_, block_rows_,
       block_depth_;
-  bool shared_, packs_, is_prepared_, is_streamed_, fetches_a_;
+  bool shared_, packs_, is_prepared_, is_streamed_, fetches_a_, is_one_panel_;
   int started_sum_ = -1;
   std::vector<int64_t> column_starts_;
   std::vector<int64_t> a_rows_;

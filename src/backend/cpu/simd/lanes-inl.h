@@ -41,6 +41,18 @@ HWY_INLINE auto load_blocks(const float* from, int64_t step) {
   }
 }
 
+/// A vector whose block i comes from `from[i] + offset`.
+template <int kCount = kLanes>
+HWY_INLINE auto gather_blocks(const float* const* from, int64_t offset) {
+  const hn::FixedTag<float, kCount> tag;
+  if constexpr (kCount == 4) {
+    return hn::LoadU(tag, *from + offset);
+  } else {
+    return hn::Combine(tag, gather_blocks<kCount / 2>(from + kCount / 8, offset),
+                       gather_blocks<kCount / 2>(from, offset));
+  }
+}
+
 /// Element (i, j) of kLanes rows and 4 columns goes to `to[j * to_step + i]`.
 HWY_INLINE void transpose_strip(const float* from, int64_t step, float* to, int64_t to_step) {
   const std::array<Floats, 4> columns = transpose_blocks(

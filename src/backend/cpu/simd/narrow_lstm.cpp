@@ -1,5 +1,6 @@
 #include "backend/cpu/simd/narrow_lstm.h"
 
+#include <tuple>
 #include <utility>
 
 #include "backend/cpu/simd/targets.h"
@@ -205,13 +206,24 @@ class WeightSums {
     const NarrowLstm& block = scratch.block;
     float* const ones = scratch.take(1);
     std::fill_n(ones, kBlockRows, 1.0F);
-    for (int64_t i = 0; i < block.features; ++i)
-      add_input(scratch.x + i * kBlockRows, block.features, d.kernel + i * gates_);
-    add_input(ones, 0, d.bias);
-    for (int64_t i = 0; i < block.units; ++i)
-      add_input(scratch.h_before + i * kBlockRows, block.units, d.recurrent + i * gates_);
     float* const unused = scratch.take(block.units);
-    while (inputs_ < groups_ * kInputs) gradients_[inputs_++] = unused;
+    for (int64_t group = 0; group < groups_; ++group) {
+      std::array<const float*, kInputs> columns;
+      std::array<int64_t, kInputs> steps;
+      LOCKSTEP_UNROLL
+      for (int i = 0; i < kInputs; ++i) {
+        const int64_t input = group * kInputs + i;
+        const int64_t unit = input - block.features - 1;
+        std::tie(columns[i], steps[i], gradients_[input]) =
+            unit < -1 ? std::tuple(scratch.x + input * kBlockRows, block.features,
+                                   d.kernel + input * gates_)
+            : unit == -1 || unit >= block.units
+                ? std::tuple(ones, int64_t{0}, unit == -1 ? d.bias : unused)
+                : std::tuple(scratch.h_before + unit * kBlockRows, block.units,
+                             d.recurrent + unit * gates_);
+      }
+      mix(columns, steps, mixed_ + group * time_ * kGroupSize);
+    }
   }
 
   template <int kGroups = (kLanes == 16 ? 5 : 3)>
@@ -229,14 +241,16 @@ class WeightSums {
   static constexpr int kQuarters = kBlockRows / 4;
   static constexpr int64_t kGroupSize = kInputs * kBlockRows;
 
-  HWY_INLINE void add_input(const float* column, int64_t columns_in_step, float* gradient) {
-    float* to = mixed_ + inputs_ / kInputs * time_ * kGroupSize + inputs_ % kInputs * 4;
-    for (int64_t t = 0; t < time_; ++t, column += columns_in_step * kBlockRows, to += kGroupSize) {
+  /// A column moves on by its number of `steps` columns with each step in time.
+  HWY_INLINE void mix(std::array<const float*, kInputs> columns,
+                      const std::array<int64_t, kInputs>& steps, float* to) const {
+    for (int64_t t = 0; t < time_; ++t, to += kGroupSize) {
       LOCKSTEP_UNROLL
       for (int q = 0; q < kQuarters; ++q)
-        hn::StoreU(hn::LoadU(kFour, column + 4 * q), kFour, to + q * kLanes);
+        store(gather_blocks(columns.data(), 4 * q), to + q * kLanes);
+      LOCKSTEP_UNROLL
+      for (int i = 0; i < kInputs; ++i) columns[i] += steps[i] * kBlockRows;
     }
-    gradients_[inputs_++] = gradient;
   }
 
   template <int kGroups>
@@ -276,7 +290,6 @@ class WeightSums {
   int64_t time_, gates_, groups_, groups_at_first_;
   /// As (group, time, quarter of the rows, input, row).
   float* mixed_;
-  int64_t inputs_ = 0;
   std::array<float*, NarrowLstm::kMostWidth + 4> gradients_;
 };
 
