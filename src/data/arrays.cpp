@@ -23,8 +23,9 @@ class RowReader : public Reader {
   bool pick_rows(int64_t count, Picks& picks) override {
     if (!rows_.first.whole || count > rows_.count - index_) return false;
     std::vector<int64_t> places(count);
-    for (int64_t& place : places)
-      place = rows_.first.row + (order_ ? (*order_)[index_++] : index_++) * rows_.step;
+    const int64_t start = std::exchange(index_, index_ + count);
+    for (int64_t i = 0, first = rows_.first.row, step = rows_.step; i < count; ++i)
+      places[i] = first + (order_ ? (*order_)[start + i] : start + i) * step;
     picks = {rows_.first.whole, std::make_shared<const std::vector<int64_t>>(std::move(places))};
     return true;
   }

@@ -23,8 +23,7 @@ Permutation::Permutation(int64_t count, uint64_t key) : count_(count), key_(key)
 }
 
 // A Feistel network permutes the numbers of as many bits, and runs again until one is in range.
-int64_t Permutation::operator[](int64_t index) const {
-  if (!listed_.empty()) return listed_[index];
+int64_t Permutation::enciphered(int64_t index) const {
   constexpr uint64_t kRounds = 6;
   const auto bits = static_cast<unsigned>(std::bit_width(count_ - 1));
   auto value = static_cast<uint64_t>(index);

@@ -8,9 +8,13 @@ namespace lockstep {
 class Permutation {
  public:
   Permutation(int64_t count, uint64_t key);
-  int64_t operator[](int64_t index) const;
+  int64_t operator[](int64_t index) const {
+    return listed_.empty() ? enciphered(index) : listed_[index];
+  }
 
  private:
+  int64_t enciphered(int64_t index) const;
+
   uint64_t count_;
   uint64_t key_;
   std::vector<uint32_t> listed_;

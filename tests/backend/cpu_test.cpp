@@ -85,6 +85,15 @@ TEST(Cpu, MatchesTheReferenceOnProductsWithSidesOfOne) {
   }
 }
 
+TEST(Cpu, MatchesTheReferenceOnProductsByAVector) {
+  for (const auto& [rows, depth] : {std::pair(3, 5), {16, 16}, {22, 47}, {301, 260}}) {
+    expect_with_gradients(rows, {{rows, depth}, {depth, 1}, {1}},
+                          [](const TensorList& x) -> TensorList {
+                            return {matmul(x[0], x[1]) + x[2], matmul(square(x[0]), x[1])};
+                          });
+  }
+}
+
 TEST(Cpu, MatchesTheReferenceOnRandomConvolutions) {
   for (int seed = 0; seed < 40; ++seed) {
     Chooser choose(seed);

@@ -1,5 +1,6 @@
 #include "backend/cpu/kernel.h"
 #include "backend/cpu/simd/panel.h"
+#include "backend/cpu/simd/vector_ops.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -279,11 +280,36 @@ struct DenseOrSparse {
   MatMulKernel dense, sparse;
 };
 
+bool is_by_vector(const Graph& graph, const Node& node, const Epilogue& epilogue) {
+  const Shape& shape = graph.shape(node.output());
+  return shape.rank() == 2 && shape[1] == 1 && !node.get<MatMulSpec>().transpose_a &&
+         epilogue.addend < 0 && !epilogue.relu;
+}
+
+std::function<void(const Frame&)> product_by_vector(const Graph& graph, const Node& node,
+                                                    const Epilogue& epilogue) {
+  const int64_t rows = graph.shape(node.output())[0];
+  const int64_t depth = graph.shape(node.inputs[0])[1];
+  const int64_t block = round_up(ceil_div(4 * kElementsPerTask, depth), kWidestVector);
+  return [=, tasks = ceil_div(rows, block), a = node.inputs[0], b = node.inputs[1],
+          multiply = panel_ops().multiply_by_vector](const Frame& frame) {
+    frame.pool.run(tasks, [&](int64_t task, float* /*scratch*/) {
+      const int64_t row = task * block;
+      multiply(frame.at(a) + row * depth, std::min(block, rows - row), depth, frame.at(b),
+               epilogue.bias >= 0 ? *frame.at(epilogue.bias) : 0, frame.at(epilogue.output) + row);
+    });
+  };
+}
+
 }  // namespace
 
 Kernel plan_matmul(const Graph& graph, const Node& node, const Epilogue& epilogue,
                    const Planning& planning) {
   Kernel kernel = kernel_for(node, epilogue);
+  if (is_by_vector(graph, node, epilogue)) {
+    kernel.run = product_by_vector(graph, node, epilogue);
+    return kernel;
+  }
   MatMulKernel product(graph, node, epilogue, planning, panel_ops());
   kernel.thread_scratch = product.thread_scratch();
   kernel.rounds = product.rounds();

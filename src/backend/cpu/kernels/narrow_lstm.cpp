@@ -61,7 +61,7 @@ std::function<void(const Frame&)> narrow_forward_of(const NarrowBlocks& blocks, 
   const ValueId first_c = unless_zero(graph, node.inputs[In::kFirstC]);
   return [=, in = node.inputs, out = node.outputs](const Frame& frame) {
     blocks.for_each(
-        frame, [&](int64_t /*index*/, NarrowLstm block, const auto& rows_of, float* scratch) {
+        frame, [&](int64_t /*index*/, NarrowLstm& block, const auto& rows_of, float* scratch) {
           const int64_t states = block.time * block.units;
           block.x = rows_of(in[In::kX], block.time * block.features);
           block.kernel = frame.at(in[In::kKernel]);
@@ -103,7 +103,7 @@ std::function<void(const Frame&)> narrow_backward_of(const NarrowBlocks& blocks,
              index * sizes[weight];
     };
     blocks.for_each(
-        frame, [&](int64_t index, NarrowLstm block, const auto& rows_of, float* scratch) {
+        frame, [&](int64_t index, NarrowLstm& block, const auto& rows_of, float* scratch) {
           const int64_t states = block.time * block.units;
           block.x = rows_of(in[In::kX], block.time * block.features);
           block.kernel = frame.at(in[In::kKernel]);

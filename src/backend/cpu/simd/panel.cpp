@@ -159,6 +159,28 @@ void multiply_panel(const Panel& panel) {
   multiply_rows<tile_height(kVectors), kVectors>(panel, 0);
 }
 
+/// The summed axis fills the lanes, for four rows at a time.
+void multiply_by_vector(const float* a, int64_t rows, int64_t depth, const float* b, float bias,
+                        float* c) {
+  const int64_t whole = depth / kLanes * kLanes;
+  const auto in_tail = hn::FirstN(kFloats, depth - whole);
+  const Floats tail = hn::IfThenElseZero(in_tail, load(b + whole));
+  for (int64_t row = 0; row < rows; row += 4) {
+    std::array<const float*, 4> left;
+    std::array<Floats, 4> sums;
+    LOCKSTEP_UNROLL
+    for (int m = 0; m < 4; ++m) {
+      left[m] = a + std::min(row + m, rows - 1) * depth;
+      sums[m] = hn::Mul(hn::IfThenElseZero(in_tail, load(left[m] + whole)), tail);
+    }
+    for (int64_t k = 0; k < whole; k += kLanes) {
+      LOCKSTEP_UNROLL
+      for (int m = 0; m < 4; ++m) sums[m] = hn::MulAdd(load(left[m] + k), load(b + k), sums[m]);
+    }
+    store_sums(sums, bias, rows - row, c + row);
+  }
+}
+
 void pack_transposed(const float* from, int64_t step, int64_t depth, int64_t columns, float* packed,
                      int64_t packed_step) {
   const int64_t last_vector = (columns - 1) / kLanes * kLanes;
@@ -238,7 +260,8 @@ const PanelOps* make_panel_ops(bool is_sparse) {
                                  multiply_panel<kMostVectors>,
                                  pack_panel,
                                  pack_panels<kWidth>,
-                                 stream_rows<kWidth>};
+                                 stream_rows<kWidth>,
+                                 multiply_by_vector};
   static const PanelOps sparse = {kLanes,
                                   kSparseWidth,
                                   kSparseDepth,
@@ -246,7 +269,8 @@ const PanelOps* make_panel_ops(bool is_sparse) {
                                   multiply_sparse<>,
                                   pack_panel,
                                   pack_panels<kSparseWidth>,
-                                  stream_rows<kSparseWidth>};
+                                  stream_rows<kSparseWidth>,
+                                  multiply_by_vector};
   return is_sparse ? &sparse : &dense;
 }
 

@@ -67,6 +67,11 @@ struct PanelOps {
   void (*stream_rows)(const float* matrix, int64_t depth, int64_t columns, int64_t first,
                       int64_t end, float* packed, int64_t packed_step);
 
+  /// Each of `rows` of a, times the vector b, plus the bias. One column would leave a panel's lanes
+  /// empty.
+  void (*multiply_by_vector)(const float* a, int64_t rows, int64_t depth, const float* b,
+                             float bias, float* c);
+
   /// Packs panel number `panel` of a whole matrix into its place in `packed`.
   void pack_one_of(int64_t panel, const float* from, int64_t step, bool transposed, int64_t depth,
                    int64_t columns, float* packed) const {
