@@ -75,9 +75,6 @@ HWY_INLINE std::array<Floats, 4> activate_four(const std::array<Floats, 4>& any)
           hn::MulAdd(o, second[1], half)};
 }
 
-HWY_INLINE Floats sigmoid_slope(Floats y) { return hn::NegMulAdd(y, y, y); }
-HWY_INLINE Floats tanh_slope(Floats y) { return hn::NegMulAdd(y, y, splat(1)); }
-
 struct CellGradient {
   /// Of the gates before their activations.
   std::array<Floats, 4> dz;
@@ -96,11 +93,16 @@ HWY_INLINE Floats squashed_cell_from(Floats h, Floats output_gate) {
 HWY_INLINE CellGradient cell_gradient(const std::array<Floats, 4>& gates, Floats c_before,
                                       Floats squashed, Floats dh, Floats dc_after) {
   const auto& [i, f, g, o] = gates;
-  const Floats dc = hn::MulAdd(hn::Mul(dh, o), tanh_slope(squashed), dc_after);
-  return {
-      {hn::Mul(dc, hn::Mul(g, sigmoid_slope(i))), hn::Mul(dc, hn::Mul(c_before, sigmoid_slope(f))),
-       hn::Mul(dc, hn::Mul(i, tanh_slope(g))), hn::Mul(squashed, hn::Mul(dh, sigmoid_slope(o)))},
-      hn::Mul(dc, f)};
+  // The slopes are y (1 - y) and 1 - y y, with their factors in the order that shares most products.
+  const Floats through_o = hn::Mul(dh, o);
+  const Floats dc = hn::MulAdd(through_o, hn::NegMulAdd(squashed, squashed, splat(1)), dc_after);
+  const Floats through_i = hn::Mul(dc, i);
+  const Floats through_f = hn::Mul(dc, f);
+  return {{hn::Mul(through_i, hn::NegMulAdd(g, i, g)),
+           hn::Mul(through_f, hn::NegMulAdd(c_before, f, c_before)),
+           hn::Mul(through_i, hn::NegMulAdd(g, g, splat(1))),
+           hn::Mul(through_o, hn::NegMulAdd(squashed, o, squashed))},
+          through_f};
 }
 
 }  // namespace lockstep::cpu::HWY_NAMESPACE

@@ -177,19 +177,19 @@ void narrow_forward(const NarrowLstm& given, const NarrowLstmForward& values, fl
   columns_to_rows(scratch.c, block.rows, block.units, values.last_c);
 }
 
-/// To column i of `totals`, adds the sum over g of dz[g] * weights[i][g].
+/// Column i of `totals` gets the sum over g of dz[g] * weights[i][g], on top of its own if `adds`.
 template <int kCount = 10 / kParts>
 HWY_INLINE void pull_back(const float* dz, int64_t gates, const float* weights, int64_t count,
-                          float* totals) {
+                          bool adds, float* totals) {
   for (; count >= kCount;
        count -= kCount, weights += kCount * gates, totals += kCount * kBlockRows) {
     ColumnSums<kCount> d;
     d.each([&](int /*i*/, int64_t at, Floats& sum)
-               LOCKSTEP_INLINE_LAMBDA { sum = load(totals + at); });
+               LOCKSTEP_INLINE_LAMBDA { sum = adds ? load(totals + at) : splat(0); });
     d.add(dz, gates, weights, 1, gates);
     d.store_to(totals);
   }
-  if constexpr (kCount > 1) pull_back<kCount / 2>(dz, gates, weights, count, totals);
+  if constexpr (kCount > 1) pull_back<kCount / 2>(dz, gates, weights, count, adds, totals);
 }
 
 /// The gradients of all three weights, as sums over steps and rows of an input times a dz. A vector
@@ -222,7 +222,7 @@ class WeightSums {
                 : std::tuple(scratch.h_before + unit * kBlockRows, block.units,
                              d.recurrent + unit * gates_);
       }
-      mix(columns, steps, mixed_ + group * time_ * kGroupSize);
+      mix(columns, steps, mixed_ + group * kGroupSize);
     }
   }
 
@@ -244,7 +244,7 @@ class WeightSums {
   /// A column moves on by its number of `steps` columns with each step in time.
   HWY_INLINE void mix(std::array<const float*, kInputs> columns,
                       const std::array<int64_t, kInputs>& steps, float* to) const {
-    for (int64_t t = 0; t < time_; ++t, to += kGroupSize) {
+    for (int64_t t = 0; t < time_; ++t, to += groups_ * kGroupSize) {
       LOCKSTEP_UNROLL
       for (int q = 0; q < kQuarters; ++q)
         store(gather_blocks(columns.data(), 4 * q), to + q * kLanes);
@@ -256,11 +256,10 @@ class WeightSums {
   template <int kGroups>
   HWY_INLINE void sum_tile(const float* dz, int64_t group, int64_t gate) const {
     std::array<std::array<Floats, 4>, kGroups> sums;
-    const int64_t group_step = time_ * kGroupSize;
-    const float* left = mixed_ + group * group_step;
+    const float* left = mixed_ + group * kGroupSize;
     const float* right = dz + gate * kBlockRows;
     const auto add = [&](int i, int q) LOCKSTEP_INLINE_LAMBDA {
-      const Floats inputs = load(left + i * group_step + q * kLanes);
+      const Floats inputs = load(left + i * kGroupSize + q * kLanes);
       LOCKSTEP_UNROLL
       for (int j = 0; j < 4; ++j)
         sums[i][j] =
@@ -274,7 +273,7 @@ class WeightSums {
       for (int q = 0; q < kQuarters; ++q) add(i, q);
     }
     for (int64_t t = 1; t < time_; ++t) {
-      left += kGroupSize;
+      left += groups_ * kGroupSize;
       right += gates_ * kBlockRows;
       LOCKSTEP_UNROLL
       for (int q = 0; q < kQuarters; ++q) {
@@ -288,13 +287,13 @@ class WeightSums {
   }
 
   int64_t time_, gates_, groups_, groups_at_first_;
-  /// As (group, time, quarter of the rows, input, row).
+  /// As (time, group, quarter of the rows, input, row).
   float* mixed_;
   std::array<float*, NarrowLstm::kMostWidth + 4> gradients_;
 };
 
 /// Takes the scratch's h and c from after step `t` to before it, but for h's part through the
-/// gates.
+/// gates, which without a mask is all of it.
 template <bool kIsLast>
 HWY_INLINE void step_cells_back(const NarrowScratch& scratch, int64_t t, const float* d_sequence,
                                 float* dz) {
@@ -311,17 +310,15 @@ HWY_INLINE void step_cells_back(const NarrowScratch& scratch, int64_t t, const f
         kIsLast ? squashed_cell(four, c_before)
                 : squashed_cell_from(load(scratch.h_before + (t + 1) * state + at), four[3]);
     CellGradient cell = cell_gradient(four, c_before, squashed, dh, dc);
-    Floats passed_on = splat(0);
     if (scratch.block.mask != nullptr) {
       const auto active = scratch.active(t, at);
       LOCKSTEP_UNROLL
       for (int k = 0; k < 4; ++k) cell.dz[k] = hn::IfThenElseZero(active, cell.dz[k]);
       cell.dc_before = hn::IfThenElse(active, cell.dc_before, dc);
-      passed_on = hn::IfThenZeroElse(active, dh);
+      store(hn::IfThenZeroElse(active, dh), scratch.h + at);
     }
     LOCKSTEP_UNROLL
     for (int k = 0; k < 4; ++k) store(cell.dz[k], dz + k * state + at);
-    store(passed_on, scratch.h + at);
     store(cell.dc_before, scratch.c + at);
   }
 }
@@ -345,13 +342,12 @@ void narrow_backward(const NarrowLstm& given, const NarrowLstmBackward& d, float
   const WeightSums weights(scratch, d, !is_all_zero(scratch.h_before, units));
   if (d.sequence != nullptr)
     rows_to_columns(d.sequence, block.rows, block.time * units, d_sequence);
-  if (d.x != nullptr) std::fill_n(dx, block.time * x_step, 0.0F);
   for (int64_t t = block.time - 1; t >= 0; --t) {
     float* const dz = all_dz + 4 * t * state;
     t + 1 == block.time ? step_cells_back<true>(scratch, t, d_sequence, dz)
                         : step_cells_back<false>(scratch, t, d_sequence, dz);
-    if (t > 0 || d.first_h != nullptr) pull_back(dz, gates, block.recurrent, units, scratch.h);
-    if (d.x != nullptr) pull_back(dz, gates, block.kernel, block.features, dx + t * x_step);
+    if (t > 0 || d.first_h != nullptr) pull_back(dz, gates, block.recurrent, units, block.mask != nullptr, scratch.h);
+    if (d.x != nullptr) pull_back(dz, gates, block.kernel, block.features, false, dx + t * x_step);
   }
   weights.sum(all_dz);
   columns_to_rows(dx, block.rows, block.time * block.features, d.x);
