@@ -17,10 +17,10 @@ void in_pieces(const Workers& pool, int64_t count, int64_t piece, const Action& 
 
 }  // namespace
 
-bool is_read(const Graph& graph, ValueId value) {
-  return contains(graph.results, value) ||
-         std::ranges::any_of(graph.nodes(),
-                             [&](const Node& node) { return contains(node.inputs, value); });
+int64_t count_readers(const Graph& graph, ValueId value) {
+  return (contains(graph.results, value) ? 1 : 0) +
+         std::ranges::count_if(graph.nodes(),
+                               [&](const Node& node) { return contains(node.inputs, value); });
 }
 
 int parameter_of(const Graph& graph, ValueId value) {

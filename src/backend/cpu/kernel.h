@@ -95,7 +95,9 @@ struct Planning {
   bool is_owned_by_rows(const Graph& graph, ValueId value) const;
 };
 
-bool is_read(const Graph& graph, ValueId value);
+/// The nodes that read it, and the graph itself if it is a result.
+int64_t count_readers(const Graph& graph, ValueId value);
+inline bool is_read(const Graph& graph, ValueId value) { return count_readers(graph, value) > 0; }
 
 /// The place among the parameters of the one that holds `value`, or -1.
 int parameter_of(const Graph& graph, ValueId value);

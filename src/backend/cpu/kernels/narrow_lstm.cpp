@@ -93,6 +93,9 @@ std::function<void(const Frame&)> narrow_backward_of(const NarrowBlocks& blocks,
   const ValueId sequence = optional.sequence >= 0 ? inner[optional.sequence] : -1;
   const ValueId last_h = unless_zero(graph, inner[Inner::kLastH]);
   const ValueId last_c = unless_zero(graph, inner[Inner::kLastC]);
+  const ValueId saved = inner[Inner::kGates];
+  const bool may_overwrite_gates =
+      graph.producer(saved).op == Op::LstmLayer && count_readers(graph, saved) == 1;
   const int64_t gates = 4 * blocks.sizes.units;
   const std::array sizes = {blocks.sizes.features * gates, gates, blocks.sizes.units * gates};
   return [=, in = node.inputs, out = node.outputs](const Frame& frame) {
@@ -102,25 +105,25 @@ std::function<void(const Frame&)> narrow_backward_of(const NarrowBlocks& blocks,
              std::accumulate(sizes.begin(), sizes.begin() + weight, int64_t{0}) * blocks.count +
              index * sizes[weight];
     };
-    blocks.for_each(
-        frame, [&](int64_t index, NarrowLstm& block, const auto& rows_of, float* scratch) {
-          const int64_t states = block.time * block.units;
-          block.x = rows_of(in[In::kX], block.time * block.features);
-          block.kernel = frame.at(in[In::kKernel]);
-          block.recurrent = frame.at(inner[Inner::kRecurrent]);
-          block.mask = reinterpret_cast<const int32_t*>(rows_of(mask, block.time));
-          block.h_before = rows_of(in[In::kHBefore], states);
-          block.c_before = rows_of(inner[Inner::kCBefore], states);
-          block.gates = rows_of(inner[Inner::kGates], 4 * states);
-          const std::vector<ValueId>& read = blocks.read_outputs;
-          blocks.ops.backward(
-              block,
-              {rows_of(sequence, states), rows_of(last_h, block.units),
-               rows_of(last_c, block.units), rows_of(read[Out::kX], block.time * block.features),
-               sums_of(0, index), sums_of(1, index), sums_of(2, index),
-               rows_of(read[Out::kFirstH], block.units), rows_of(read[Out::kFirstC], block.units)},
-              scratch);
-        });
+    blocks.for_each(frame, [&](int64_t index, NarrowLstm& block, const auto& rows_of,
+                               float* scratch) {
+      const int64_t states = block.time * block.units;
+      block.x = rows_of(in[In::kX], block.time * block.features);
+      block.kernel = frame.at(in[In::kKernel]);
+      block.recurrent = frame.at(inner[Inner::kRecurrent]);
+      block.mask = reinterpret_cast<const int32_t*>(rows_of(mask, block.time));
+      block.h_before = rows_of(in[In::kHBefore], states);
+      block.c_before = rows_of(inner[Inner::kCBefore], states);
+      block.gates = rows_of(inner[Inner::kGates], 4 * states);
+      const std::vector<ValueId>& read = blocks.read_outputs;
+      blocks.ops.backward(
+          block,
+          {rows_of(sequence, states), rows_of(last_h, block.units), rows_of(last_c, block.units),
+           rows_of(read[Out::kX], block.time * block.features), sums_of(0, index),
+           sums_of(1, index), sums_of(2, index), rows_of(read[Out::kFirstH], block.units),
+           rows_of(read[Out::kFirstC], block.units), may_overwrite_gates},
+          scratch);
+    });
     for (int weight = 0; weight < count_of(sizes) && blocks.count > 1; ++weight)
       sum_parts(frame.pool, sums_of(weight, 0), blocks.count, sizes[weight],
                 frame.at(out[Out::kKernel + weight]));

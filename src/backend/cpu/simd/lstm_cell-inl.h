@@ -59,6 +59,14 @@ HWY_INLINE std::array<Floats, 2> values_of(const MixedFraction& a, const MixedFr
           hn::MulAdd(hn::Mul(b.above, a.below), inverse, b.whole)};
 }
 
+HWY_INLINE std::array<Floats, 2> two_tanhs(Floats one, Floats other) {
+  const Floats x = limit(one, -9, 9);
+  const Floats y = limit(other, -9, 9);
+  const std::array ratios =
+      values_of(tanh_over_x(hn::Mul(x, x), 1, 1), tanh_over_x(hn::Mul(y, y), 1, 1));
+  return {hn::Mul(x, ratios[0]), hn::Mul(y, ratios[1])};
+}
+
 /// quick_tanh of the third, and quick_sigmoid of the others.
 HWY_INLINE std::array<Floats, 4> activate_four(const std::array<Floats, 4>& any) {
   const auto for_sigmoid = [](Floats z) LOCKSTEP_INLINE_LAMBDA {
@@ -93,7 +101,8 @@ HWY_INLINE Floats squashed_cell_from(Floats h, Floats output_gate) {
 HWY_INLINE CellGradient cell_gradient(const std::array<Floats, 4>& gates, Floats c_before,
                                       Floats squashed, Floats dh, Floats dc_after) {
   const auto& [i, f, g, o] = gates;
-  // The slopes are y (1 - y) and 1 - y y, with their factors in the order that shares most products.
+  // The slopes are y (1 - y) and 1 - y y, with their factors in the order that shares most
+  // products.
   const Floats through_o = hn::Mul(dh, o);
   const Floats dc = hn::MulAdd(through_o, hn::NegMulAdd(squashed, squashed, splat(1)), dc_after);
   const Floats through_i = hn::Mul(dc, i);

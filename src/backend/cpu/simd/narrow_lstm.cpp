@@ -28,8 +28,13 @@ HWY_NOINLINE void rows_to_columns(const float* from, int64_t rows, int64_t count
   if (from != nullptr) transpose_matrix(from, count, rows, count, to, kBlockRows);
 }
 
-HWY_NOINLINE void columns_to_rows(const float* from, int64_t rows, int64_t count, float* to) {
-  if (to != nullptr) transpose_matrix(from, kBlockRows, count, rows, to, count);
+HWY_NOINLINE void transpose_out(const float* from, int64_t rows, int64_t count, float* to,
+                                int64_t row_step) {
+  transpose_matrix(from, kBlockRows, count, rows, to, row_step);
+}
+
+HWY_INLINE void columns_to_rows(const float* from, int64_t rows, int64_t count, float* to) {
+  if (to != nullptr) transpose_out(from, rows, count, to, count);
 }
 
 HWY_INLINE bool is_all_zero(const float* columns, int64_t count) {
@@ -40,8 +45,7 @@ HWY_INLINE bool is_all_zero(const float* columns, int64_t count) {
 
 /// Hands out a thread's scratch, and starts with the block's inputs in it.
 struct NarrowScratch {
-  HWY_INLINE NarrowScratch(const NarrowLstm& given, float* memory, const float* first_h,
-                           const float* first_c)
+  HWY_INLINE NarrowScratch(const NarrowLstm& given, float* memory)
       : block(given),
         free(memory),
         x(take(block.time * block.features)),
@@ -54,8 +58,6 @@ struct NarrowScratch {
     rows_to_columns(block.x, block.rows, block.time * block.features, x);
     if (block.mask != nullptr)
       rows_to_columns(reinterpret_cast<const float*>(block.mask), block.rows, block.time, mask);
-    rows_to_columns(first_h, block.rows, block.units, h);
-    rows_to_columns(first_c, block.rows, block.units, c);
   }
 
   HWY_INLINE float* take(int64_t columns) {
@@ -135,44 +137,60 @@ HWY_INLINE void sum_gates(const NarrowLstm& block, const float* bias, const floa
   if constexpr (kCount > 4 / kParts) sum_gates<kCount - 4 / kParts>(block, bias, x, h, first, sums);
 }
 
+/// From the sums of step `t`'s gates to its states. Those before it are saved, and so will the new
+/// ones be, unless they are the last.
+HWY_INLINE void step_cells(const NarrowScratch& scratch, int64_t t) {
+  const int64_t state = scratch.block.units * kBlockRows;
+  float* const gates = scratch.gates + 4 * t * state;
+  float* const h_before = scratch.h_before + t * state;
+  float* const c_before = scratch.c_before + t * state;
+  const bool is_last = t + 1 == scratch.block.time;
+  float* const h = is_last ? scratch.h : h_before + state;
+  float* const c = is_last ? scratch.c : c_before + state;
+  // In several loops, so that the long chains of one round overlap those of the next.
+  for (int64_t at = 0; at < state; at += kLanes) {
+    float* const z = gates + at;
+    const std::array<Floats, 4> four =
+        activate_four({load(z), load(z + state), load(z + 2 * state), load(z + 3 * state)});
+    LOCKSTEP_UNROLL
+    for (int k = 0; k < 4; ++k) store(four[k], z + k * state);
+    store(hn::MulAdd(four[1], load(c_before + at), hn::Mul(four[0], four[2])), c + at);
+  }
+  const float* const output_gate = gates + 3 * state;
+  for (int64_t at = 0; at < state; at += 2 * kLanes) {
+    const int64_t next = std::min(at + kLanes, state - kLanes);
+    const std::array<Floats, 2> squashed = two_tanhs(load(c + at), load(c + next));
+    store(hn::Mul(load(output_gate + at), squashed[0]), h + at);
+    store(hn::Mul(load(output_gate + next), squashed[1]), h + next);
+  }
+  for (int64_t at = 0; scratch.block.mask != nullptr && at < state; at += kLanes) {
+    store(hn::IfThenElse(scratch.active(t, at), load(c + at), load(c_before + at)), c + at);
+    store(hn::IfThenElse(scratch.active(t, at), load(h + at), load(h_before + at)), h + at);
+  }
+}
+
 void narrow_forward(const NarrowLstm& given, const NarrowLstmForward& values, float* memory) {
-  NarrowScratch scratch(given, memory, values.first_h, values.first_c);
+  NarrowScratch scratch(given, memory);
   const NarrowLstm& block = scratch.block;
   const int64_t state = block.units * kBlockRows;
-  float* const sequence = scratch.take(block.time * block.units);
+  rows_to_columns(values.first_h, block.rows, block.units, scratch.h_before);
+  rows_to_columns(values.first_c, block.rows, block.units, scratch.c_before);
   for (int64_t t = 0; t < block.time; ++t) {
-    float* const gates = scratch.gates + 4 * t * state;
     sum_gates(block, values.bias, scratch.x + t * block.features * kBlockRows,
-              t == 0 && values.first_h == nullptr ? nullptr : scratch.h, 0, gates);
-    // In two loops, so that the long chains of one round overlap those of the next.
-    for (float* z = gates; z < gates + state; z += kLanes) {
-      const std::array<Floats, 4> four =
-          activate_four({load(z), load(z + state), load(z + 2 * state), load(z + 3 * state)});
-      LOCKSTEP_UNROLL
-      for (int k = 0; k < 4; ++k) store(four[k], z + k * state);
-    }
-    for (int64_t at = 0; at < state; at += kLanes) {
-      const auto gate = [&](int k) LOCKSTEP_INLINE_LAMBDA { return load(gates + k * state + at); };
-      const Floats h_before = load(scratch.h + at);
-      const Floats c_before = load(scratch.c + at);
-      Floats c = hn::MulAdd(gate(1), c_before, hn::Mul(gate(0), gate(2)));
-      Floats h = hn::Mul(gate(3), quick_tanh(c));
-      if (block.mask != nullptr) {
-        c = hn::IfThenElse(scratch.active(t, at), c, c_before);
-        h = hn::IfThenElse(scratch.active(t, at), h, h_before);
-      }
-      store(h_before, scratch.h_before + t * state + at);
-      store(c_before, scratch.c_before + t * state + at);
-      store(c, scratch.c + at);
-      store(h, scratch.h + at);
-      if (values.sequence != nullptr) store(h, sequence + t * state + at);
-    }
+              t == 0 && values.first_h == nullptr ? nullptr : scratch.h_before + t * state, 0,
+              scratch.gates + 4 * t * state);
+    step_cells(scratch, t);
   }
   scratch.for_short_columns([&](float* saved, const float* whole) LOCKSTEP_INLINE_LAMBDA {
     for (int64_t at = 0; at < block.rows; at += kLanes)
       store_up_to(block.rows - at, load(whole + at), saved + at);
   });
-  columns_to_rows(sequence, block.rows, block.time * block.units, values.sequence);
+  if (values.sequence != nullptr) {
+    const int64_t length = block.time * block.units;
+    const int64_t earlier = length - block.units;
+    transpose_out(scratch.h_before + state, block.rows, earlier, values.sequence, length);
+    transpose_out(scratch.h, block.rows, block.units, values.sequence + earlier, length);
+  }
   columns_to_rows(scratch.h, block.rows, block.units, values.last_h);
   columns_to_rows(scratch.c, block.rows, block.units, values.last_c);
 }
@@ -324,15 +342,17 @@ HWY_INLINE void step_cells_back(const NarrowScratch& scratch, int64_t t, const f
 }
 
 void narrow_backward(const NarrowLstm& given, const NarrowLstmBackward& d, float* memory) {
-  NarrowScratch scratch(given, memory, d.last_h, d.last_c);
+  NarrowScratch scratch(given, memory);
   const NarrowLstm& block = scratch.block;
+  rows_to_columns(d.last_h, block.rows, block.units, scratch.h);
+  rows_to_columns(d.last_c, block.rows, block.units, scratch.c);
   const int64_t units = block.units;
   const int64_t gates = 4 * units;
   const int64_t state = units * kBlockRows;
   const int64_t x_step = block.features * kBlockRows;
   float* const d_sequence = d.sequence != nullptr ? scratch.take(block.time * units) : nullptr;
   float* const dx = scratch.take(block.time * block.features);
-  float* const all_dz = scratch.take(block.time * gates);
+  float* const all_dz = d.may_overwrite_gates ? scratch.gates : scratch.take(block.time * gates);
   scratch.for_short_columns([&](const float* saved, float* whole) LOCKSTEP_INLINE_LAMBDA {
     for (int64_t at = 0; at < kBlockRows; at += kLanes) {
       const auto has_row = hn::FirstN(kFloats, std::max<int64_t>(block.rows - at, 0));
@@ -346,7 +366,8 @@ void narrow_backward(const NarrowLstm& given, const NarrowLstmBackward& d, float
     float* const dz = all_dz + 4 * t * state;
     t + 1 == block.time ? step_cells_back<true>(scratch, t, d_sequence, dz)
                         : step_cells_back<false>(scratch, t, d_sequence, dz);
-    if (t > 0 || d.first_h != nullptr) pull_back(dz, gates, block.recurrent, units, block.mask != nullptr, scratch.h);
+    if (t > 0 || d.first_h != nullptr)
+      pull_back(dz, gates, block.recurrent, units, block.mask != nullptr, scratch.h);
     if (d.x != nullptr) pull_back(dz, gates, block.kernel, block.features, false, dx + t * x_step);
   }
   weights.sum(all_dz);

@@ -49,6 +49,8 @@ struct NarrowLstmBackward {
   float* recurrent;
   float* first_h;
   float* first_c;
+  /// Their cotangents then take their place, which leaves more of the L1 cache.
+  bool may_overwrite_gates;
 };
 
 struct NarrowLstmOps {
