@@ -91,9 +91,6 @@ class CpuExecutable : public Executable {
     std::vector<Plan::Update> updates;
     for (int i = 0; i < count_of(program.updated); ++i)
       updates.push_back({Program::kFirstUpdate + i, program.updated[i]});
-    for (int i = 0; i < program.feed_count(); ++i)
-      batch_room_.push_back(Array::uninitialized(
-          {2, program.graph.elements(program.graph.parameters[state_count_ + i])}, DType::Float32));
     const int threads = machine_->engines.front().pool.threads();
     const Graph lowered = lower_for_cpu(program.graph, Program::kFirstUpdate, state_count_, threads,
                                         machine_->limits);
@@ -113,7 +110,10 @@ class CpuExecutable : public Executable {
 
   std::unique_ptr<Feeds> stage_picked(std::vector<Array> first, std::vector<PickedRows> later,
                                       int steps) override {
-    return std::make_unique<PickedFeeds>(std::move(first), std::move(later), steps, *machine_);
+    auto feeds =
+        std::make_unique<PickedFeeds>(std::move(first), std::move(later), steps, *machine_);
+    feeds->make_room(batch_room_);
+    return feeds;
   }
 
   Outcome run(std::span<Buffer* const> state, const Feeds& feeds,
@@ -183,7 +183,7 @@ class CpuExecutable : public Executable {
   int state_count_, first_output_;
   bool stack_outputs_;
   std::vector<bool> split_feeds_;
-  /// Its pages cost nothing until picked rows are copied there.
+  /// Kept from call to call, since fresh pages are slow.
   std::vector<Array> batch_room_;
   std::vector<Type> output_types_;
 };

@@ -23,6 +23,13 @@ PickedFeeds::PickedFeeds(std::vector<Array> first, std::vector<PickedRows> picke
   }
 }
 
+void PickedFeeds::make_room(std::vector<Array>& room) const {
+  room.resize(later.size());
+  for (size_t i = 0; i < later.size(); ++i) {
+    if (later[i] && !room[i].defined()) room[i] = Array::uninitialized({2, arrays[i].size()});
+  }
+}
+
 BatchCopier::BatchCopier(const PickedFeeds& feeds, std::span<const Array> room, ThreadPool& pool)
     : feeds_(feeds), room_(room), pool_(pool) {
   // A thread that has begun a part may be late for the next kernel by a microsecond or two.

@@ -14,6 +14,9 @@ struct PickedFeeds : Feeds {
   PickedFeeds(std::vector<Array> first, std::vector<PickedRows> picked, int step_count,
               SpareThreads& threads);
 
+  /// Gives each feed that is copied later an array for two batches, unless it has one.
+  void make_room(std::vector<Array>& room) const;
+
   /// For each feed; empty for a stack.
   std::vector<std::optional<PickedRows>> later;
   std::vector<size_t> batch_bytes;
@@ -24,7 +27,6 @@ struct PickedFeeds : Feeds {
 /// for each other.
 class BatchCopier {
  public:
-  /// `room` has an array for each feed, with the bytes of two batches.
   BatchCopier(const PickedFeeds& feeds, std::span<const Array> room, ThreadPool& pool);
   ~BatchCopier() { pool_.finish_chores(); }
   BatchCopier(const BatchCopier&) = delete;

@@ -63,7 +63,7 @@ class Strip {
   }
 
   HWY_INLINE void claim_ahead(const Link& link) const {
-    constexpr int64_t kFloatsAhead = 256;
+    constexpr int64_t kFloatsAhead = kVectors * kLanes + 192;
     const float* const first = operands_[link.operand.number] + first_;
     LOCKSTEP_UNROLL
     for (int n = 0; n < kVectors * kLanes; n += 16) claim_line(first, kFloatsAhead + n);
