@@ -14,10 +14,10 @@ std::unique_ptr<Feeds> Executable::stage_picked(std::vector<Array> first,
                                                 std::vector<PickedRows> later, int steps) {
   for (size_t i = 0; i < first.size(); ++i)
     first[i] = later[i].stacked_under(first[i], nullptr).astype(compute_dtype_of(first[i].dtype()));
-  return stage_stack(std::move(first), steps);
+  return stage_stack(first, steps);
 }
 
-std::unique_ptr<Feeds> Executable::stage_stack(std::vector<Array> stacks, int steps) {
+std::unique_ptr<Feeds> Executable::stage_stack(const std::vector<Array>& stacks, int steps) {
   std::vector<Array> arrays;
   for (int step = 0; step < steps; ++step) {
     for (const Array& stack : stacks) {

@@ -89,7 +89,7 @@ class Executable {
 
  protected:
   /// As `stage`, for one array a feed, which holds the rows of all steps.
-  virtual std::unique_ptr<Feeds> stage_stack(std::vector<Array> stacks, int steps);
+  virtual std::unique_ptr<Feeds> stage_stack(const std::vector<Array>& stacks, int steps);
 };
 
 /// How much one call to a device should carry, when the user leaves that to us.

@@ -120,6 +120,23 @@ TEST(Slicing, GivesTheSameBitsOnAnyThreadsUpToEight) {
   for (const int threads : {3, 8}) EXPECT_TRUE(are_identical(train_on(threads), expected));
 }
 
+TEST(Slicing, TakesASmallHeadOnlyOnALargeBatch) {
+  const auto make = []() -> Model {
+    const Symbol x = Input({150});
+    return {x, Dense({.units = 2})(Dense({.units = 250, .activation = "relu"})(x))};
+  };
+  const Array x = random_normal({131, 150}, 1);
+  for (const int64_t batch : {100, 131}) {
+    const Strategy strategy = Strategy::on("cpu", {.threads = 3, .profile = true});
+    const std::vector<Array> found = train_sliced(make, x, batch, strategy);
+    EXPECT_EQ(has_sliced(strategy), batch == 131);
+    EXPECT_TRUE(
+        are_close(found, train_sliced(make, x, batch, Strategy::on("reference")), 1e-4, 1e-2));
+    EXPECT_TRUE(
+        are_identical(found, train_sliced(make, x, batch, Strategy::on("cpu", {.threads = 1}))));
+  }
+}
+
 TEST(Slicing, MomentsKeepTheirDigitsFarFromZero) {
   const auto variance = [](const TensorList& x) -> TensorList {
     return {normalize(x[0] + 1000, {0, 1}, 0).variance};

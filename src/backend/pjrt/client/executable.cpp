@@ -53,9 +53,9 @@ class LoadedProgram : public Executable {
   }
 
   // A full stack for one replica is already what the program takes, and needs no copy.
-  std::unique_ptr<Feeds> stage_stack(std::vector<Array> stacks, int steps) override {
-    if (replicas() == 1 && steps == most_steps_) return lend(std::move(stacks), steps);
-    return Executable::stage_stack(std::move(stacks), steps);
+  std::unique_ptr<Feeds> stage_stack(const std::vector<Array>& stacks, int steps) override {
+    if (replicas() == 1 && steps == most_steps_) return lend(stacks, steps);
+    return Executable::stage_stack(stacks, steps);
   }
 
   Outcome run(std::span<Buffer* const> state, const Feeds& feeds,
