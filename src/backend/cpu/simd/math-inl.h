@@ -147,7 +147,7 @@ HWY_INLINE Floats hyperbolic_tangent(Floats x) {
 }
 
 /// With AVX-512, a root and a division together overload the divider. This gives the same bits from
-/// 2^-102 up, and is at most one off in the last below that.
+/// 2^-102 up. Below that its correction underflows, so it may round otherwise.
 HWY_INLINE Floats root_without_divider(Floats x) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
   const Floats estimate = hn::ApproximateReciprocalSqrt(x);

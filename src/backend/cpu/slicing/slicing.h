@@ -10,7 +10,8 @@ namespace lockstep::cpu {
 struct SlicingLimits {
   /// Up to so many threads, their number changes nothing. Smaller batches are not sliced.
   int64_t least_slices = 8;
-  /// A run of nodes whose values are all smaller stays in the cache as it is.
+  /// A run of nodes whose values are all smaller stays in the cache as it is. Down to a quarter of
+  /// this it is still sliced, if the batch is large and its sums are small.
   int64_t least_elements = 64 << 10;
   /// The largest value of one slice should have about so many elements.
   int64_t slice_elements = 16 << 10;
