@@ -29,28 +29,20 @@ HWY_INLINE std::array<Floats, 4> transpose_blocks(const std::array<Floats, 4>& r
           hn::InterleaveUpper(kFloats, even_high, odd_high)};
 }
 
-/// A vector whose block i comes from `from + i * step`.
-template <int kCount = kLanes>
-HWY_INLINE auto load_blocks(const float* from, int64_t step) {
+/// A vector whose block i comes from `place(i)`.
+template <int kCount = kLanes, int kFirst = 0, class Place>
+HWY_INLINE auto gather_blocks(const Place& place) {
   const hn::FixedTag<float, kCount> tag;
   if constexpr (kCount == 4) {
-    return hn::LoadU(tag, from);
+    return hn::LoadU(tag, place(kFirst));
   } else {
-    return hn::Combine(tag, load_blocks<kCount / 2>(from + kCount / 8 * step, step),
-                       load_blocks<kCount / 2>(from, step));
+    return hn::Combine(tag, gather_blocks<kCount / 2, kFirst + kCount / 8>(place),
+                       gather_blocks<kCount / 2, kFirst>(place));
   }
 }
 
-/// A vector whose block i comes from `from[i] + offset`.
-template <int kCount = kLanes>
-HWY_INLINE auto gather_blocks(const float* const* from, int64_t offset) {
-  const hn::FixedTag<float, kCount> tag;
-  if constexpr (kCount == 4) {
-    return hn::LoadU(tag, *from + offset);
-  } else {
-    return hn::Combine(tag, gather_blocks<kCount / 2>(from + kCount / 8, offset),
-                       gather_blocks<kCount / 2>(from, offset));
-  }
+HWY_INLINE Floats load_blocks(const float* from, int64_t step) {
+  return gather_blocks([&](int i) LOCKSTEP_INLINE_LAMBDA { return from + i * step; });
 }
 
 /// Element (i, j) of kLanes rows and 4 columns goes to `to[j * to_step + i]`.

@@ -1,99 +1,17 @@
 #include "backend/cpu/simd/narrow_lstm.h"
 
-#include <tuple>
-#include <utility>
-
 #include "backend/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/simd/narrow_lstm.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backend/cpu/simd/lanes-inl.h"
 #include "backend/cpu/simd/lstm_cell-inl.h"
+#include "backend/cpu/simd/narrow_weights-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
 #if HWY_TARGET != HWY_SCALAR
-
-// A column holds one value for each row of a block. Narrow vectors come in pairs, so that a weight
-// is loaded once for two products.
-constexpr int kParts = kLanes == 16 ? 1 : 2;
-constexpr int64_t kBlockRows = kParts * kLanes;
-
-/// Spreads a matrix of `count` columns, with zeros for the rows that the block lacks. Null stands
-/// for zeros.
-HWY_NOINLINE void rows_to_columns(const float* from, int64_t rows, int64_t count, float* to) {
-  if (rows < kBlockRows || from == nullptr) std::fill_n(to, count * kBlockRows, 0.0F);
-  if (from != nullptr) transpose_matrix(from, count, rows, count, to, kBlockRows);
-}
-
-HWY_NOINLINE void transpose_out(const float* from, int64_t rows, int64_t count, float* to,
-                                int64_t row_step) {
-  transpose_matrix(from, kBlockRows, count, rows, to, row_step);
-}
-
-HWY_INLINE void columns_to_rows(const float* from, int64_t rows, int64_t count, float* to) {
-  if (to != nullptr) transpose_out(from, rows, count, to, count);
-}
-
-HWY_INLINE bool is_all_zero(const float* columns, int64_t count) {
-  Floats bits = splat(0);
-  for (int64_t i = 0; i < count * kBlockRows; i += kLanes) bits = hn::Or(bits, load(columns + i));
-  return hn::AllTrue(kInts, hn::Eq(hn::BitCast(kInts, bits), hn::Zero(kInts)));
-}
-
-/// Hands out a thread's scratch, and starts with the block's inputs in it.
-struct NarrowScratch {
-  HWY_INLINE NarrowScratch(const NarrowLstm& given, float* memory)
-      : block(given),
-        free(memory),
-        x(take(block.time * block.features)),
-        mask(take(block.time)),
-        h(take(block.units)),
-        c(take(block.units)),
-        h_before(whole_columns_for(block.h_before, block.time * block.units)),
-        c_before(whole_columns_for(block.c_before, block.time * block.units)),
-        gates(whole_columns_for(block.gates, 4 * block.time * block.units)) {
-    rows_to_columns(block.x, block.rows, block.time * block.features, x);
-    if (block.mask != nullptr)
-      rows_to_columns(reinterpret_cast<const float*>(block.mask), block.rows, block.time, mask);
-  }
-
-  HWY_INLINE float* take(int64_t columns) {
-    return std::exchange(free, free + columns * kBlockRows);
-  }
-  HWY_INLINE float* whole_columns_for(float* saved, int64_t columns) {
-    return block.rows == kBlockRows ? saved : take(columns);
-  }
-
-  /// In a short block, calls `action(saved column, its place here)` for each.
-  template <class Action>
-  HWY_INLINE void for_short_columns(const Action& action) const {
-    for (int64_t i = 0; block.rows < kBlockRows && i < 4 * block.time * block.units; ++i) {
-      action(block.gates + i * block.rows, gates + i * kBlockRows);
-      if (i >= block.time * block.units) continue;
-      action(block.h_before + i * block.rows, h_before + i * kBlockRows);
-      action(block.c_before + i * block.rows, c_before + i * kBlockRows);
-    }
-  }
-
-  /// The lanes of a state's vector `at` whose mask lets step `t` count.
-  HWY_INLINE auto active(int64_t t, int64_t at) const {
-    const Floats flags = load(mask + t * kBlockRows + at % kBlockRows);
-    return hn::RebindMask(kFloats, hn::Ne(hn::BitCast(kInts, flags), hn::Zero(kInts)));
-  }
-
-  const NarrowLstm block;
-  float* free;
-  float* x;
-  float* mask;
-  float* h;
-  float* c;
-  float* h_before;
-  float* c_before;
-  float* gates;
-};
 
 /// `kCount` columns, in registers.
 template <int kCount>
@@ -121,8 +39,9 @@ struct ColumnSums {
   std::array<Floats, kCount * kParts> sums;
 };
 
-/// `h` is null for a state of zeros.
-template <int kCount = (kLanes == 16 ? 16 : 6)>
+/// `h` is null for a state of zeros. With few registers, a short burst of stores hides best behind
+/// the next tile's sums.
+template <int kCount = (kLanes == 16 ? 16 : 4)>
 HWY_INLINE void sum_gates(const NarrowLstm& block, const float* bias, const float* x,
                           const float* h, int64_t first, float* sums) {
   const int64_t gates = 4 * block.units;
@@ -134,7 +53,7 @@ HWY_INLINE void sum_gates(const NarrowLstm& block, const float* bias, const floa
     if (h != nullptr) z.add(h, block.units, block.recurrent + first, gates, 1);
     z.store_to(sums + first * kBlockRows);
   }
-  if constexpr (kCount > 4 / kParts) sum_gates<kCount - 4 / kParts>(block, bias, x, h, first, sums);
+  if constexpr (kCount > 4) sum_gates<kCount - 4>(block, bias, x, h, first, sums);
 }
 
 /// From the sums of step `t`'s gates to its states. Those before it are saved, and so will the new
@@ -209,106 +128,6 @@ HWY_INLINE void pull_back(const float* dz, int64_t gates, const float* weights, 
   }
   if constexpr (kCount > 1) pull_back<kCount / 2>(dz, gates, weights, count, adds, totals);
 }
-
-/// The gradients of all three weights, as sums over steps and rows of an input times a dz. A vector
-/// holds four rows of several inputs, so that a sum ends in few steps across its lanes.
-class WeightSums {
- public:
-  /// `h_before` starts with zeros unless `has_first_h`.
-  HWY_INLINE WeightSums(NarrowScratch& scratch, const NarrowLstmBackward& d, bool has_first_h)
-      : time_(scratch.block.time),
-        gates_(4 * scratch.block.units),
-        groups_(ceil_div(scratch.block.inputs(), kInputs)),
-        groups_at_first_(has_first_h ? groups_ : ceil_div(scratch.block.features + 1, kInputs)),
-        mixed_(scratch.take(time_ * groups_ * kInputs)) {
-    const NarrowLstm& block = scratch.block;
-    float* const ones = scratch.take(1);
-    std::fill_n(ones, kBlockRows, 1.0F);
-    float* const unused = scratch.take(block.units);
-    for (int64_t group = 0; group < groups_; ++group) {
-      std::array<const float*, kInputs> columns;
-      std::array<int64_t, kInputs> steps;
-      LOCKSTEP_UNROLL
-      for (int i = 0; i < kInputs; ++i) {
-        const int64_t input = group * kInputs + i;
-        const int64_t unit = input - block.features - 1;
-        std::tie(columns[i], steps[i], gradients_[input]) =
-            unit < -1 ? std::tuple(scratch.x + input * kBlockRows, block.features,
-                                   d.kernel + input * gates_)
-            : unit == -1 || unit >= block.units
-                ? std::tuple(ones, int64_t{0}, unit == -1 ? d.bias : unused)
-                : std::tuple(scratch.h_before + unit * kBlockRows, block.units,
-                             d.recurrent + unit * gates_);
-      }
-      mix(columns, steps, mixed_ + group * kGroupSize);
-    }
-  }
-
-  template <int kGroups = (kLanes == 16 ? 5 : 3)>
-  HWY_NOINLINE void sum(const float* dz, int64_t group = 0) const {
-    for (; group + kGroups <= groups_; group += kGroups) {
-      for (int64_t gate = 0; gate < gates_; gate += 4) sum_tile<kGroups>(dz, group, gate);
-    }
-    if constexpr (kGroups > 1) {
-      if (group < groups_) sum<kGroups - 1>(dz, group);
-    }
-  }
-
- private:
-  static constexpr int kInputs = kLanes / 4;
-  static constexpr int kQuarters = kBlockRows / 4;
-  static constexpr int64_t kGroupSize = kInputs * kBlockRows;
-
-  /// A column moves on by its number of `steps` columns with each step in time.
-  HWY_INLINE void mix(std::array<const float*, kInputs> columns,
-                      const std::array<int64_t, kInputs>& steps, float* to) const {
-    for (int64_t t = 0; t < time_; ++t, to += groups_ * kGroupSize) {
-      LOCKSTEP_UNROLL
-      for (int q = 0; q < kQuarters; ++q)
-        store(gather_blocks(columns.data(), 4 * q), to + q * kLanes);
-      LOCKSTEP_UNROLL
-      for (int i = 0; i < kInputs; ++i) columns[i] += steps[i] * kBlockRows;
-    }
-  }
-
-  template <int kGroups>
-  HWY_INLINE void sum_tile(const float* dz, int64_t group, int64_t gate) const {
-    std::array<std::array<Floats, 4>, kGroups> sums;
-    const float* left = mixed_ + group * kGroupSize;
-    const float* right = dz + gate * kBlockRows;
-    const auto add = [&](int i, int q) LOCKSTEP_INLINE_LAMBDA {
-      const Floats inputs = load(left + i * kGroupSize + q * kLanes);
-      LOCKSTEP_UNROLL
-      for (int j = 0; j < 4; ++j)
-        sums[i][j] =
-            hn::MulAdd(inputs, hn::LoadDup128(kFloats, right + j * kBlockRows + 4 * q), sums[i][j]);
-    };
-    LOCKSTEP_UNROLL
-    for (int i = 0; i < kGroups; ++i) {
-      sums[i] = {splat(0), splat(0), splat(0), splat(0)};
-      if (group + i >= groups_at_first_) continue;
-      LOCKSTEP_UNROLL
-      for (int q = 0; q < kQuarters; ++q) add(i, q);
-    }
-    for (int64_t t = 1; t < time_; ++t) {
-      left += groups_ * kGroupSize;
-      right += gates_ * kBlockRows;
-      LOCKSTEP_UNROLL
-      for (int q = 0; q < kQuarters; ++q) {
-        LOCKSTEP_UNROLL
-        for (int i = 0; i < kGroups; ++i) add(i, q);
-      }
-    }
-    LOCKSTEP_UNROLL
-    for (int i = 0; i < kGroups; ++i)
-      store_blocks(sum_in_blocks(sums[i]), &gradients_[(group + i) * kInputs], gate);
-  }
-
-  int64_t time_, gates_, groups_, groups_at_first_;
-  /// As (time, group, quarter of the rows, input, row).
-  float* mixed_;
-  std::array<float*, NarrowLstm::kMostWidth + 4> gradients_;
-};
 
 /// Takes the scratch's h and c from after step `t` to before it, but for h's part through the
 /// gates, which without a mask is all of it.
