@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <future>
 
 #include "backend/cpu/simd/panel.h"
 #include "backend/cpu/thread_pool.h"
@@ -359,6 +360,23 @@ TEST(ThreadPool, DoesEachChoreOnce) {
     pool.run(round % 5, [](int64_t /*task*/, float* /*scratch*/) {});
     pool.finish_chores();
     ASSERT_THAT(runs, ::testing::Each(1));
+  }
+}
+
+TEST(ThreadPool, WakesASleepingThreadForChores) {
+  cpu::ThreadPool pool(2);
+  for (int round = 0; round < 20; ++round) {
+    while (pool.is_awake()) std::this_thread::yield();
+    std::promise<int> thread;
+    std::future<int> doer = thread.get_future();
+    const auto chore = [&](int64_t /*number*/) {
+      thread.set_value(cpu::ThreadPool::current_thread());
+    };
+    pool.post_chores(1, chore);
+    pool.wake_for_chores();
+    doer.wait_for(std::chrono::seconds(60));
+    pool.finish_chores();
+    ASSERT_EQ(doer.get(), 1);
   }
 }
 

@@ -42,6 +42,28 @@ TEST(PickedFeeds, TrainAsBatchesThatWereGatheredWhole) {
   }
 }
 
+TEST(PickedFeeds, SmallBatchesTrainAlikeInLongCalls) {
+  constexpr int64_t kRows = 150 * kPickedBatch + 5;
+  for (const DType dtype : {DType::Float32, DType::Float64}) {
+    const Data data(random_normal({kRows, 41}, 1), random_normal({kRows, 1}, 2, dtype));
+    const auto weights_with = [&](int threads, int steps_per_execution) {
+      Model model = Sequential({Input({41}), Dense({.units = 1})});
+      model.set_weights({random_normal({41, 1}, 3), random_normal({1}, 4)});
+      model.compile({.optimizer = Adam(),
+                     .loss = "mse",
+                     .steps_per_execution = steps_per_execution,
+                     .strategy = Strategy::on("cpu", {.threads = threads})});
+      set_random_seed(5);
+      model.fit(data, {.batch_size = kPickedBatch, .epochs = 2, .verbose = 0});
+      return model.get_weights();
+    };
+    const std::vector<Array> expected = weights_with(1, 1);
+    for (const auto& [threads, steps] : {std::pair(1, 55), {2, 55}, {3, 150}})
+      EXPECT_TRUE(are_identical(weights_with(threads, steps), expected))
+          << threads << ", " << steps;
+  }
+}
+
 TEST(PickedFeeds, AFaultEndsTheCallAndNamesItsOwnBatch) {
   const Array wide = random_normal({kPickedRows, 803}, 2);
   wide.data<float>()[(3 * kPickedBatch + 7) * 803] = NAN;

@@ -10,12 +10,24 @@ PickedFeeds::PickedFeeds(std::vector<Array> first, std::vector<PickedRows> picke
                          SpareThreads& threads)
     : later(first.size()), batch_rows(first.front().shape()[0]) {
   constexpr size_t kLeastCopiedLater = 64 << 10;
+  // Copying small batches takes less than this share of the time of even a tiny model's steps.
+  constexpr int kReadyShare = 8;
   arrays = std::move(first);
   steps = step_count;
+  const size_t largest = std::ranges::max(arrays, {}, &Array::byte_size).byte_size();
+  const bool copies_rest = largest < kLeastCopiedLater && steps >= 2 * kReadyShare &&
+                           steps * largest >= 2 * kLeastCopiedLater;
+  if (copies_rest) {
+    ready_steps = steps / kReadyShare;
+    copied_steps = steps - ready_steps;
+  }
   for (size_t i = 0; i < arrays.size(); ++i) {
     batch_bytes.push_back(arrays[i].size() * sizeof(float));
     const DType dtype = compute_dtype_of(arrays[i].dtype());
-    if (arrays[i].dtype() == cpu_storage_of(dtype) && arrays[i].byte_size() >= kLeastCopiedLater) {
+    if (arrays[i].dtype() == cpu_storage_of(dtype) &&
+        (copies_rest || arrays[i].byte_size() >= kLeastCopiedLater)) {
+      if (copies_rest)
+        arrays[i] = concatenate({arrays[i], picked[i].rows(0, (ready_steps - 1) * batch_rows)});
       later[i] = std::move(picked[i]);
     } else {
       arrays[i] = to_cpu_storage(picked[i].stacked_under(arrays[i], &threads).astype(dtype));
@@ -26,7 +38,10 @@ PickedFeeds::PickedFeeds(std::vector<Array> first, std::vector<PickedRows> picke
 void PickedFeeds::make_room(std::vector<Array>& room) const {
   room.resize(later.size());
   for (size_t i = 0; i < later.size(); ++i) {
-    if (later[i] && !room[i].defined()) room[i] = Array::uninitialized({2, arrays[i].size()});
+    const auto size =
+        static_cast<int64_t>(std::max(copied_steps, 2) * batch_bytes[i] / sizeof(float));
+    if (later[i] && (!room[i].defined() || room[i].size() < size))
+      room[i] = Array::uninitialized({size});
   }
 }
 
@@ -35,26 +50,35 @@ BatchCopier::BatchCopier(const PickedFeeds& feeds, std::span<const Array> room, 
   // A thread that has begun a part may be late for the next kernel by a microsecond or two.
   constexpr size_t kBytesInPart = 16 << 10;
   for (size_t i = 0; i < feeds.later.size(); ++i) {
-    if (feeds.later[i]) parts_ += static_cast<int64_t>(feeds.arrays[i].byte_size() / kBytesInPart);
+    if (feeds.later[i])
+      parts_ +=
+          ceil_div(feeds.copied_steps * static_cast<int64_t>(feeds.batch_bytes[i]), kBytesInPart);
   }
-  parts_ = std::min(parts_, feeds.batch_rows);
+  parts_ = std::min(parts_, feeds.copied_steps * feeds.batch_rows);
 }
 
 void BatchCopier::start_step(int step) {
-  if (parts_ > 0) pool_.finish_chores();
-  next_step_ = step + 1;
-  if (next_step_ == feeds_.steps) return;
-  if (parts_ > 0) pool_.post_chores(parts_, *this);
+  if (step == next_step_) copy_from(step == 0 ? feeds_.ready_steps : step + feeds_.copied_steps);
+  if (step + 1 == feeds_.steps) return;
   for (int feed = 0; feed < count_of(feeds_.later); ++feed) {
-    if (!feeds_.later[feed])
-      fetch_row(reinterpret_cast<const float*>(batch_of(feed, next_step_)),
+    if (!feeds_.later[feed] || step + 1 < next_step_)
+      fetch_row(reinterpret_cast<const float*>(batch_of(feed, step + 1)),
                 static_cast<int64_t>(feeds_.batch_bytes[feed] / sizeof(float)));
   }
 }
 
+void BatchCopier::copy_from(int step) {
+  pool_.finish_chores();
+  next_step_ = step;
+  if (parts_ == 0 || step == feeds_.steps) return;
+  pool_.post_chores(parts_, *this);
+  if (feeds_.copied_steps > 1) pool_.wake_for_chores();
+}
+
 void BatchCopier::operator()(int64_t part) const {
-  const int64_t first = part_start(feeds_.batch_rows, part, parts_);
-  const int64_t end = part_start(feeds_.batch_rows, part + 1, parts_);
+  const int64_t count = feeds_.copied_steps * feeds_.batch_rows;
+  const int64_t first = part_start(count, part, parts_);
+  const int64_t end = part_start(count, part + 1, parts_);
   const int64_t before = (next_step_ - 1) * feeds_.batch_rows;
   for (int feed = 0; feed < count_of(feeds_.later); ++feed) {
     if (const std::optional<PickedRows>& rows = feeds_.later[feed])

@@ -7,24 +7,26 @@
 
 namespace lockstep::cpu {
 
-/// The feeds of one replica, from rows in memory. A large feed stays in the user's array until a
-/// step is about to need it, and `arrays` holds only its first batch. Any other is a whole stack.
+/// The feeds of one replica, from rows in memory. Of those that are copied later, `arrays` holds
+/// only the batches of `ready_steps`. Any other is a whole stack.
 struct PickedFeeds : Feeds {
   /// As Executable::stage_picked takes them.
   PickedFeeds(std::vector<Array> first, std::vector<PickedRows> picked, int step_count,
               SpareThreads& threads);
 
-  /// Gives each feed that is copied later an array for two batches, unless it has one.
+  /// Gives each feed that is copied later an array for that, unless it has one.
   void make_room(std::vector<Array>& room) const;
 
-  /// For each feed; empty for a stack.
+  /// For each feed; empty for a whole stack.
   std::vector<std::optional<PickedRows>> later;
   std::vector<size_t> batch_bytes;
   int64_t batch_rows;
+  int ready_steps = 1;
+  /// The batches that are copied together: one if they are large, or else all the rest.
+  int copied_steps = 1;
 };
 
-/// Has each batch of such feeds copied during the step before, by threads that would otherwise wait
-/// for each other.
+/// Has the later batches copied during the steps before, by threads that would otherwise wait.
 class BatchCopier {
  public:
   BatchCopier(const PickedFeeds& feeds, std::span<const Array> room, ThreadPool& pool);
@@ -36,18 +38,22 @@ class BatchCopier {
   void start_step(int step);
   std::byte* batch_of(int feed, int step) const {
     const size_t bytes = feeds_.batch_bytes[feed];
-    return step > 0 && feeds_.later[feed] ? room_[feed].bytes() + step % 2 * bytes
-                                          : feeds_.arrays[feed].bytes() + step * bytes;
+    const int late = step - feeds_.ready_steps;
+    if (late < 0 || !feeds_.later[feed]) return feeds_.arrays[feed].bytes() + step * bytes;
+    return room_[feed].bytes() + (feeds_.copied_steps == 1 ? late % 2 : late) * bytes;
   }
 
-  /// Copies a part of the next batch.
+  /// Copies a part of the next batches.
   void operator()(int64_t part) const;
 
  private:
+  void copy_from(int step);
+
   const PickedFeeds& feeds_;
   std::span<const Array> room_;
   ThreadPool& pool_;
   int64_t parts_ = 0;
+  /// The first whose batch may not be there yet.
   int next_step_ = 0;
 };
 

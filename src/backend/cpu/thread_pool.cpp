@@ -7,6 +7,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <optional>
 
 #include "core/fail.h"
 
@@ -38,6 +39,16 @@ int64_t cgroup_cores() {
     }
   }
   return cores;
+}
+
+/// Takes the next number of a range, unless none is left. `seen` is the caller's guess at the
+/// range.
+std::optional<uint32_t> claim_from(std::atomic<uint64_t>& range, uint64_t& seen) {
+  while (static_cast<uint32_t>(seen) < seen >> 32U) {
+    if (range.compare_exchange_weak(seen, seen + 1, std::memory_order_acquire))
+      return static_cast<uint32_t>(seen++);
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -118,13 +129,18 @@ void ThreadPool::dispatch(int64_t tasks, const void* context, Call call) {
 
 bool ThreadPool::do_chore() {
   uint64_t seen = chores_.load(std::memory_order_relaxed);
-  while (static_cast<uint32_t>(seen) < seen >> 32U) {
-    if (!chores_.compare_exchange_weak(seen, seen + 1, std::memory_order_acquire)) continue;
-    chore_call_(chore_context_, static_cast<uint32_t>(seen), nullptr);
-    unfinished_chores_.fetch_sub(1, std::memory_order_release);
-    return true;
-  }
-  return false;
+  const std::optional<uint32_t> chore = claim_from(chores_, seen);
+  if (!chore) return false;
+  chore_call_(chore_context_, *chore, nullptr);
+  unfinished_chores_.fetch_sub(1, std::memory_order_release);
+  return true;
+}
+
+void ThreadPool::wake_for_chores() {
+  if (sleepers_ == 0) return;
+  chore_generation_ = generation_ + 1;
+  ++generation_;
+  generation_.notify_one();
 }
 
 void ThreadPool::finish_chores() {
@@ -141,10 +157,9 @@ void ThreadPool::work(int thread) {
   for (int distance = 0; distance < threads(); ++distance) {
     std::atomic<uint64_t>& range = lanes_[(thread + distance) % threads()].range;
     uint64_t seen = range.load(std::memory_order_relaxed);
-    while (static_cast<uint32_t>(seen) < seen >> 32U) {
-      // Helpers take from the front too, so that short tasks at the end even out the finish.
-      if (!range.compare_exchange_weak(seen, seen + 1, std::memory_order_acquire)) continue;
-      call_(context_, static_cast<uint32_t>(seen++), lanes_[thread].scratch.data());
+    // Helpers take from the front too, so that short tasks at the end even out the finish.
+    while (const std::optional<uint32_t> task = claim_from(range, seen)) {
+      call_(context_, *task, lanes_[thread].scratch.data());
       ++finished;
     }
   }
@@ -154,6 +169,7 @@ void ThreadPool::work(int thread) {
 void ThreadPool::serve(int thread) {
   const FlushDenormals flush;
   place_in_pool = thread;
+  bool is_for_chores = false;
   for (uint32_t served = 0;;) {
     const auto is_called = [&] {
       while (generation_.load(std::memory_order_acquire) == served) {
@@ -161,13 +177,14 @@ void ThreadPool::serve(int thread) {
       }
       return true;
     };
-    if (!wait_briefly(is_called)) {
+    if (!(is_for_chores ? is_called() : wait_briefly(is_called))) {
       ++sleepers_;
       generation_.wait(served);
       --sleepers_;
     }
     served = generation_;
     if (stopping_) return;
+    is_for_chores = served == chore_generation_;
     work(thread);
   }
 }

@@ -82,6 +82,9 @@ class ThreadPool {
     chores_.store(static_cast<uint64_t>(count) << 32U, std::memory_order_release);
   }
   void finish_chores();
+  /// Wakes one thread, in case kernels are too small to. It sleeps again without spinning, which
+  /// would slow a caller on the same physical core.
+  void wake_for_chores();
 
  private:
   using Call = void (*)(const void* context, int64_t task, float* scratch);
@@ -104,6 +107,8 @@ class ThreadPool {
   const void* context_ = nullptr;
   Call call_ = nullptr;
   std::atomic<uint32_t> generation_ = 0;
+  /// The last one that had no tasks.
+  std::atomic<uint32_t> chore_generation_ = 0;
   std::atomic<int> sleepers_ = 0;
   std::atomic<bool> stopping_ = false;
   alignas(64) std::atomic<int64_t> unfinished_ = 0;

@@ -209,6 +209,7 @@ Kernel plan_fusion(const Graph& graph, const Fusion& fusion, const std::vector<b
     Kernel& kernel = compiled.kernel;
     kernel.operands = program.fixed_operands();
     kernel.shared_scratch += program.register_floats;
+    kernel.thread_scratch = 0;
     program.per_tile.insert(program.per_tile.begin(), program.once_per_chunk.begin(),
                             program.once_per_chunk.end());
     kernel.run = [one = std::move(program)](const Frame& frame) {
