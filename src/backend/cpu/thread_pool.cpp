@@ -62,10 +62,13 @@ int usable_cores() {
 }
 
 // Zen 4 takes 10 ns for each line, or 40 between dies, and fetching ahead does not shorten that.
+// Zen 3, which lacks AVX-512, takes half as long within a die.
 LineSharing line_sharing_here() {
 #if defined(__x86_64__)
   __builtin_cpu_init();
-  if (__builtin_cpu_is("amd")) return LineSharing::Slow;
+  constexpr int kCoresInDie = 8;
+  if (__builtin_cpu_is("amd") && (__builtin_cpu_supports("avx512f") || usable_cores() > kCoresInDie))
+    return LineSharing::Slow;
 #endif
   return LineSharing::Quick;
 }
