@@ -98,19 +98,19 @@ HWY_INLINE Floats squashed_cell_from(Floats h, Floats output_gate) {
   return hn::IfThenZeroElse(hn::Eq(output_gate, splat(0)), hn::Div(h, output_gate));
 }
 
+/// `h` is the output gate times `squashed`.
 HWY_INLINE CellGradient cell_gradient(const std::array<Floats, 4>& gates, Floats c_before,
-                                      Floats squashed, Floats dh, Floats dc_after) {
+                                      Floats squashed, Floats h, Floats dh, Floats dc_after) {
   const auto& [i, f, g, o] = gates;
   // The slopes are y (1 - y) and 1 - y y, with their factors in the order that shares most
   // products.
-  const Floats through_o = hn::Mul(dh, o);
-  const Floats dc = hn::MulAdd(through_o, hn::NegMulAdd(squashed, squashed, splat(1)), dc_after);
+  const Floats dc = hn::MulAdd(dh, hn::NegMulAdd(h, squashed, o), dc_after);
   const Floats through_i = hn::Mul(dc, i);
+  const Floats through_g = hn::Mul(through_i, g);
   const Floats through_f = hn::Mul(dc, f);
-  return {{hn::Mul(through_i, hn::NegMulAdd(g, i, g)),
+  return {{hn::NegMulAdd(through_g, i, through_g),
            hn::Mul(through_f, hn::NegMulAdd(c_before, f, c_before)),
-           hn::Mul(through_i, hn::NegMulAdd(g, g, splat(1))),
-           hn::Mul(through_o, hn::NegMulAdd(squashed, o, squashed))},
+           hn::NegMulAdd(through_g, g, through_i), hn::Mul(dh, hn::NegMulAdd(h, o, h))},
           through_f};
 }
 

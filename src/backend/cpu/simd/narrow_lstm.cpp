@@ -56,6 +56,55 @@ HWY_INLINE void sum_gates(const NarrowLstm& block, const float* bias, const floa
   if constexpr (kCount > 4) sum_gates<kCount - 4>(block, bias, x, h, first, sums);
 }
 
+/// `count` is that of whole pairs of vectors.
+HWY_NOINLINE void apply_sigmoids(float* z, int64_t count) {
+  for (float* const end = z + count; z < end; z += 2 * kLanes) {
+    const std::array<Floats, 2> two = {quick_sigmoid(load(z)), quick_sigmoid(load(z + kLanes))};
+    store(two[0], z);
+    store(two[1], z + kLanes);
+  }
+}
+
+/// From the sums of a step's gates to their values, in place, and to the new `c`.
+HWY_INLINE void activate_cells(float* gates, int64_t state, const float* c_before, float* c) {
+  const auto store_cell = [&](int64_t at, Floats i, Floats f, Floats g) LOCKSTEP_INLINE_LAMBDA {
+    store(hn::MulAdd(f, load(c_before + at), hn::Mul(i, g)), c + at);
+  };
+  if constexpr (kParts == 1) {
+    for (int64_t at = 0; at < state; at += kLanes) {
+      float* const z = gates + at;
+      const std::array<Floats, 4> four =
+          activate_four({load(z), load(z + state), load(z + 2 * state), load(z + 3 * state)});
+      LOCKSTEP_UNROLL
+      for (int k = 0; k < 4; ++k) store(four[k], z + k * state);
+      store_cell(at, four[0], four[1], four[2]);
+    }
+  } else {
+    // 16 registers hold the constants of only one function.
+    apply_sigmoids(gates, 2 * state);
+    float* const g = gates + 2 * state;
+    for (int64_t first = 0; first < state; first += kBlockRows) {
+      const std::array<Floats, 2> two = two_tanhs(load(g + first), load(g + first + kLanes));
+      LOCKSTEP_UNROLL
+      for (int part = 0; part < 2; ++part) {
+        const int64_t at = first + part * kLanes;
+        store(two[part], g + at);
+        store_cell(at, load(gates + at), load(gates + state + at), two[part]);
+      }
+    }
+    apply_sigmoids(gates + 3 * state, state);
+  }
+}
+
+HWY_INLINE void squash_cells(const float* c, int64_t state, const float* output_gate, float* h) {
+  for (int64_t at = 0; at < state; at += 2 * kLanes) {
+    const int64_t next = kParts == 2 ? at + kLanes : std::min(at + kLanes, state - kLanes);
+    const std::array<Floats, 2> squashed = two_tanhs(load(c + at), load(c + next));
+    store(hn::Mul(load(output_gate + at), squashed[0]), h + at);
+    store(hn::Mul(load(output_gate + next), squashed[1]), h + next);
+  }
+}
+
 /// From the sums of step `t`'s gates to its states. Those before it are saved, and so will the new
 /// ones be, unless they are the last.
 HWY_INLINE void step_cells(const NarrowScratch& scratch, int64_t t) {
@@ -67,21 +116,8 @@ HWY_INLINE void step_cells(const NarrowScratch& scratch, int64_t t) {
   float* const h = is_last ? scratch.h : h_before + state;
   float* const c = is_last ? scratch.c : c_before + state;
   // In several loops, so that the long chains of one round overlap those of the next.
-  for (int64_t at = 0; at < state; at += kLanes) {
-    float* const z = gates + at;
-    const std::array<Floats, 4> four =
-        activate_four({load(z), load(z + state), load(z + 2 * state), load(z + 3 * state)});
-    LOCKSTEP_UNROLL
-    for (int k = 0; k < 4; ++k) store(four[k], z + k * state);
-    store(hn::MulAdd(four[1], load(c_before + at), hn::Mul(four[0], four[2])), c + at);
-  }
-  const float* const output_gate = gates + 3 * state;
-  for (int64_t at = 0; at < state; at += 2 * kLanes) {
-    const int64_t next = std::min(at + kLanes, state - kLanes);
-    const std::array<Floats, 2> squashed = two_tanhs(load(c + at), load(c + next));
-    store(hn::Mul(load(output_gate + at), squashed[0]), h + at);
-    store(hn::Mul(load(output_gate + next), squashed[1]), h + next);
-  }
+  activate_cells(gates, state, c_before, c);
+  squash_cells(c, state, gates + 3 * state, h);
   for (int64_t at = 0; scratch.block.mask != nullptr && at < state; at += kLanes) {
     store(hn::IfThenElse(scratch.active(t, at), load(c + at), load(c_before + at)), c + at);
     store(hn::IfThenElse(scratch.active(t, at), load(h + at), load(h_before + at)), h + at);
@@ -143,10 +179,11 @@ HWY_INLINE void step_cells_back(const NarrowScratch& scratch, int64_t t, const f
     const Floats dc = load(scratch.c + at);
     const std::array four = {gate(0), gate(1), gate(2), gate(3)};
     const Floats c_before = load(scratch.c_before + t * state + at);
+    const float* const saved_h = scratch.h_before + (t + 1) * state + at;
     const Floats squashed =
-        kIsLast ? squashed_cell(four, c_before)
-                : squashed_cell_from(load(scratch.h_before + (t + 1) * state + at), four[3]);
-    CellGradient cell = cell_gradient(four, c_before, squashed, dh, dc);
+        kIsLast ? squashed_cell(four, c_before) : squashed_cell_from(load(saved_h), four[3]);
+    const Floats h = kIsLast ? hn::Mul(four[3], squashed) : load(saved_h);
+    CellGradient cell = cell_gradient(four, c_before, squashed, h, dh, dc);
     if (scratch.block.mask != nullptr) {
       const auto active = scratch.active(t, at);
       LOCKSTEP_UNROLL
