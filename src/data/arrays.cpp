@@ -29,6 +29,7 @@ class RowReader : public Reader {
     picks = {rows_.first.whole, std::make_shared<const std::vector<int64_t>>(std::move(places))};
     return true;
   }
+  std::optional<int64_t> alike_left() const override { return rows_.count - index_; }
   int64_t skip(int64_t count) override {
     count = std::min(count, rows_.count - index_);
     index_ += count;

@@ -87,6 +87,11 @@ class BatchReader : public Reader {
     return pass_.layout.hosts() == 1 && has_rows_ && upstream_->pick_rows(count * size_, picks);
   }
 
+  std::optional<int64_t> alike_left() const override {
+    const std::optional<int64_t> rows = upstream_->alike_left();
+    return rows ? std::optional(*rows / size_) : std::nullopt;
+  }
+
   int64_t skip(int64_t count) override {
     return skip_batches(*upstream_, count, size_, drop_remainder_);
   }

@@ -96,6 +96,8 @@ class Dataset::Reader {
   /// A short cut for rows in memory: passes the next `count` elements, and says where their rows
   /// are. False, and reads nothing, unless it can.
   virtual bool pick_rows(int64_t /*count*/, Picks& /*picks*/) { return false; }
+  /// The elements before the end, or before a smaller batch, if it knows.
+  virtual std::optional<int64_t> alike_left() const { return std::nullopt; }
 };
 
 class Dataset::Source {

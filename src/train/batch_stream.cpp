@@ -74,9 +74,10 @@ bool BatchStream::has_next() {
 
 bool BatchStream::pick_rows(BatchGroup& group, int64_t count) {
   Picks picks;
-  if (!reader_->pick_rows(count - 1, picks)) return false;
+  const int64_t later = std::min(count - 1, reader_->alike_left().value_or(count));
+  if (later == 0 || !reader_->pick_rows(later, picks)) return false;
   picks.whole->for_each([&](const Array& array) { group.later.push_back({array, picks.places}); });
-  group.end_position = position_ += count - 1;
+  group.end_position = position_ += later;
   return true;
 }
 
