@@ -98,6 +98,7 @@ struct ExecutionBudget {
   double flops = 2e9;
   /// Large batches may pass `feed_bytes` up to this, so that a few still share a call.
   double most_feed_bytes = 0;
+  double most_steps = 256;
 
   static ExecutionBudget for_accelerators() { return {16 << 20, 2e12}; }
 };

@@ -53,15 +53,15 @@ Array own_rows(const Array& whole, const ReplicaLayout& layout) {
 /// progress shows.
 int choose_steps(const Device& device, const Program& program, const std::vector<Type>& feeds) {
   constexpr double kFewSteps = 16;
-  constexpr double kMostSteps = 256;
   int64_t bytes = 1;
   for (const Type& feed : feeds) bytes += byte_size(feed);
   const ExecutionBudget budget = device.budget();
   const auto size = static_cast<double>(bytes);
   const double feed_bytes =
       std::max(budget.feed_bytes, std::min(kFewSteps * size, budget.most_feed_bytes));
-  return static_cast<int>(std::clamp(
-      std::min(feed_bytes / size, budget.flops / count_flops(program.graph)), 1.0, kMostSteps));
+  return static_cast<int>(
+      std::clamp(std::min(feed_bytes / size, budget.flops / count_flops(program.graph)), 1.0,
+                 budget.most_steps));
 }
 
 }  // namespace

@@ -211,7 +211,9 @@ class CpuDevice : public Device {
   ReplicaLayout layout() const override { return machine_->replicas.layout(); }
 
   // The code between calls runs on one thread, and a large step has left it cold.
-  ExecutionBudget budget() const override { return {.flops = 1e10, .most_feed_bytes = 8 << 20}; }
+  ExecutionBudget budget() const override {
+    return {.flops = 1e10, .most_feed_bytes = 8 << 20, .most_steps = 512};
+  }
 
   std::shared_ptr<Buffer> upload(Array value) override {
     std::vector<Array> copies = {to_cpu_storage(value)};
