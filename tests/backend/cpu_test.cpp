@@ -2,10 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <future>
 
 #include "backend/cpu/simd/panel.h"
-#include "backend/cpu/thread_pool.h"
 #include "ops/lstm.h"
 #include "support/op_cases.h"
 
@@ -72,6 +70,13 @@ TEST(Cpu, MatchesTheReferenceOnRandomProducts) {
     expect_with_gradients(
         seed, {{sizes[0], sizes[1]}, {sizes[1], sizes[2]}, {sizes[2]}},
         [](const TensorList& x) -> TensorList { return {relu(matmul(x[0], x[1]) + x[2])}; });
+  }
+}
+
+TEST(Cpu, MatchesTheReferenceOnOuterProducts) {
+  for (const int64_t columns : {2, 3, 8, 10, 16, 37}) {
+    expect_with_gradients(1, {{19, 1}, {1, columns}},
+                          [](const TensorList& x) -> TensorList { return {matmul(x[0], x[1])}; });
   }
 }
 
@@ -334,6 +339,30 @@ TEST(Cpu, FunctionsKeepTheirDigitsAndTheirLimits) {
   hwy::SetSupportedTargetsForTest(0);
 }
 
+// One step from zeros, with every gate's sum at x, gives h = sigmoid(x) tanh(sigmoid(x) tanh(x)).
+TEST(Cpu, LstmGatesHoldOverTheirWholeRange) {
+  std::vector<float> values = {-1e6, -100, 100, 1e6};
+  for (int i = -1500; i <= 1500; ++i) values.push_back(static_cast<float>(i) / 70);
+  const std::vector<Array> x = {Array(values).reshape({-1, 1, 1})};
+  // A narrow layer, and a wide one.
+  for (const int64_t units : {1, 32}) {
+    const auto step = [&](const TensorList& in) -> TensorList {
+      const Tensor state = constant(Array::zeros({count_of(values), units}));
+      const LstmWeights weights{constant(Array::full({1, 4 * units}, 1)),
+                                constant(Array::zeros({4 * units})),
+                                constant(Array::zeros({units, 4 * units}))};
+      return sublist(lstm(in[0], weights, state, state, {}), 1);
+    };
+    const std::vector<Array> expected = run_function(Strategy::on("reference"), step, x);
+    for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+      hwy::SetSupportedTargetsForTest(target);
+      EXPECT_TRUE(are_close(run_function({}, step, x), expected, 8e-7, 1))
+          << units << " on " << hwy::TargetName(target);
+    }
+    hwy::SetSupportedTargetsForTest(0);
+  }
+}
+
 TEST(Cpu, FittedFunctionsHoldOverTheirWholeRange) {
   std::vector<float> values = {-1e6, 1e6};
   for (int i = -1500; i <= 1500; ++i) values.push_back(static_cast<float>(i) / 150);
@@ -349,44 +378,6 @@ TEST(Cpu, FittedFunctionsHoldOverTheirWholeRange) {
         << hwy::TargetName(target);
   }
   hwy::SetSupportedTargetsForTest(0);
-}
-
-TEST(ThreadPool, DoesEachChoreOnce) {
-  cpu::ThreadPool pool(4);
-  for (int round = 0; round < 2000; ++round) {
-    std::vector<int> runs(round % 37);
-    const auto chore = [&](int64_t number) { ++runs[number]; };
-    pool.post_chores(std::ssize(runs), chore);
-    pool.run(round % 5, [](int64_t /*task*/, float* /*scratch*/) {});
-    pool.finish_chores();
-    ASSERT_THAT(runs, ::testing::Each(1));
-  }
-}
-
-TEST(ThreadPool, WakesASleepingThreadForChores) {
-  cpu::ThreadPool pool(2);
-  for (int round = 0; round < 20; ++round) {
-    while (pool.is_awake()) std::this_thread::yield();
-    std::promise<int> thread;
-    std::future<int> doer = thread.get_future();
-    const auto chore = [&](int64_t /*number*/) {
-      thread.set_value(cpu::ThreadPool::current_thread());
-    };
-    pool.post_chores(1, chore);
-    pool.wake_for_chores();
-    doer.wait_for(std::chrono::seconds(60));
-    pool.finish_chores();
-    ASSERT_EQ(doer.get(), 1);
-  }
-}
-
-TEST(ThreadPool, RunsEachTaskOnce) {
-  cpu::ThreadPool pool(4);
-  for (int round = 0; round < 2000; ++round) {
-    std::vector<int> runs(round % 37);
-    pool.run(std::ssize(runs), [&](int64_t task, float* /*scratch*/) { ++runs[task]; });
-    ASSERT_THAT(runs, ::testing::Each(1));
-  }
 }
 
 }  // namespace

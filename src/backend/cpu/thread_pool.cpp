@@ -67,7 +67,8 @@ LineSharing line_sharing_here() {
 #if defined(__x86_64__)
   __builtin_cpu_init();
   constexpr int kCoresInDie = 8;
-  if (__builtin_cpu_is("amd") && (__builtin_cpu_supports("avx512f") || usable_cores() > kCoresInDie))
+  if (__builtin_cpu_is("amd") &&
+      (__builtin_cpu_supports("avx512f") || usable_cores() > kCoresInDie))
     return LineSharing::Slow;
 #endif
   return LineSharing::Quick;

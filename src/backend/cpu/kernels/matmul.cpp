@@ -301,6 +301,21 @@ std::function<void(const Frame&)> product_by_vector(const Graph& graph, const No
   };
 }
 
+/// As in the gradient of a layer with one unit.
+bool is_small_outer_product(const Graph& graph, const Node& node, const Epilogue& epilogue) {
+  const Shape& shape = graph.shape(node.output());
+  return shape.rank() == 2 && graph.elements(node.inputs[0]) == shape[0] &&
+         shape.elements() <= kElementsPerTask && epilogue.output == node.output();
+}
+
+std::function<void(const Frame&)> outer_product(const Graph& graph, const Node& node) {
+  return [a = node.inputs[0], b = node.inputs[1], c = node.output(),
+          rows = graph.shape(node.output())[0], columns = graph.shape(node.output())[1],
+          multiply = panel_ops().multiply_outer](const Frame& frame) {
+    multiply(frame.at(a), rows, frame.at(b), columns, frame.at(c));
+  };
+}
+
 }  // namespace
 
 Kernel plan_matmul(const Graph& graph, const Node& node, const Epilogue& epilogue,
@@ -308,6 +323,10 @@ Kernel plan_matmul(const Graph& graph, const Node& node, const Epilogue& epilogu
   Kernel kernel = kernel_for(node, epilogue);
   if (is_by_vector(graph, node, epilogue)) {
     kernel.run = product_by_vector(graph, node, epilogue);
+    return kernel;
+  }
+  if (is_small_outer_product(graph, node, epilogue)) {
+    kernel.run = outer_product(graph, node);
     return kernel;
   }
   MatMulKernel product(graph, node, epilogue, planning, panel_ops());

@@ -45,10 +45,18 @@ HWY_INLINE Floats quick_tanh(Floats any) {
   return hn::Mul(x, tanh_over_x(hn::Mul(x, x), 1, 1).value());
 }
 
-/// (1 + tanh(z / 2)) / 2, with the halves in the coefficients.
+/// Within 2e-7. exp(-z) is 2^n (p - r) / (p + r), where p is a minimax fit in r * r, so its
+/// division and the sigmoid's become one.
 HWY_INLINE Floats quick_sigmoid(Floats any) {
-  const Floats z = limit(any, -18, 18);
-  return hn::MulAdd(z, tanh_over_x(hn::Mul(z, z), 0.25, 0.25).value(), splat(0.5F));
+  const Floats z = limit(any, -40, 40);
+  // Adding this rounds to a whole number, and leaves the exponent of 2^n in the lowest bits.
+  const Floats shifter = splat(0x1.8p23F + 127);
+  const Floats shifted = hn::NegMulAdd(z, splat(std::numbers::log2e_v<float>), shifter);
+  const Floats r = hn::MulAdd(hn::Sub(shifted, shifter), splat(std::numbers::ln2_v<float>), z);
+  const Floats power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kWords, shifted)));
+  const Floats p = polynomial(hn::Mul(r, r), 2.00001252F, 0.16625018F);
+  const Floats above = hn::Add(p, r);
+  return hn::Div(above, hn::MulAdd(hn::Sub(p, r), power, above));
 }
 
 /// With the widest vectors the divider is the bottleneck, so two fractions share one division.
@@ -67,7 +75,7 @@ HWY_INLINE std::array<Floats, 2> two_tanhs(Floats one, Floats other) {
   return {hn::Mul(x, ratios[0]), hn::Mul(y, ratios[1])};
 }
 
-/// quick_tanh of the third, and quick_sigmoid of the others.
+/// The tanh of the third, and of the others the sigmoid, as (1 + tanh(z / 2)) / 2.
 HWY_INLINE std::array<Floats, 4> activate_four(const std::array<Floats, 4>& any) {
   const auto for_sigmoid = [](Floats z) LOCKSTEP_INLINE_LAMBDA {
     return tanh_over_x(hn::Mul(z, z), 0.25, 0.25);

@@ -181,6 +181,15 @@ void multiply_by_vector(const float* a, int64_t rows, int64_t depth, const float
   }
 }
 
+/// A row's last vector runs into the next rows, which are written after it.
+void multiply_outer(const float* a, int64_t rows, const float* b, int64_t columns, float* c) {
+  for (int64_t n = (columns - 1) / kLanes * kLanes; n >= 0; n -= kLanes) {
+    const Floats right = load(b + n);
+    for (int64_t row = 0, at = n; row < rows; ++row, at += columns)
+      store_up_to(rows * columns - at, hn::Mul(splat(a[row]), right), c + at);
+  }
+}
+
 void pack_transposed(const float* from, int64_t step, int64_t depth, int64_t columns, float* packed,
                      int64_t packed_step) {
   const int64_t last_vector = (columns - 1) / kLanes * kLanes;
@@ -261,7 +270,8 @@ const PanelOps* make_panel_ops(bool is_sparse) {
                                  pack_panel,
                                  pack_panels<kWidth>,
                                  stream_rows<kWidth>,
-                                 multiply_by_vector};
+                                 multiply_by_vector,
+                                 multiply_outer};
   static const PanelOps sparse = {kLanes,
                                   kSparseWidth,
                                   kSparseDepth,
@@ -270,7 +280,8 @@ const PanelOps* make_panel_ops(bool is_sparse) {
                                   pack_panel,
                                   pack_panels<kSparseWidth>,
                                   stream_rows<kSparseWidth>,
-                                  multiply_by_vector};
+                                  multiply_by_vector,
+                                  multiply_outer};
   return is_sparse ? &sparse : &dense;
 }
 

@@ -71,6 +71,8 @@ struct PanelOps {
   /// empty.
   void (*multiply_by_vector)(const float* a, int64_t rows, int64_t depth, const float* b,
                              float bias, float* c);
+  /// Each of `rows` numbers of a, times the row b.
+  void (*multiply_outer)(const float* a, int64_t rows, const float* b, int64_t columns, float* c);
 
   /// Packs panel number `panel` of a whole matrix into its place in `packed`.
   void pack_one_of(int64_t panel, const float* from, int64_t step, bool transposed, int64_t depth,

@@ -1,0 +1,49 @@
+#include "backend/cpu/thread_pool.h"
+
+#include <future>
+
+#include "support/testing.h"
+
+namespace lockstep {
+namespace {
+
+TEST(ThreadPool, DoesEachChoreOnce) {
+  cpu::ThreadPool pool(4);
+  for (int round = 0; round < 2000; ++round) {
+    std::vector<int> runs(round % 37);
+    const auto chore = [&](int64_t number) { ++runs[number]; };
+    pool.post_chores(std::ssize(runs), chore);
+    pool.run(round % 5, [](int64_t /*task*/, float* /*scratch*/) {});
+    pool.finish_chores();
+    ASSERT_THAT(runs, ::testing::Each(1));
+  }
+}
+
+TEST(ThreadPool, WakesASleepingThreadForChores) {
+  cpu::ThreadPool pool(2);
+  for (int round = 0; round < 20; ++round) {
+    while (pool.is_awake()) std::this_thread::yield();
+    std::promise<int> thread;
+    std::future<int> doer = thread.get_future();
+    const auto chore = [&](int64_t /*number*/) {
+      thread.set_value(cpu::ThreadPool::current_thread());
+    };
+    pool.post_chores(1, chore);
+    pool.wake_for_chores();
+    doer.wait_for(std::chrono::seconds(60));
+    pool.finish_chores();
+    ASSERT_EQ(doer.get(), 1);
+  }
+}
+
+TEST(ThreadPool, RunsEachTaskOnce) {
+  cpu::ThreadPool pool(4);
+  for (int round = 0; round < 2000; ++round) {
+    std::vector<int> runs(round % 37);
+    pool.run(std::ssize(runs), [&](int64_t task, float* /*scratch*/) { ++runs[task]; });
+    ASSERT_THAT(runs, ::testing::Each(1));
+  }
+}
+
+}  // namespace
+}  // namespace lockstep
