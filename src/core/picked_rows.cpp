@@ -27,16 +27,7 @@ void copy_short_rows(const std::byte* from, size_t size, std::span<const int64_t
 
 void copy_long_rows(const std::byte* from, size_t size, std::span<const int64_t> places,
                     size_t count, std::byte* to) {
-  constexpr size_t kLine = 64;
-  constexpr size_t kBytesAhead = 4096;
-  const size_t rows_ahead = std::clamp<size_t>(kBytesAhead / size, 1, 32);
-  for (size_t i = 0; i < count; ++i, to += size) {
-    const std::byte* const later =
-        from + places[std::min(i + rows_ahead, places.size() - 1)] * size;
-    for (size_t at = 0; at < std::min(size, kBytesAhead); at += kLine)
-      __builtin_prefetch(later + at, 0, 2);
-    std::memcpy(to, from + places[i] * size, size);
-  }
+  copy_far_rows([&](size_t i) { return from + places[i] * size; }, size, count, places.size(), to);
 }
 
 }  // namespace

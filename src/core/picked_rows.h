@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -7,6 +8,20 @@
 #include "lockstep/array.h"
 
 namespace lockstep {
+
+/// Copies the first `count` of `known` rows of `size` bytes, and meanwhile asks for later ones.
+template <class RowOf>
+void copy_far_rows(const RowOf& row_of, size_t size, size_t count, size_t known, std::byte* to) {
+  constexpr size_t kLine = 64;
+  constexpr size_t kBytesAhead = 4096;
+  const size_t rows_ahead = std::clamp<size_t>(kBytesAhead / size, 1, 32);
+  for (size_t i = 0; i < count; ++i) {
+    const std::byte* const later = row_of(std::min(i + rows_ahead, known - 1));
+    for (size_t at = 0; at < std::min(size, kBytesAhead); at += kLine)
+      __builtin_prefetch(later + at, 0, 2);
+    to = std::copy_n(row_of(i), size, to);
+  }
+}
 
 /// Rows of an array that are chosen, but not yet copied.
 struct PickedRows {

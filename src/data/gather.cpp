@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "core/fail.h"
+#include "core/picked_rows.h"
 
 namespace lockstep {
 namespace {
@@ -43,15 +44,8 @@ void copy_items(std::span<const Item> items, Role role, size_t index, size_t row
     __builtin_prefetch(row_of(item));
     __builtin_prefetch(row_of(item) + row_bytes - 1);
   }
-  constexpr size_t kRowsAhead = 2;
-  constexpr size_t kLine = 64;
-  constexpr size_t kMostBytesAhead = 4096;
-  for (size_t i = 0; i < items.size(); ++i) {
-    const std::byte* const later = row_of(items[std::min(i + kRowsAhead, items.size() - 1)]);
-    for (size_t at = kLine; at < std::min(row_bytes, kMostBytesAhead); at += kLine)
-      __builtin_prefetch(later + at);
-    to = std::copy_n(row_of(items[i]), row_bytes, to);
-  }
+  copy_far_rows([&](size_t i) { return row_of(items[i]); }, row_bytes, items.size(), items.size(),
+                to);
 }
 
 Array gather_rows(std::span<const Item> items, Role role, size_t index, SpareThreads* threads) {
