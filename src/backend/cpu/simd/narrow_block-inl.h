@@ -23,13 +23,14 @@ constexpr int64_t kBlockRows = kParts * kLanes;
 
 /// Spreads a matrix of `count` columns, with zeros for the rows that the block lacks. Null stands
 /// for zeros.
-HWY_NOINLINE void rows_to_columns(const float* from, int64_t rows, int64_t count, float* to) {
+inline HWY_NOINLINE void rows_to_columns(const float* from, int64_t rows, int64_t count,
+                                         float* to) {
   if (rows < kBlockRows || from == nullptr) std::fill_n(to, count * kBlockRows, 0.0F);
   if (from != nullptr) transpose_matrix(from, count, rows, count, to, kBlockRows);
 }
 
-HWY_NOINLINE void transpose_out(const float* from, int64_t rows, int64_t count, float* to,
-                                int64_t row_step) {
+inline HWY_NOINLINE void transpose_out(const float* from, int64_t rows, int64_t count, float* to,
+                                       int64_t row_step) {
   transpose_matrix(from, kBlockRows, count, rows, to, row_step);
 }
 
