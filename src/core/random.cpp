@@ -17,6 +17,26 @@ struct WordOps {
   static uint32_t constant(int value) { return value; }
 };
 
+/// Four words in step, since each round must wait for the one before.
+struct QuadOps {
+  using Quad = std::array<uint32_t, 4>;
+
+  template <class Function>
+  [[gnu::always_inline]] static Quad make(const Function& word) {
+    return {word(0), word(1), word(2), word(3)};
+  }
+  [[gnu::always_inline]] static Quad add(const Quad& a, const Quad& b) {
+    return make([&](int i) { return a[i] + b[i]; });
+  }
+  [[gnu::always_inline]] static Quad exclusive_or(const Quad& a, const Quad& b) {
+    return make([&](int i) { return a[i] ^ b[i]; });
+  }
+  [[gnu::always_inline]] static Quad rotate(const Quad& a, int bits) {
+    return make([&](int i) { return std::rotl(a[i], bits); });
+  }
+  static Quad constant(uint32_t value) { return {value, value, value, value}; }
+};
+
 [[gnu::always_inline]] inline void fill_block(uint64_t key, uint64_t first_counter,
                                               RandomBlock& bits) {
   // With the halves apart, the compiler makes several at once.
@@ -26,8 +46,17 @@ struct WordOps {
     low[i] = first_counter + i;
     high[i] = (first_counter + i) >> 32U;
   }
-  for (size_t i = 0; i < bits.size(); ++i)
-    threefry<uint32_t>(WordOps{}, key, key >> 32U, low[i], high[i]);
+  constexpr size_t kQuarter = kRandomBlockSize / 4;
+  for (size_t i = 0; i < kQuarter; ++i) {
+    auto lows = QuadOps::make([&](int k) { return low[k * kQuarter + i]; });
+    auto highs = QuadOps::make([&](int k) { return high[k * kQuarter + i]; });
+    threefry(QuadOps{}, QuadOps::constant(key), QuadOps::constant(key >> 32U), lows, highs);
+#pragma GCC unroll 4
+    for (size_t k = 0; k < 4; ++k) {
+      low[k * kQuarter + i] = lows[k];
+      high[k * kQuarter + i] = highs[k];
+    }
+  }
   for (size_t i = 0; i < bits.size(); ++i) bits[i] = uint64_t{high[i]} << 32U | low[i];
 }
 
