@@ -47,14 +47,21 @@ class BatchCopier {
   void operator()(int64_t part) const;
 
  private:
+  /// Waits for the batches in hand, and has those from `step` on copied.
   void copy_from(int step);
+  /// How many of the batches in hand are certainly there.
+  int whole_batches() const;
 
   const PickedFeeds& feeds_;
   std::span<const Array> room_;
   ThreadPool& pool_;
   int64_t parts_ = 0;
-  /// The first whose batch may not be there yet.
+  /// The first of those whose batches are in hand.
   int next_step_ = 0;
+  /// The first whose batch may not be there yet.
+  int unsure_step_ = 0;
+  /// Counts parts for as long as they end in order.
+  alignas(64) mutable std::atomic<int64_t> leading_parts_ = 0;
 };
 
 }  // namespace lockstep::cpu
