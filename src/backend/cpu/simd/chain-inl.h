@@ -14,7 +14,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
 
-template <int kVectors>
+/// `kIsSingle` is for one value. A whole vector would have to wait for its store to reach the
+/// cache.
+template <int kVectors, bool kIsSingle = false>
 class Strip {
  public:
   HWY_INLINE Strip(float* const* operands, int64_t first, int64_t count, int64_t row = 0)
@@ -23,6 +25,21 @@ class Strip {
         first_(first),
         in_last_(count - first - (kVectors - 1) * kLanes) {
     each([&](int v) LOCKSTEP_INLINE_LAMBDA { held_[v] = splat(0); });
+  }
+
+  HWY_INLINE void run(const std::vector<Link>& links) {
+    using enum Link::Action;
+    // Half the links load or store. On short strips, a branch saves much over the switch's jump.
+    for (const Link *link = links.data(), *const end = link + links.size(); link != end;) {
+      if (kVectors <= 2 && link->action == Load) combine<second>(*link++);
+      apply(*link++);
+      if (kVectors > 2 || link == end) continue;
+      if (link->action == Store) {
+        store_to(*link++, kLanes);
+      } else if (link->action == StoreExactly) {
+        store_to(*link++, in_last_);
+      }
+    }
   }
 
   HWY_INLINE void apply(const Link& link) {
@@ -86,8 +103,8 @@ class Strip {
   template <class Action>
   HWY_INLINE void with_operand(const Link::Operand& operand, const Action& action) const {
     const float* const from = operands_[operand.number];
-    if (operand.is_scalar) {
-      const Floats value = splat_bits(from + (operand.is_per_row ? row_ : 0));
+    if (kIsSingle || operand.is_scalar) {
+      const Floats value = splat_bits(from + (!kIsSingle && operand.is_per_row ? row_ : 0));
       return action([&](int /*v*/) LOCKSTEP_INLINE_LAMBDA { return value; });
     }
     action([&](int v) LOCKSTEP_INLINE_LAMBDA { return load(from + first_ + v * kLanes); });
@@ -116,6 +133,10 @@ class Strip {
 
   LOCKSTEP_FLATTEN void store_to(const Link& link, int64_t in_last) const {
     float* const to = operands_[link.operand.number] + first_;
+    if constexpr (kIsSingle) {
+      *to = hn::GetLane(held_[0]);
+      return;
+    }
     each([&](int v) LOCKSTEP_INLINE_LAMBDA {
       store_up_to(v + 1 < kVectors ? kLanes : in_last, held_[v], to + v * kLanes);
     });
@@ -132,8 +153,7 @@ template <int kVectors>
 HWY_NOINLINE void run_strips(const std::vector<Link>& links, float* const* operands, int64_t first,
                              int64_t count, int64_t row) {
   for (; first + (kVectors - 1) * kLanes < count; first += kVectors * kLanes) {
-    Strip<kVectors> strip(operands, first, count, row);
-    for (const Link& link : links) strip.apply(link);
+    Strip<kVectors>(operands, first, count, row).run(links);
   }
   if constexpr (kVectors > 1) {
     if (first < count)
@@ -141,10 +161,18 @@ HWY_NOINLINE void run_strips(const std::vector<Link>& links, float* const* opera
   }
 }
 
+template <int kVectors, bool kIsSingle = false>
+HWY_NOINLINE void run_one_strip(const std::vector<Link>& links, float* const* operands,
+                                int64_t count) {
+  Strip<kVectors, kIsSingle>(operands, 0, count).run(links);
+}
+
 inline void run_chain(const Instruction& instruction, float* const* operands, const Tile& tile) {
   constexpr int kMostVectors = kLanes == 16 ? 16 : 12;
   const int64_t count = instruction.count(tile);
-  if (count <= kLanes) return run_strips<1>(instruction.links, operands, 0, count, 0);
+  if (count == 1) return run_one_strip<1, true>(instruction.links, operands, count);
+  if (count <= kLanes) return run_one_strip<1>(instruction.links, operands, count);
+  if (count <= 2 * kLanes) return run_one_strip<2>(instruction.links, operands, count);
   if (instruction.row_inputs == 0)
     return run_strips<kMostVectors>(instruction.links, operands, 0, count, 0);
   for (int64_t row = 0; row < tile.rows; ++row)
