@@ -316,6 +316,21 @@ std::function<void(const Frame&)> outer_product(const Graph& graph, const Node& 
   };
 }
 
+/// As in the gradient of that layer's weights. A column lies in memory as its transpose does.
+bool is_small_row_product(const Graph& graph, const Node& node, const Epilogue& epilogue) {
+  const Shape& shape = graph.shape(node.output());
+  return shape.rank() == 2 && shape[1] == 1 && node.get<MatMulSpec>().transpose_a &&
+         graph.elements(node.inputs[0]) <= kElementsPerTask && epilogue.output == node.output();
+}
+
+std::function<void(const Frame&)> row_product(const Graph& graph, const Node& node) {
+  return [matrix = node.inputs[0], row = node.inputs[1], c = node.output(),
+          depth = graph.elements(node.inputs[1]), columns = graph.elements(node.output()),
+          multiply = panel_ops().multiply_row](const Frame& frame) {
+    multiply(frame.at(row), depth, frame.at(matrix), columns, frame.at(c));
+  };
+}
+
 }  // namespace
 
 Kernel plan_matmul(const Graph& graph, const Node& node, const Epilogue& epilogue,
@@ -327,6 +342,10 @@ Kernel plan_matmul(const Graph& graph, const Node& node, const Epilogue& epilogu
   }
   if (is_small_outer_product(graph, node, epilogue)) {
     kernel.run = outer_product(graph, node);
+    return kernel;
+  }
+  if (is_small_row_product(graph, node, epilogue)) {
+    kernel.run = row_product(graph, node);
     return kernel;
   }
   MatMulKernel product(graph, node, epilogue, planning, panel_ops());

@@ -181,11 +181,32 @@ void multiply_by_vector(const float* a, int64_t rows, int64_t depth, const float
   }
 }
 
+/// One row of a times a matrix. A tile of one row would have too few sums to hide their latency.
+void multiply_row(const float* a, int64_t depth, const float* b, int64_t columns, float* c) {
+  for (int64_t n = 0; n < columns; n += kLanes) {
+    std::array sums = {splat(0), splat(0), splat(0), splat(0)};
+    const auto add = [&](int64_t k, Floats& sum) LOCKSTEP_INLINE_LAMBDA {
+      sum = hn::MulAdd(splat(a[k]), load(b + k * columns + n), sum);
+    };
+    int64_t k = 0;
+    for (; k + 4 <= depth; k += 4) {
+      LOCKSTEP_UNROLL
+      for (int i = 0; i < 4; ++i) add(k + i, sums[i]);
+    }
+    for (; k < depth; ++k) add(k, sums[0]);
+    store_up_to(columns - n, hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3])), c + n);
+  }
+}
+
 /// A row's last vector runs into the next rows, which are written after it.
 void multiply_outer(const float* a, int64_t rows, const float* b, int64_t columns, float* c) {
   for (int64_t n = (columns - 1) / kLanes * kLanes; n >= 0; n -= kLanes) {
     const Floats right = load(b + n);
-    for (int64_t row = 0, at = n; row < rows; ++row, at += columns)
+    int64_t row = 0;
+    int64_t at = n;
+    for (; at + kLanes <= rows * columns; ++row, at += columns)
+      store(hn::Mul(splat(a[row]), right), c + at);
+    for (; row < rows; ++row, at += columns)
       store_up_to(rows * columns - at, hn::Mul(splat(a[row]), right), c + at);
   }
 }
@@ -271,6 +292,7 @@ const PanelOps* make_panel_ops(bool is_sparse) {
                                  pack_panels<kWidth>,
                                  stream_rows<kWidth>,
                                  multiply_by_vector,
+                                 multiply_row,
                                  multiply_outer};
   static const PanelOps sparse = {kLanes,
                                   kSparseWidth,
@@ -281,6 +303,7 @@ const PanelOps* make_panel_ops(bool is_sparse) {
                                   pack_panels<kSparseWidth>,
                                   stream_rows<kSparseWidth>,
                                   multiply_by_vector,
+                                  multiply_row,
                                   multiply_outer};
   return is_sparse ? &sparse : &dense;
 }

@@ -71,6 +71,8 @@ struct PanelOps {
   /// empty.
   void (*multiply_by_vector)(const float* a, int64_t rows, int64_t depth, const float* b,
                              float bias, float* c);
+  /// The one row a, times a small matrix b.
+  void (*multiply_row)(const float* a, int64_t depth, const float* b, int64_t columns, float* c);
   /// Each of `rows` numbers of a, times the row b.
   void (*multiply_outer)(const float* a, int64_t rows, const float* b, int64_t columns, float* c);
 
