@@ -45,19 +45,23 @@ HWY_INLINE Floats quick_tanh(Floats any) {
   return hn::Mul(x, tanh_over_x(hn::Mul(x, x), 1, 1).value());
 }
 
-/// Within 2e-7. exp(-z) is 2^n (p - r) / (p + r), where p is a minimax fit in r * r, so its
+HWY_INLINE Floats limit_for_sigmoid(Floats z) { return limit(z, -40, 40); }
+
+/// Within 2e-7. exp(-z) is 2^n p(-r) / p(r), where p is a minimax quadratic, so its
 /// division and the sigmoid's become one.
-HWY_INLINE Floats quick_sigmoid(Floats any) {
-  const Floats z = limit(any, -40, 40);
+HWY_INLINE Floats sigmoid_of_limited(Floats z) {
+  constexpr float kLinear = 1 / 0.16625018;
+  constexpr float kConstant = 2.00001252 / 0.16625018;
   // Adding this rounds to a whole number, and leaves the exponent of 2^n in the lowest bits.
   const Floats shifter = splat(0x1.8p23F + 127);
   const Floats shifted = hn::NegMulAdd(z, splat(std::numbers::log2e_v<float>), shifter);
   const Floats r = hn::MulAdd(hn::Sub(shifted, shifter), splat(std::numbers::ln2_v<float>), z);
   const Floats power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kWords, shifted)));
-  const Floats p = polynomial(hn::Mul(r, r), 2.00001252F, 0.16625018F);
-  const Floats above = hn::Add(p, r);
-  return hn::Div(above, hn::MulAdd(hn::Sub(p, r), power, above));
+  const Floats above = hn::MulAdd(hn::Add(r, splat(kLinear)), r, splat(kConstant));
+  return hn::Div(above, hn::MulAdd(hn::NegMulAdd(r, splat(2 * kLinear), above), power, above));
 }
+
+HWY_INLINE Floats quick_sigmoid(Floats z) { return sigmoid_of_limited(limit_for_sigmoid(z)); }
 
 /// With the widest vectors the divider is the bottleneck, so two fractions share one division.
 HWY_INLINE std::array<Floats, 2> values_of(const MixedFraction& a, const MixedFraction& b) {
@@ -67,12 +71,14 @@ HWY_INLINE std::array<Floats, 2> values_of(const MixedFraction& a, const MixedFr
           hn::MulAdd(hn::Mul(b.above, a.below), inverse, b.whole)};
 }
 
-HWY_INLINE std::array<Floats, 2> two_tanhs(Floats one, Floats other) {
+/// The tanh of each, times its factor.
+HWY_INLINE std::array<Floats, 2> two_tanhs(Floats one, Floats other, Floats one_factor,
+                                           Floats other_factor) {
   const Floats x = limit(one, -9, 9);
   const Floats y = limit(other, -9, 9);
   const std::array ratios =
       values_of(tanh_over_x(hn::Mul(x, x), 1, 1), tanh_over_x(hn::Mul(y, y), 1, 1));
-  return {hn::Mul(x, ratios[0]), hn::Mul(y, ratios[1])};
+  return {hn::Mul(hn::Mul(x, one_factor), ratios[0]), hn::Mul(hn::Mul(y, other_factor), ratios[1])};
 }
 
 /// The tanh of the third, and of the others the sigmoid, as (1 + tanh(z / 2)) / 2.

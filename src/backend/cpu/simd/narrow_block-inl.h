@@ -25,6 +25,16 @@ constexpr int64_t kBlockRows = kParts * kLanes;
 /// for zeros.
 inline HWY_NOINLINE void rows_to_columns(const float* from, int64_t rows, int64_t count,
                                          float* to) {
+  if (rows == kBlockRows && from != nullptr && count >= 4) {
+    // The general loops would cost as much as the moves. The last strips overlap those before.
+    for (int64_t next = 0; next < count; next += 4) {
+      const int64_t j = std::min(next, count - 4);
+      LOCKSTEP_UNROLL
+      for (int i = 0; i < kBlockRows; i += kLanes)
+        transpose_strip(from + i * count + j, count, to + j * kBlockRows + i, kBlockRows);
+    }
+    return;
+  }
   if (rows < kBlockRows || from == nullptr) std::fill_n(to, count * kBlockRows, 0.0F);
   if (from != nullptr) transpose_matrix(from, count, rows, count, to, kBlockRows);
 }

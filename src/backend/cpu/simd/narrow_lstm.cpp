@@ -51,15 +51,20 @@ HWY_INLINE void sum_gates(const NarrowLstm& block, const float* bias, const floa
                LOCKSTEP_INLINE_LAMBDA { sum = splat(bias[first + i]); });
     z.add(x, block.features, block.kernel + first, gates, 1);
     if (h != nullptr) z.add(h, block.units, block.recurrent + first, gates, 1);
+    // Here the adders are idle.
+    if constexpr (kParts == 2)
+      z.each([](int /*i*/, int64_t /*at*/, Floats& sum)
+                 LOCKSTEP_INLINE_LAMBDA { sum = limit_for_sigmoid(sum); });
     z.store_to(sums + first * kBlockRows);
   }
   if constexpr (kCount > 4) sum_gates<kCount - 4>(block, bias, x, h, first, sums);
 }
 
-/// `count` is that of whole pairs of vectors.
+/// On sums that `sum_gates` has limited. `count` is that of whole pairs of vectors.
 HWY_NOINLINE void apply_sigmoids(float* z, int64_t count) {
   for (float* const end = z + count; z < end; z += 2 * kLanes) {
-    const std::array<Floats, 2> two = {quick_sigmoid(load(z)), quick_sigmoid(load(z + kLanes))};
+    const std::array<Floats, 2> two = {sigmoid_of_limited(load(z)),
+                                       sigmoid_of_limited(load(z + kLanes))};
     store(two[0], z);
     store(two[1], z + kLanes);
   }
@@ -84,7 +89,8 @@ HWY_INLINE void activate_cells(float* gates, int64_t state, const float* c_befor
     apply_sigmoids(gates, 2 * state);
     float* const g = gates + 2 * state;
     for (int64_t first = 0; first < state; first += kBlockRows) {
-      const std::array<Floats, 2> two = two_tanhs(load(g + first), load(g + first + kLanes));
+      const std::array<Floats, 2> two = {quick_tanh(load(g + first)),
+                                         quick_tanh(load(g + first + kLanes))};
       LOCKSTEP_UNROLL
       for (int part = 0; part < 2; ++part) {
         const int64_t at = first + part * kLanes;
@@ -99,9 +105,10 @@ HWY_INLINE void activate_cells(float* gates, int64_t state, const float* c_befor
 HWY_INLINE void squash_cells(const float* c, int64_t state, const float* output_gate, float* h) {
   for (int64_t at = 0; at < state; at += 2 * kLanes) {
     const int64_t next = kParts == 2 ? at + kLanes : std::min(at + kLanes, state - kLanes);
-    const std::array<Floats, 2> squashed = two_tanhs(load(c + at), load(c + next));
-    store(hn::Mul(load(output_gate + at), squashed[0]), h + at);
-    store(hn::Mul(load(output_gate + next), squashed[1]), h + next);
+    const std::array<Floats, 2> two =
+        two_tanhs(load(c + at), load(c + next), load(output_gate + at), load(output_gate + next));
+    store(two[0], h + at);
+    store(two[1], h + next);
   }
 }
 
@@ -165,26 +172,34 @@ HWY_INLINE void pull_back(const float* dz, int64_t gates, const float* weights, 
   if constexpr (kCount > 1) pull_back<kCount / 2>(dz, gates, weights, count, adds, totals);
 }
 
+/// The h that the last step made, which is not among the saved ones.
+HWY_INLINE void remake_last_h(const NarrowScratch& scratch, float* h) {
+  const int64_t state = scratch.block.units * kBlockRows;
+  const float* const gates = scratch.gates + 4 * (scratch.block.time - 1) * state;
+  const float* const c_before = scratch.c_before + (scratch.block.time - 1) * state;
+  for (int64_t at = 0; at < state; at += kLanes) {
+    const Floats fresh = hn::Mul(load(gates + at), load(gates + 2 * state + at));
+    store(hn::MulAdd(load(gates + state + at), load(c_before + at), fresh), h + at);
+  }
+  squash_cells(h, state, gates + 3 * state, h);
+}
+
 /// Takes the scratch's h and c from after step `t` to before it, but for h's part through the
 /// gates, which without a mask is all of it.
-template <bool kIsLast>
-HWY_INLINE void step_cells_back(const NarrowScratch& scratch, int64_t t, const float* d_sequence,
+template <bool kIsMasked>
+HWY_INLINE void step_cells_back(const NarrowScratch& scratch, int64_t t, const float* h_after,
                                 float* dz) {
   const int64_t state = scratch.block.units * kBlockRows;
   const float* const gates = scratch.gates + 4 * t * state;
   for (int64_t at = 0; at < state; at += kLanes) {
     const auto gate = [&](int k) LOCKSTEP_INLINE_LAMBDA { return load(gates + k * state + at); };
-    Floats dh = load(scratch.h + at);
-    if (d_sequence != nullptr) dh = hn::Add(dh, load(d_sequence + t * state + at));
+    const Floats dh = load(scratch.h + at);
     const Floats dc = load(scratch.c + at);
     const std::array four = {gate(0), gate(1), gate(2), gate(3)};
-    const Floats c_before = load(scratch.c_before + t * state + at);
-    const float* const saved_h = scratch.h_before + (t + 1) * state + at;
-    const Floats squashed =
-        kIsLast ? squashed_cell(four, c_before) : squashed_cell_from(load(saved_h), four[3]);
-    const Floats h = kIsLast ? hn::Mul(four[3], squashed) : load(saved_h);
-    CellGradient cell = cell_gradient(four, c_before, squashed, h, dh, dc);
-    if (scratch.block.mask != nullptr) {
+    const Floats h = load(h_after + at);
+    CellGradient cell = cell_gradient(four, load(scratch.c_before + t * state + at),
+                                      squashed_cell_from(h, four[3]), h, dh, dc);
+    if constexpr (kIsMasked) {
       const auto active = scratch.active(t, at);
       LOCKSTEP_UNROLL
       for (int k = 0; k < 4; ++k) cell.dz[k] = hn::IfThenElseZero(active, cell.dz[k]);
@@ -215,13 +230,18 @@ void narrow_backward(const NarrowLstm& given, const NarrowLstmBackward& d, float
       store(hn::IfThenElseZero(has_row, load(saved + at)), whole + at);
     }
   });
+  float* const last_h = scratch.take(units);
+  remake_last_h(scratch, last_h);
   const WeightSums weights(scratch, d, !is_all_zero(scratch.h_before, units));
   if (d.sequence != nullptr)
     rows_to_columns(d.sequence, block.rows, block.time * units, d_sequence);
   for (int64_t t = block.time - 1; t >= 0; --t) {
     float* const dz = all_dz + 4 * t * state;
-    t + 1 == block.time ? step_cells_back<true>(scratch, t, d_sequence, dz)
-                        : step_cells_back<false>(scratch, t, d_sequence, dz);
+    for (int64_t at = 0; d_sequence != nullptr && at < state; at += kLanes)
+      store(hn::Add(load(scratch.h + at), load(d_sequence + t * state + at)), scratch.h + at);
+    const float* const h_after = t + 1 < block.time ? scratch.h_before + (t + 1) * state : last_h;
+    block.mask != nullptr ? step_cells_back<true>(scratch, t, h_after, dz)
+                          : step_cells_back<false>(scratch, t, h_after, dz);
     if (t > 0 || d.first_h != nullptr)
       pull_back(dz, gates, block.recurrent, units, block.mask != nullptr, scratch.h);
     if (d.x != nullptr) pull_back(dz, gates, block.kernel, block.features, false, dx + t * x_step);

@@ -25,7 +25,7 @@ struct NarrowLstm {
   /// The rows of all three weights.
   int64_t inputs() const { return features + 1 + units; }
   /// In columns of a whole block.
-  int64_t scratch_size() const { return time * (3 * features + 12 * units + 5) + 3 * units + 2; }
+  int64_t scratch_size() const { return time * (3 * features + 12 * units + 5) + 4 * units + 2; }
 };
 
 /// First states that are known to be zero, and outputs that nothing reads, are null.
