@@ -235,6 +235,27 @@ TEST(Cpu, RunsAdamAndRmsPropAsStraightCode) {
   EXPECT_THAT(kernels_with(RMSprop()), HasSubstr("fused (rmsprop)"));
 }
 
+// Gradients from one source put one piece of straight code right after another.
+TEST(Cpu, WeightsWhoseUpdatesFuseMoveAsEachWouldAlone) {
+  for (const int64_t size : {1, 5, 16, 30, 200}) {
+    const auto moved = [&](int count) {
+      std::vector<Variable> weights;
+      while (count_of(weights) < count) weights.emplace_back(random_normal({size}, 1));
+      const Adam optimizer;
+      const auto step = [&](const TensorList& x) {
+        std::vector<Gradient> gradients;
+        for (int i = 0; i < count; ++i) gradients.push_back({weights[i], x[0] + (count - i)});
+        optimizer.apply(gradients);
+        return x;
+      };
+      kernels_of(step, {random_normal({size}, 2)});
+      return weights.back().value().to_vector();
+    };
+    EXPECT_THAT(moved(3), testing::Pointwise(testing::FloatEq(), moved(1))) << size;
+    EXPECT_NE(moved(3), random_normal({size}, 1).to_vector()) << size;
+  }
+}
+
 // A correctly rounded root of a rounded square is the number itself.
 TEST(Cpu, OptimizersTakeCorrectlyRoundedRoots) {
   constexpr int64_t kCount = 20'000;

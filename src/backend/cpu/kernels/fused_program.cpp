@@ -105,7 +105,8 @@ std::string FusedProgram::use_phrases() {
       before.links.assign(whole.links.begin(), first);
       after.links.assign(end, whole.links.end());
       if (!after.links.empty()) {
-        after.links.insert(after.links.begin(), {Link::Action::Load, std::prev(end)->operand});
+        if (end->action != Link::Action::Load)
+          after.links.insert(after.links.begin(), {Link::Action::Load, std::prev(end)->operand});
         per_tile.insert(per_tile.begin() + i + 1, after);
       }
       if (!before.links.empty()) per_tile.insert(per_tile.begin() + i, before);

@@ -31,7 +31,7 @@ class Strip {
     using enum Link::Action;
     // Half the links load or store. On short strips, a branch saves much over the switch's jump.
     for (const Link *link = links.data(), *const end = link + links.size(); link != end;) {
-      if (kVectors <= 2 && link->action == Load) combine<second>(*link++);
+      if (kVectors <= 2 && link->action == Load && link + 1 != end) combine<second>(*link++);
       apply(*link++);
       if (kVectors > 2 || link == end) continue;
       if (link->action == Store) {
