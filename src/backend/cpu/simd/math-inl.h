@@ -73,6 +73,16 @@ HWY_INLINE void store_up_to(int64_t count, Floats value, float* to) {
 #endif
 }
 
+/// In place and in the order written. With only 16 registers, GCC otherwise moves the sums of a
+/// tile about, and some of them to memory.
+HWY_INLINE void add_product(Floats a, Floats b, Floats& sum) {
+#if HWY_TARGET == HWY_AVX2
+  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
 /// Unlike the hardware's maximum, these pass a NaN on.
 HWY_INLINE Floats larger(Floats a, Floats b) {
   return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b);

@@ -96,7 +96,7 @@ class WeightSums {
         const Floats factor = hn::LoadDup128(kFloats, right + j * kBlockRows + 4 * q);
         LOCKSTEP_UNROLL
         for (int i = first; i < end; ++i)
-          sums[i][j] = hn::MulAdd(load(left + i * kGroupSize + q * kLanes), factor, sums[i][j]);
+          add_product(load(left + i * kGroupSize + q * kLanes), factor, sums[i][j]);
       }
     };
     LOCKSTEP_UNROLL

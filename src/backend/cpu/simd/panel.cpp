@@ -100,9 +100,12 @@ class RegisterTile {
     std::array<Floats, kVectors> right;
     LOCKSTEP_UNROLL
     for (int v = 0; v < kVectors; ++v) right[v] = load(b + v * kLanes);
-    each([&](int m, int v) LOCKSTEP_INLINE_LAMBDA {
-      sums_[m][v] = hn::MulAdd(splat(rows_[m][k]), right[v], sums_[m][v]);
-    });
+    LOCKSTEP_UNROLL
+    for (int m = 0; m < kRows; ++m) {
+      const Floats left = splat(rows_[m][k]);
+      LOCKSTEP_UNROLL
+      for (int v = 0; v < kVectors; ++v) add_product(left, right[v], sums_[m][v]);
+    }
   }
 
   std::array<std::array<Floats, kVectors>, kRows> sums_;
