@@ -1,3 +1,8 @@
+#include "backend/cpu/picked_feeds.h"
+
+#include <cstring>
+#include <numeric>
+
 #include "support/testing.h"
 
 namespace lockstep {
@@ -61,6 +66,32 @@ TEST(PickedFeeds, SmallBatchesTrainAlikeInLongCalls) {
     for (const auto& [threads, steps] : {std::pair(1, 55), {2, 55}, {3, 150}})
       EXPECT_TRUE(are_identical(weights_with(threads, steps), expected))
           << threads << ", " << steps;
+  }
+}
+
+// The test stands in for threads that have ended only some of their parts.
+TEST(PickedFeeds, AStepStartsOnlyWhenItsBatchIsWhole) {
+  constexpr int kSteps = 100;
+  constexpr int64_t kBatch = 9;
+  const Array source = random_normal({kSteps * kBatch, 41}, 1);
+  std::vector<int64_t> places((kSteps - 1) * kBatch);
+  std::iota(places.begin(), places.end(), kBatch);
+  SpareThreads none;
+  const cpu::PickedFeeds feeds({source.rows(0, kBatch)},
+                               {{source, std::make_shared<const std::vector<int64_t>>(places)}},
+                               kSteps, none);
+  ASSERT_GT(feeds.copied_steps, 1);
+  for (const std::vector<int>& ended : {std::vector<int>{}, {0}, {0, 1, 2}, {0, 2, 3}, {1, 0}}) {
+    cpu::ThreadPool pool(1);
+    const std::vector room = {Array::full({source.size()}, 0)};
+    cpu::BatchCopier copier(feeds, room, pool);
+    for (int step = 0; step < kSteps; ++step) {
+      copier.start_step(step);
+      for (size_t i = 0; step == 0 && i < ended.size(); ++i) copier(ended[i]);
+      const Array expected = source.rows(step * kBatch, (step + 1) * kBatch);
+      ASSERT_EQ(std::memcmp(copier.batch_of(0, step), expected.bytes(), expected.byte_size()), 0)
+          << "step " << step << " after parts " << join(ended);
+    }
   }
 }
 

@@ -142,6 +142,9 @@ void sum_parts(const Workers& pool, const float* first, int64_t parts, int64_t s
 
 Kernel plan_matmul(const Graph& graph, const Node& node, const Epilogue& epilogue,
                    const Planning& planning);
+/// Nothing, unless the matmul has a side of one and is quicker without panels.
+std::optional<Kernel> plan_thin_product(const Graph& graph, const Node& node,
+                                        const Epilogue& epilogue);
 Kernel plan_convolution(const Graph& graph, const Node& node, const Epilogue& epilogue,
                         int threads);
 Kernel plan_kernel_gradient(const Graph& graph, const Node& node, const Planning& planning);

@@ -14,8 +14,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
 
-/// `kIsSingle` is for one value. A whole vector would have to wait for its store to reach the
-/// cache.
+/// `kIsSingle` is for one value, since a vector that holds a fresh one is slow to load.
 template <int kVectors, bool kIsSingle = false>
 class Strip {
  public:

@@ -47,8 +47,8 @@ HWY_INLINE Floats quick_tanh(Floats any) {
 
 HWY_INLINE Floats limit_for_sigmoid(Floats z) { return limit(z, -40, 40); }
 
-/// Within 2e-7. exp(-z) is 2^n p(-r) / p(r), where p is a minimax quadratic, so its
-/// division and the sigmoid's become one.
+/// Within 2e-7. exp(-z) is 2^n p(-r) / p(r), where p is a minimax quadratic, so its division and
+/// the sigmoid's become one.
 HWY_INLINE Floats sigmoid_of_limited(Floats z) {
   constexpr float kLinear = 1 / 0.16625018;
   constexpr float kConstant = 2.00001252 / 0.16625018;
