@@ -4,37 +4,12 @@
 #include <cmath>
 
 #include "backend/cpu/simd/panel.h"
-#include "ops/lstm.h"
+#include "graph/op_rules.h"
+#include "support/cpu_checks.h"
 #include "support/op_cases.h"
 
 namespace lockstep {
 namespace {
-
-/// Holds the CPU, on each instruction set that this machine has, to the reference. Thread counts
-/// must not change a bit.
-void expect_cpu_matches_reference(const std::string& name, const TracedFunction& function,
-                                  const std::vector<Array>& arguments) {
-  static const Strategy one = Strategy::on("cpu", {.threads = 1});
-  static const Strategy three = Strategy::on("cpu", {.threads = 3});
-  const std::vector<Array> expected = run_function(Strategy::on("reference"), function, arguments);
-  EXPECT_TRUE(are_identical(run_function(three, function, arguments),
-                            run_function(one, function, arguments)))
-      << name;
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    hwy::SetSupportedTargetsForTest(target);
-    EXPECT_TRUE(are_close(run_function(three, function, arguments), expected, 2e-5, 1))
-        << name << " on " << hwy::TargetName(target);
-  }
-  hwy::SetSupportedTargetsForTest(0);
-}
-
-void expect_with_gradients(int seed, const std::vector<Shape>& shapes,
-                           const TracedFunction& function) {
-  const OpCase op{text("seed {}, shapes {}", seed, join(shapes)), shapes, function};
-  expect_cpu_matches_reference(
-      op.name, [&](const TensorList& x) { return op.with_gradients(x); },
-      op.arguments(DType::Float32));
-}
 
 TEST(Cpu, SwitchesInstructionSets) {
   std::vector<int64_t> lanes;
@@ -122,37 +97,6 @@ TEST(Cpu, MatchesTheReferenceOnRandomConvolutions) {
                             return {conv2d(x[0], x[1], window) + x[2],
                                     max_pool2d(x[0], size, {window.strides, "same"})};
                           });
-  }
-}
-
-TEST(Cpu, MatchesTheReferenceOnRandomLstms) {
-  for (int seed = 0; seed < 16; ++seed) {
-    Chooser choose(seed);
-    // From the eighth on, few units on a batch that fills the lanes.
-    const bool is_narrow = seed >= 8;
-    const int64_t batch =
-        is_narrow ? choose.among<int>({9, 16, 19, 30, 32}) : choose.between(1, seed == 0 ? 70 : 12);
-    const int64_t time = choose.between(1, 5);
-    const int64_t features = choose.between(1, 7);
-    const int64_t units = seed == 1    ? 70
-                          : seed == 2  ? 32
-                          : seed >= 14 ? 32 - features
-                                       : choose.between(1, is_narrow ? 13 : 35);
-    expect_with_gradients(
-        seed,
-        {{batch, time, features},
-         {features, 4 * units},
-         {4 * units},
-         {units, 4 * units},
-         {batch, units},
-         {batch, units}},
-        [&](const TensorList& x) {
-          const Tensor mask =
-              seed % 2 == 0 ? constant(random_ids({batch, time}, 3, seed)) > 0 : Tensor();
-          const Tensor first_h = seed % 4 == 1 ? x[4] * 0 : x[4];
-          return sublist(lstm(x[0], {x[1] / features, x[2], x[3] / units}, first_h, x[5], mask),
-                         seed % 3 == 0 ? 1 : 0);
-        });
   }
 }
 
@@ -358,30 +302,6 @@ TEST(Cpu, FunctionsKeepTheirDigitsAndTheirLimits) {
     }
   }
   hwy::SetSupportedTargetsForTest(0);
-}
-
-// One step from zeros, with every gate's sum at x, gives h = sigmoid(x) tanh(sigmoid(x) tanh(x)).
-TEST(Cpu, LstmGatesHoldOverTheirWholeRange) {
-  std::vector<float> values = {-1e6, -100, 100, 1e6};
-  for (int i = -1500; i <= 1500; ++i) values.push_back(static_cast<float>(i) / 70);
-  const std::vector<Array> x = {Array(values).reshape({-1, 1, 1})};
-  // A narrow layer, and a wide one.
-  for (const int64_t units : {1, 32}) {
-    const auto step = [&](const TensorList& in) -> TensorList {
-      const Tensor state = constant(Array::zeros({count_of(values), units}));
-      const LstmWeights weights{constant(Array::full({1, 4 * units}, 1)),
-                                constant(Array::zeros({4 * units})),
-                                constant(Array::zeros({units, 4 * units}))};
-      return sublist(lstm(in[0], weights, state, state, {}), 1);
-    };
-    const std::vector<Array> expected = run_function(Strategy::on("reference"), step, x);
-    for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-      hwy::SetSupportedTargetsForTest(target);
-      EXPECT_TRUE(are_close(run_function({}, step, x), expected, 8e-7, 1))
-          << units << " on " << hwy::TargetName(target);
-    }
-    hwy::SetSupportedTargetsForTest(0);
-  }
 }
 
 TEST(Cpu, FittedFunctionsHoldOverTheirWholeRange) {

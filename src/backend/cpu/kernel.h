@@ -52,6 +52,8 @@ struct Kernel {
   std::vector<ValueId> writes{};
   /// Pairs of (written, read) values that may share memory.
   std::vector<std::pair<ValueId, ValueId>> may_overwrite{};
+  /// Written values that it lays out in its own way, and their sizes.
+  std::vector<std::pair<ValueId, int64_t>> own_sizes{};
   int64_t shared_scratch = 0;
   int64_t thread_scratch = 0;
   /// Optional. The plan keeps a table of their addresses, which a short kernel has no time to make.

@@ -28,6 +28,9 @@ class Plan::Builder {
       : plan_(plan), graph_(graph), updates_(updates), planning_(planning) {
     for (ValueId value = 0; value < graph.value_count(); ++value)
       values_.push_back({graph.elements(value)});
+    for (const Kernel& kernel : plan.kernels_) {
+      for (const auto& [value, size] : kernel.own_sizes) values_[value].size = size;
+    }
     for (int i = 0; i < count_of(graph.parameters); ++i) values_[graph.parameters[i]].parameter = i;
     for (const ValueId result : graph.results) plan.results_.push_back(storage_of(graph, result));
   }

@@ -209,9 +209,7 @@ void lstm_step_back(const LstmRows& given, const float* gates, const float* c_be
         const std::array four = {load(z), load(z + units), load(z + 2 * units),
                                  load(z + 3 * units)};
         const Floats c = load(c_before + at + u);
-        const Floats squashed = squashed_cell(four, c);
-        const CellGradient cell =
-            cell_gradient(four, c, squashed, hn::Mul(four[3], squashed), dh, dc);
+        const CellGradient cell = cell_gradient(four, c, squashed_cell(four, c), dh, dc);
         parts = cell.dz;
         dc = cell.dc_before;
         dh = splat(0);

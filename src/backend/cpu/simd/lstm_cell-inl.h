@@ -39,11 +39,14 @@ HWY_INLINE MixedFraction tanh_over_x(Floats s, double factor, double scale) {
           polynomial(s, above(0), above(1), above(2), above(3)), divisor};
 }
 
+HWY_INLINE Floats limit_for_tanh(Floats x) { return limit(x, -9, 9); }
+
 /// Within 4e-7, in half the instructions of hyperbolic_tangent.
-HWY_INLINE Floats quick_tanh(Floats any) {
-  const Floats x = limit(any, -9, 9);
+HWY_INLINE Floats tanh_of_limited(Floats x) {
   return hn::Mul(x, tanh_over_x(hn::Mul(x, x), 1, 1).value());
 }
+
+HWY_INLINE Floats quick_tanh(Floats x) { return tanh_of_limited(limit_for_tanh(x)); }
 
 HWY_INLINE Floats limit_for_sigmoid(Floats z) { return limit(z, -40, 40); }
 
@@ -71,14 +74,12 @@ HWY_INLINE std::array<Floats, 2> values_of(const MixedFraction& a, const MixedFr
           hn::MulAdd(hn::Mul(b.above, a.below), inverse, b.whole)};
 }
 
-/// The tanh of each, times its factor.
-HWY_INLINE std::array<Floats, 2> two_tanhs(Floats one, Floats other, Floats one_factor,
-                                           Floats other_factor) {
-  const Floats x = limit(one, -9, 9);
-  const Floats y = limit(other, -9, 9);
+HWY_INLINE std::array<Floats, 2> two_tanhs(Floats one, Floats other) {
+  const Floats x = limit_for_tanh(one);
+  const Floats y = limit_for_tanh(other);
   const std::array ratios =
       values_of(tanh_over_x(hn::Mul(x, x), 1, 1), tanh_over_x(hn::Mul(y, y), 1, 1));
-  return {hn::Mul(hn::Mul(x, one_factor), ratios[0]), hn::Mul(hn::Mul(y, other_factor), ratios[1])};
+  return {hn::Mul(x, ratios[0]), hn::Mul(y, ratios[1])};
 }
 
 /// The tanh of the third, and of the others the sigmoid, as (1 + tanh(z / 2)) / 2.
@@ -88,7 +89,7 @@ HWY_INLINE std::array<Floats, 4> activate_four(const std::array<Floats, 4>& any)
   };
   const Floats i = limit(any[0], -18, 18);
   const Floats f = limit(any[1], -18, 18);
-  const Floats g = limit(any[2], -9, 9);
+  const Floats g = limit_for_tanh(any[2]);
   const Floats o = limit(any[3], -18, 18);
   const std::array first = values_of(for_sigmoid(i), for_sigmoid(f));
   const std::array second = values_of(tanh_over_x(hn::Mul(g, g), 1, 1), for_sigmoid(o));
@@ -107,24 +108,21 @@ HWY_INLINE Floats squashed_cell(const std::array<Floats, 4>& gates, Floats c_bef
   return quick_tanh(hn::MulAdd(gates[1], c_before, hn::Mul(gates[0], gates[2])));
 }
 
-/// The same from the h that it made. Where the output gate is 0, no gradient depends on it.
-HWY_INLINE Floats squashed_cell_from(Floats h, Floats output_gate) {
-  return hn::IfThenZeroElse(hn::Eq(output_gate, splat(0)), hn::Div(h, output_gate));
-}
-
-/// `h` is the output gate times `squashed`.
+/// `squashed` is the tanh of the new c.
 HWY_INLINE CellGradient cell_gradient(const std::array<Floats, 4>& gates, Floats c_before,
-                                      Floats squashed, Floats h, Floats dh, Floats dc_after) {
+                                      Floats squashed, Floats dh, Floats dc_after) {
   const auto& [i, f, g, o] = gates;
   // The slopes are y (1 - y) and 1 - y y, with their factors in the order that shares most
-  // products.
-  const Floats dc = hn::MulAdd(dh, hn::NegMulAdd(h, squashed, o), dc_after);
+  // products. Few of those are fused with a sum, which on Zen would compete with the stores.
+  const auto rest_of = [](Floats y) LOCKSTEP_INLINE_LAMBDA { return hn::Sub(splat(1), y); };
+  const Floats through_o = hn::Mul(dh, o);
+  const Floats through_h = hn::Mul(through_o, squashed);
+  const Floats dc = hn::Add(hn::NegMulAdd(through_h, squashed, through_o), dc_after);
   const Floats through_i = hn::Mul(dc, i);
   const Floats through_g = hn::Mul(through_i, g);
   const Floats through_f = hn::Mul(dc, f);
-  return {{hn::NegMulAdd(through_g, i, through_g),
-           hn::Mul(through_f, hn::NegMulAdd(c_before, f, c_before)),
-           hn::NegMulAdd(through_g, g, through_i), hn::Mul(dh, hn::NegMulAdd(h, o, h))},
+  return {{hn::Mul(through_g, rest_of(i)), hn::Mul(through_f, hn::Mul(c_before, rest_of(f))),
+           hn::NegMulAdd(through_g, g, through_i), hn::Mul(through_h, rest_of(o))},
           through_f};
 }
 

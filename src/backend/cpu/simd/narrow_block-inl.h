@@ -6,8 +6,6 @@
 #define LOCKSTEP_SIMD_NARROW_BLOCK_INL_H
 #endif
 
-#include <utility>
-
 #include "backend/cpu/simd/lanes-inl.h"
 #include "backend/cpu/simd/narrow_lstm.h"
 
@@ -21,89 +19,92 @@ namespace lockstep::cpu::HWY_NAMESPACE {
 constexpr int kParts = kLanes == 16 ? 1 : 2;
 constexpr int64_t kBlockRows = kParts * kLanes;
 
+/// Calls `action(at)` for the place of each vector in a column.
+template <class Action>
+HWY_INLINE void each_part(const Action& action) {
+  LOCKSTEP_UNROLL
+  for (int at = 0; at < kBlockRows; at += kLanes) action(at);
+}
+
+HWY_INLINE void clear_columns(float* first, int64_t count, int64_t step = kBlockRows) {
+  for (; count > 0; --count, first += step)
+    each_part([&](int at) LOCKSTEP_INLINE_LAMBDA { store(splat(0), first + at); });
+}
+
 /// Spreads a matrix of `count` columns, with zeros for the rows that the block lacks. Null stands
 /// for zeros.
-inline HWY_NOINLINE void rows_to_columns(const float* from, int64_t rows, int64_t count,
-                                         float* to) {
-  if (rows == kBlockRows && from != nullptr && count >= 4) {
-    // The general loops would cost as much as the moves. The last strips overlap those before.
-    for (int64_t next = 0; next < count; next += 4) {
-      const int64_t j = std::min(next, count - 4);
-      LOCKSTEP_UNROLL
-      for (int i = 0; i < kBlockRows; i += kLanes)
-        transpose_strip(from + i * count + j, count, to + j * kBlockRows + i, kBlockRows);
-    }
-    return;
-  }
-  if (rows < kBlockRows || from == nullptr) std::fill_n(to, count * kBlockRows, 0.0F);
-  if (from != nullptr) transpose_matrix(from, count, rows, count, to, kBlockRows);
+inline HWY_NOINLINE void rows_to_columns(const float* from, int64_t rows, int64_t count, float* to,
+                                         int64_t step = kBlockRows) {
+  if (rows < kBlockRows || from == nullptr) clear_columns(to, count, step);
+  if (from != nullptr) transpose_matrix(from, count, rows, count, to, step);
 }
 
-inline HWY_NOINLINE void transpose_out(const float* from, int64_t rows, int64_t count, float* to,
-                                       int64_t row_step) {
-  transpose_matrix(from, kBlockRows, count, rows, to, row_step);
+inline HWY_NOINLINE void columns_to_rows(const float* from, int64_t rows, int64_t count, float* to,
+                                         int64_t step = kBlockRows) {
+  transpose_matrix(from, step, count, rows, to, count);
 }
 
-HWY_INLINE void columns_to_rows(const float* from, int64_t rows, int64_t count, float* to) {
-  if (to != nullptr) transpose_out(from, rows, count, to, count);
-}
+/// The places of a unit's columns in a step. The gates are in the order of the weights.
+struct Cell {
+  static constexpr int64_t kInput = 0, kForget = kBlockRows, kFresh = 2 * kBlockRows,
+                           kOutput = 3 * kBlockRows, kState = 4 * kBlockRows,
+                           kSquashed = 5 * kBlockRows;
+  static constexpr int64_t kSize = NarrowLstm::kCellColumns * kBlockRows;
+};
 
-HWY_INLINE bool is_all_zero(const float* columns, int64_t count) {
-  Floats bits = splat(0);
-  for (int64_t i = 0; i < count * kBlockRows; i += kLanes) bits = hn::Or(bits, load(columns + i));
-  return hn::AllTrue(kInts, hn::Eq(hn::BitCast(kInts, bits), hn::Zero(kInts)));
-}
+/// What the gradient needs. Step -1 has the first states.
+class SavedSteps {
+ public:
+  HWY_INLINE SavedSteps(const NarrowLstm& layer, float* memory)
+      : x_step(layer.features * kBlockRows),
+        h_step(layer.units * kBlockRows),
+        cells_step(layer.units * Cell::kSize),
+        x_(memory),
+        mask_(x_ + layer.time * x_step),
+        h_(mask_ + layer.time * kBlockRows + h_step),
+        cells_(h_ + layer.time * h_step + cells_step) {}
 
-/// Hands out a thread's scratch, and starts with the block's inputs in it.
-struct NarrowScratch {
-  HWY_INLINE NarrowScratch(const NarrowLstm& given, float* memory)
-      : block(given),
-        free(memory),
-        x(take(block.time * block.features)),
-        mask(take(block.time)),
-        h(take(block.units)),
-        c(take(block.units)),
-        h_before(whole_columns_for(block.h_before, block.time * block.units)),
-        c_before(whole_columns_for(block.c_before, block.time * block.units)),
-        gates(whole_columns_for(block.gates, 4 * block.time * block.units)) {
-    rows_to_columns(block.x, block.rows, block.time * block.features, x);
-    if (block.mask != nullptr)
-      rows_to_columns(reinterpret_cast<const float*>(block.mask), block.rows, block.time, mask);
+  HWY_INLINE float* x(int64_t t) const { return x_ + t * x_step; }
+  HWY_INLINE float* mask(int64_t t) const { return mask_ + t * kBlockRows; }
+  HWY_INLINE float* h(int64_t t) const { return h_ + t * h_step; }
+  HWY_INLINE float* cells(int64_t t) const { return cells_ + t * cells_step; }
+
+  /// The lanes of the vector `at` of a column whose mask lets step `t` count.
+  HWY_INLINE auto active(int64_t t, int at) const {
+    const Ints flags = hn::BitCast(kInts, load(mask(t) + at));
+    return hn::RebindMask(kFloats, hn::Ne(flags, hn::Zero(kInts)));
   }
 
-  HWY_INLINE float* take(int64_t columns) {
-    return std::exchange(free, free + columns * kBlockRows);
-  }
-  HWY_INLINE float* whole_columns_for(float* saved, int64_t columns) {
-    return block.rows == kBlockRows ? saved : take(columns);
-  }
+  const int64_t x_step, h_step, cells_step;
 
-  /// In a short block, calls `action(saved column, its place here)` for each.
+ private:
+  float* const x_;
+  float* const mask_;
+  float* const h_;
+  float* const cells_;
+};
+
+/// `kCount` columns, in registers.
+template <int kCount>
+struct ColumnSums {
   template <class Action>
-  HWY_INLINE void for_short_columns(const Action& action) const {
-    for (int64_t i = 0; block.rows < kBlockRows && i < 4 * block.time * block.units; ++i) {
-      action(block.gates + i * block.rows, gates + i * kBlockRows);
-      if (i >= block.time * block.units) continue;
-      action(block.h_before + i * block.rows, h_before + i * kBlockRows);
-      action(block.c_before + i * block.rows, c_before + i * kBlockRows);
+  HWY_INLINE void each(const Action& action) {
+    LOCKSTEP_UNROLL
+    for (int i = 0; i < kCount * kParts; ++i) action(i / kParts, i % kParts * kLanes, sums[i]);
+  }
+
+  /// To column i, the sum over k of input column k times `weights[k * step + place_of(i)]`.
+  template <class Place>
+  HWY_INLINE void add(const float* inputs, int64_t depth, const float* weights, int64_t step,
+                      const Place& place_of) {
+    for (int64_t k = 0; k < depth; ++k, weights += step, inputs += kBlockRows) {
+      each([&](int i, int at, Floats& sum) LOCKSTEP_INLINE_LAMBDA {
+        sum = hn::MulAdd(load(inputs + at), splat(weights[place_of(i)]), sum);
+      });
     }
   }
 
-  /// The lanes of a state's vector `at` whose mask lets step `t` count.
-  HWY_INLINE auto active(int64_t t, int64_t at) const {
-    const Floats flags = load(mask + t * kBlockRows + at % kBlockRows);
-    return hn::RebindMask(kFloats, hn::Ne(hn::BitCast(kInts, flags), hn::Zero(kInts)));
-  }
-
-  const NarrowLstm block;
-  float* free;
-  float* x;
-  float* mask;
-  float* h;
-  float* c;
-  float* h_before;
-  float* c_before;
-  float* gates;
+  std::array<Floats, kCount * kParts> sums;
 };
 
 #endif

@@ -1,36 +1,49 @@
 #pragma once
 
-#include "core/numbers.h"
+#include "backend/cpu/simd/vector_ops.h"
 
 // An LSTM whose few units would leave vectors half empty. Here each lane is a row of the batch, and
 // a weight is one number for all lanes.
 namespace lockstep::cpu {
 
-/// One block of rows. Sequences are (rows, time, ...), except that the three saved for the gradient
-/// are (time, ..., rows).
+/// What all blocks of rows have in common. Sequences are (rows, time, ...).
 struct NarrowLstm {
   /// Of features and units together.
   static constexpr int64_t kMostWidth = 32;
+  /// What a unit saves in a step, besides h: its four gates, c and the tanh of c.
+  static constexpr int64_t kCellColumns = 6;
 
-  int64_t rows = 0, time = 0, features = 0, units = 0;
-  const float* x = nullptr;
-  const float* kernel = nullptr;
-  const float* recurrent = nullptr;
-  /// Optional.
-  const int32_t* mask = nullptr;
-  float* h_before = nullptr;
-  float* c_before = nullptr;
-  float* gates = nullptr;
+  int64_t time = 0, features = 0, units = 0;
+  bool is_masked = false;
+  /// False if it is known to be zero.
+  bool has_first_h = true;
+  /// False if the first c is known to be zero, and nothing reads its cotangent.
+  bool forgets_at_first = true;
+  /// Whether the gradient may overwrite what was saved, which leaves more of the L1 cache.
+  bool is_read_once = false;
 
   /// The rows of all three weights.
   int64_t inputs() const { return features + 1 + units; }
-  /// In columns of a whole block.
-  int64_t scratch_size() const { return time * (3 * features + 12 * units + 5) + 4 * units + 2; }
+  // These two are in columns of a whole block.
+  int64_t saved_size() const {
+    return time * (features + 1) + (time + 1) * (kCellColumns + 1) * units;
+  }
+  int64_t scratch_size() const {
+    return time * (features + units + round_up(4 * units, kWidestVector)) + 6 * units +
+           kWidestVector;
+  }
 };
 
-/// First states that are known to be zero, and outputs that nothing reads, are null.
+/// One block of rows. First states that are known to be zero, and outputs that nothing reads, are
+/// null.
 struct NarrowLstmForward {
+  int64_t rows;
+  float* saved;
+  const float* x;
+  const int32_t* mask;
+  const float* kernel;
   const float* bias;
+  const float* recurrent;
   const float* first_h;
   const float* first_c;
   float* sequence;
@@ -38,25 +51,28 @@ struct NarrowLstmForward {
   float* last_c;
 };
 
-/// Cotangents. All but those of the weights may be null, if they are zero or nothing reads them.
+/// One block of rows. All cotangents but those of the weights may be null, if they are zero or
+/// nothing reads them.
 struct NarrowLstmBackward {
-  const float* sequence;
-  const float* last_h;
-  const float* last_c;
-  float* x;
-  float* kernel;
-  float* bias;
-  float* recurrent;
-  float* first_h;
-  float* first_c;
-  /// Their cotangents then take their place, which leaves more of the L1 cache.
-  bool may_overwrite_gates;
+  int64_t rows;
+  float* saved;
+  const float* kernel;
+  const float* recurrent;
+  const float* d_sequence;
+  const float* d_last_h;
+  const float* d_last_c;
+  float* d_x;
+  float* d_kernel;
+  float* d_bias;
+  float* d_recurrent;
+  float* d_first_h;
+  float* d_first_c;
 };
 
 struct NarrowLstmOps {
   int64_t block_rows;
-  void (*forward)(const NarrowLstm& block, const NarrowLstmForward& values, float* scratch);
-  void (*backward)(const NarrowLstm& block, const NarrowLstmBackward& d, float* scratch);
+  void (*forward)(const NarrowLstm& layer, const NarrowLstmForward& block);
+  void (*backward)(const NarrowLstm& layer, const NarrowLstmBackward& block, float* scratch);
 };
 
 /// Null on a processor without vectors.

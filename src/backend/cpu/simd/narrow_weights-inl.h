@@ -8,117 +8,111 @@
 
 #include "backend/cpu/simd/narrow_block-inl.h"
 
+// The gradients of a narrow LSTM's weights are sums over steps and rows. With the gates in the
+// lanes, no sum ends in steps across them.
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
 #if HWY_TARGET != HWY_SCALAR
 
-/// The gradients of all three weights, as sums over steps and rows of an input times a dz. A vector
-/// holds four rows of several inputs, so that a sum ends in few steps across its lanes.
-class WeightSums {
- public:
-  /// `h_before` starts with zeros unless `has_first_h`.
-  HWY_INLINE WeightSums(NarrowScratch& scratch, const NarrowLstmBackward& d, bool has_first_h)
-      : time_(scratch.block.time),
-        gates_(4 * scratch.block.units),
-        groups_(ceil_div(scratch.block.inputs(), kInputs)),
-        groups_at_first_(has_first_h ? groups_ : ceil_div(scratch.block.features + 1, kInputs)),
-        mixed_(scratch.take(time_ * groups_ * kInputs)) {
-    const NarrowLstm& block = scratch.block;
-    float* const ones = scratch.take(1);
-    std::fill_n(ones, kBlockRows, 1.0F);
-    float* const unused = scratch.take(block.units);
-    const auto input_at = [&](int64_t row) LOCKSTEP_INLINE_LAMBDA {
-      const int64_t unit = row - block.features - 1;
-      if (row < block.features)
-        return Input{scratch.x + row * kBlockRows, block.features, d.kernel + row * gates_};
-      if (row == block.features) return Input{ones, 0, d.bias};
-      if (unit >= block.units) return Input{ones, 0, unused};
-      return Input{scratch.h_before + unit * kBlockRows, block.units, d.recurrent + unit * gates_};
-    };
-    for (int64_t group = 0; group < groups_; ++group) {
-      std::array<Input, kInputs> inputs;
-      LOCKSTEP_UNROLL
-      for (int i = 0; i < kInputs; ++i) {
-        inputs[i] = input_at(group * kInputs + i);
-        gradients_[group * kInputs + i] = inputs[i].gradient;
-      }
-      mix(inputs, mixed_ + group * kGroupSize);
-    }
-  }
-
-  template <int kGroups = (kLanes == 16 ? 5 : 3)>
-  HWY_NOINLINE void sum(const float* dz, int64_t group = 0) const {
-    // One group alone has too few sums to hide their latency.
-    for (; group + kGroups <= groups_ && (kGroups < 3 || group + kGroups + 1 != groups_);
-         group += kGroups) {
-      for (int64_t gate = 0; gate < gates_; gate += 4) sum_tile<kGroups>(dz, group, gate);
-    }
-    if constexpr (kGroups > 1) {
-      if (group < groups_) sum<kGroups - 1>(dz, group);
-    }
-  }
-
- private:
-  static constexpr int kInputs = kLanes / 4;
-  static constexpr int kQuarters = kBlockRows / 4;
-  static constexpr int64_t kGroupSize = kInputs * kBlockRows;
-
-  /// What one row of a weight multiplies.
-  struct Input {
-    const float* column;
-    /// To the next step in time.
-    int64_t columns_in_step;
-    float* gradient;
-  };
-
-  HWY_INLINE void mix(std::array<Input, kInputs> inputs, float* to) const {
-    for (int64_t t = 0; t < time_; ++t, to += groups_ * kGroupSize) {
-      LOCKSTEP_UNROLL
-      for (int q = 0; q < kQuarters; ++q) {
-        store(gather_blocks([&](int i) LOCKSTEP_INLINE_LAMBDA { return inputs[i].column + 4 * q; }),
-              to + q * kLanes);
-      }
-      LOCKSTEP_UNROLL
-      for (int i = 0; i < kInputs; ++i) inputs[i].column += inputs[i].columns_in_step * kBlockRows;
-    }
-  }
-
-  template <int kGroups>
-  HWY_INLINE void sum_tile(const float* dz, int64_t group, int64_t gate) const {
-    std::array<std::array<Floats, 4>, kGroups> sums;
-    const float* left = mixed_ + group * kGroupSize;
-    const float* right = dz + gate * kBlockRows;
-    const auto add = [&](int first, int end) LOCKSTEP_INLINE_LAMBDA {
-      LOCKSTEP_UNROLL
-      for (int at = 0; at < 4 * kQuarters; ++at) {
-        const int q = at / 4;
-        const int j = at % 4;
-        const Floats factor = hn::LoadDup128(kFloats, right + j * kBlockRows + 4 * q);
-        LOCKSTEP_UNROLL
-        for (int i = first; i < end; ++i)
-          add_product(load(left + i * kGroupSize + q * kLanes), factor, sums[i][j]);
-      }
-    };
-    LOCKSTEP_UNROLL
-    for (int i = 0; i < kGroups; ++i) {
-      sums[i] = {splat(0), splat(0), splat(0), splat(0)};
-      if (group + i < groups_at_first_) add(i, i + 1);
-    }
-    for (int64_t t = 1; t < time_; ++t) {
-      left += groups_ * kGroupSize;
-      right += gates_ * kBlockRows;
-      add(0, kGroups);
-    }
-    LOCKSTEP_UNROLL
-    for (int i = 0; i < kGroups; ++i)
-      store_blocks(sum_in_blocks(sums[i]), &gradients_[(group + i) * kInputs], gate);
-  }
-
-  int64_t time_, gates_, groups_, groups_at_first_;
-  /// As (time, group, quarter of the rows, input, row).
-  float* mixed_;
-  std::array<float*, NarrowLstm::kMostWidth + 4> gradients_;
+/// A row of a weight.
+struct WeightRow {
+  /// The column that it multiplies in the first step.
+  const float* input;
+  int64_t input_step;
+  float* gradient;
 };
+
+/// The cotangents of the gates' sums, as (time, vector of gates, row, lane).
+struct GateRows {
+  /// Takes those of step `t` from columns, and with them any others that fill the last vector.
+  HWY_INLINE void take(int64_t t, const float* columns) const {
+    for (int64_t at = 0; at < gates * kBlockRows; at += kLanes * kBlockRows) {
+      LOCKSTEP_UNROLL
+      for (int row = 0; row < kBlockRows; row += 4)
+        transpose_strip(columns + at + row, kBlockRows, first + t * step + at + row * kLanes,
+                        kLanes);
+    }
+  }
+
+  float* first;
+  int64_t step;
+  int64_t time;
+  int64_t gates;
+};
+
+template <int kRows, int kVectors>
+HWY_INLINE void sum_weight_tile(const WeightRow* rows, const GateRows& dz, int64_t first_step,
+                                int64_t gate) {
+  std::array<std::array<Floats, kVectors>, kRows> sums;
+  const auto each = [&](const auto& action) LOCKSTEP_INLINE_LAMBDA {
+    LOCKSTEP_UNROLL
+    for (int i = 0; i < kRows * kVectors; ++i) action(i / kVectors, i % kVectors);
+  };
+  each([&](int m, int v) LOCKSTEP_INLINE_LAMBDA { sums[m][v] = splat(0); });
+  for (int64_t t = first_step; t < dz.time; ++t) {
+    const float* right = dz.first + t * dz.step + gate * kBlockRows;
+    std::array<const float*, kRows> inputs;
+    LOCKSTEP_UNROLL
+    for (int m = 0; m < kRows; ++m) inputs[m] = rows[m].input + t * rows[m].input_step;
+    LOCKSTEP_UNROLL
+    for (int row = 0; row < kBlockRows; ++row, right += kLanes) {
+      std::array<Floats, kRows> left;
+      LOCKSTEP_UNROLL
+      for (int m = 0; m < kRows; ++m) left[m] = splat(inputs[m][row]);
+      LOCKSTEP_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        const Floats factor = load(right + v * kLanes * kBlockRows);
+        LOCKSTEP_UNROLL
+        for (int m = 0; m < kRows; ++m) add_product(left[m], factor, sums[m][v]);
+      }
+    }
+  }
+  const int64_t in_last = dz.gates - gate - (kVectors - 1) * kLanes;
+  each([&](int m, int v) LOCKSTEP_INLINE_LAMBDA {
+    store_up_to(v + 1 < kVectors ? kLanes : in_last, sums[m][v],
+                rows[m].gradient + gate + v * kLanes);
+  });
+}
+
+/// Whether the next piece has `size`, if `count` is cut evenly into the fewest of at most that. A
+/// small last one would have too few sums to hide their latency.
+constexpr bool starts_with_piece(int64_t count, int64_t size) {
+  return count > (size - 1) * ceil_div(count, size);
+}
+
+template <int kVectors, int kRows = std::min((kLanes == 16 ? 24 : 12) / kVectors, 4)>
+HWY_NOINLINE void sum_weight_rows(const WeightRow* rows, int64_t count, const GateRows& dz,
+                                  int64_t first_step, int64_t gate) {
+  for (; starts_with_piece(count, kRows); count -= kRows, rows += kRows)
+    sum_weight_tile<kRows, kVectors>(rows, dz, first_step, gate);
+  if constexpr (kRows > 1) {
+    if (count > 0) sum_weight_rows<kVectors, kRows - 1>(rows, count, dz, first_step, gate);
+  }
+}
+
+template <int kVectors = 5>
+HWY_INLINE void sum_weights(const WeightRow* rows, int64_t count, const GateRows& dz,
+                            int64_t first_step, int64_t gate = 0) {
+  for (; starts_with_piece(ceil_div(dz.gates - gate, kLanes), kVectors); gate += kVectors * kLanes)
+    sum_weight_rows<kVectors>(rows, count, dz, first_step, gate);
+  if constexpr (kVectors > 1) {
+    if (gate < dz.gates) sum_weights<kVectors - 1>(rows, count, dz, first_step, gate);
+  }
+}
+
+HWY_INLINE void sum_weight_gradients(const NarrowLstm& layer, const SavedSteps& saved,
+                                     const GateRows& dz, const NarrowLstmBackward& block) {
+  HWY_ALIGN std::array<float, kBlockRows> ones;
+  each_part([&](int at) LOCKSTEP_INLINE_LAMBDA { store(splat(1), ones.data() + at); });
+  std::array<WeightRow, NarrowLstm::kMostWidth + 1> rows;
+  for (int64_t i = 0; i < layer.features; ++i)
+    rows[i] = {saved.x(0) + i * kBlockRows, saved.x_step, block.d_kernel + i * dz.gates};
+  rows[layer.features] = {ones.data(), 0, block.d_bias};
+  sum_weights(rows.data(), layer.features + 1, dz, 0);
+  for (int64_t i = 0; i < layer.units; ++i)
+    rows[i] = {saved.h(-1) + i * kBlockRows, saved.h_step, block.d_recurrent + i * dz.gates};
+  sum_weights(rows.data(), layer.units, dz, layer.has_first_h ? 0 : 1);
+}
 
 #endif
 }  // namespace lockstep::cpu::HWY_NAMESPACE

@@ -1,0 +1,33 @@
+#include "support/cpu_checks.h"
+
+#include <hwy/targets.h>
+
+#include "support/op_cases.h"
+
+namespace lockstep {
+
+void expect_cpu_matches_reference(const std::string& name, const TracedFunction& function,
+                                  const std::vector<Array>& arguments) {
+  static const Strategy one = Strategy::on("cpu", {.threads = 1});
+  static const Strategy three = Strategy::on("cpu", {.threads = 3});
+  const std::vector<Array> expected = run_function(Strategy::on("reference"), function, arguments);
+  EXPECT_TRUE(are_identical(run_function(three, function, arguments),
+                            run_function(one, function, arguments)))
+      << name;
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    EXPECT_TRUE(are_close(run_function(three, function, arguments), expected, 2e-5, 1))
+        << name << " on " << hwy::TargetName(target);
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
+void expect_with_gradients(int seed, const std::vector<Shape>& shapes,
+                           const TracedFunction& function) {
+  const OpCase op{text("seed {}, shapes {}", seed, join(shapes)), shapes, function};
+  expect_cpu_matches_reference(
+      op.name, [&](const TensorList& x) { return op.with_gradients(x); },
+      op.arguments(DType::Float32));
+}
+
+}  // namespace lockstep
