@@ -13,9 +13,7 @@ KernelTimes Device::kernel_times() const {
 std::unique_ptr<Feeds> Executable::stage_picked(std::vector<Array> first,
                                                 std::vector<PickedRows> later, int steps) {
   for (size_t i = 0; i < first.size(); ++i)
-    first[i] = later[i]
-                   .stacked_under(first[i], later[i].count(), nullptr)
-                   .astype(compute_dtype_of(first[i].dtype()));
+    first[i] = later[i].stacked_under(first[i], nullptr).astype(compute_dtype_of(first[i].dtype()));
   return stage_stack(first, steps);
 }
 

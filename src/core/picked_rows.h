@@ -35,8 +35,8 @@ struct PickedRows {
   void copy(int64_t first, int64_t end, std::byte* to) const;
   /// The same, as a new array.
   Array rows(int64_t first, int64_t end) const;
-  /// The rows of `head`, and then the first `taken` of these. `threads` may be null.
-  Array stacked_under(const Array& head, int64_t taken, SpareThreads* threads) const;
+  /// The rows of `head`, and then these. `threads` may be null.
+  Array stacked_under(const Array& head, SpareThreads* threads) const;
 };
 
 }  // namespace lockstep

@@ -26,13 +26,13 @@ struct QuadOps {
     return {word(0), word(1), word(2), word(3)};
   }
   [[gnu::always_inline]] static Quad add(const Quad& a, const Quad& b) {
-    return make([&](int i) { return a[i] + b[i]; });
+    return make([&](int i) { return WordOps::add(a[i], b[i]); });
   }
   [[gnu::always_inline]] static Quad exclusive_or(const Quad& a, const Quad& b) {
-    return make([&](int i) { return a[i] ^ b[i]; });
+    return make([&](int i) { return WordOps::exclusive_or(a[i], b[i]); });
   }
   [[gnu::always_inline]] static Quad rotate(const Quad& a, int bits) {
-    return make([&](int i) { return std::rotl(a[i], bits); });
+    return make([&](int i) { return WordOps::rotate(a[i], bits); });
   }
   static Quad constant(uint32_t value) { return {value, value, value, value}; }
 };

@@ -19,6 +19,24 @@ TEST(ThreadPool, DoesEachChoreOnce) {
   }
 }
 
+TEST(ThreadPool, CountsOnlyTheChoresBeforeAnUnfinishedOne) {
+  cpu::ThreadPool pool(4);
+  for (int round = 0; round < 2000; ++round) {
+    std::vector<std::atomic<bool>> ended(1 + round % 37);
+    const auto chore = [&](int64_t number) {
+      if (number % 3 == 0) std::this_thread::yield();
+      ended[number] = true;
+    };
+    pool.post_chores(std::ssize(ended), chore);
+    pool.wake_for_chores();
+    const int64_t wanted = round % std::ssize(ended);
+    const int64_t found = pool.finish_chores(wanted);
+    EXPECT_GE(found, wanted);
+    EXPECT_EQ(std::count(ended.begin(), ended.begin() + found, true), found);
+    ASSERT_EQ(pool.finish_chores(), std::ssize(ended));
+  }
+}
+
 TEST(ThreadPool, WakesASleepingThreadForChores) {
   cpu::ThreadPool pool(2);
   for (int round = 0; round < 20; ++round) {

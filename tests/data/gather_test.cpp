@@ -46,7 +46,7 @@ TEST(SpareThreads, CopyEveryRowOfABatchAndOfAStackToItsPlace) {
   Picks picks;
   ASSERT_TRUE(reader->pick_rows(2, picks));
   const Array stack = PickedRows{picks.whole->x[0], picks.places}.stacked_under(
-      batch.element().x[0], 2 * kBatch, threads.get());
+      batch.element().x[0], threads.get());
   EXPECT_GT(threads->tasks, 1);
   EXPECT_EQ(stack.to_vector<int>(), expected);
 }

@@ -212,7 +212,7 @@ class CpuDevice : public Device {
 
   // The code between calls runs on one thread, and a large step has left it cold.
   ExecutionBudget budget() const override {
-    return {.flops = 1e10, .most_feed_bytes = 8 << 20, .most_steps = 512};
+    return {.feed_bytes = 1 << 20, .flops = 1e10, .most_feed_bytes = 8 << 20, .most_steps = 1024};
   }
 
   std::shared_ptr<Buffer> upload(Array value) override {

@@ -10,29 +10,21 @@ PickedFeeds::PickedFeeds(std::vector<Array> first, std::vector<PickedRows> picke
                          SpareThreads& threads)
     : later(first.size()), batch_rows(first.front().shape()[0]) {
   constexpr size_t kLeastCopiedLater = 64 << 10;
-  // A thread wakes in less than this share of the time of even a tiny model's steps.
-  constexpr int kReadyShare = 24;
   constexpr int kLeastSteps = 16;
   arrays = std::move(first);
   steps = step_count;
   const size_t largest = std::ranges::max(arrays, {}, &Array::byte_size).byte_size();
   const bool copies_rest = largest < kLeastCopiedLater && steps >= kLeastSteps &&
                            steps * largest >= 2 * kLeastCopiedLater;
-  if (copies_rest) {
-    ready_steps = std::max(steps / kReadyShare, 2);
-    copied_steps = steps - ready_steps;
-  }
+  if (copies_rest) copied_steps = steps - 1;
   for (size_t i = 0; i < arrays.size(); ++i) {
     batch_bytes.push_back(arrays[i].size() * sizeof(float));
     const DType dtype = compute_dtype_of(arrays[i].dtype());
     if (arrays[i].dtype() == cpu_storage_of(dtype) &&
         (copies_rest || arrays[i].byte_size() >= kLeastCopiedLater)) {
-      if (copies_rest)
-        arrays[i] = picked[i].stacked_under(arrays[i], (ready_steps - 1) * batch_rows, nullptr);
       later[i] = std::move(picked[i]);
     } else {
-      arrays[i] = to_cpu_storage(
-          picked[i].stacked_under(arrays[i], picked[i].count(), &threads).astype(dtype));
+      arrays[i] = to_cpu_storage(picked[i].stacked_under(arrays[i], &threads).astype(dtype));
     }
   }
 }
@@ -61,11 +53,9 @@ BatchCopier::BatchCopier(const PickedFeeds& feeds, std::span<const Array> room, 
 
 void BatchCopier::start_step(int step) {
   if (step == 0) {
-    copy_from(feeds_.ready_steps);
-  } else if (step == unsure_step_) {
-    unsure_step_ = next_step_ + whole_batches();
-    if (step >= unsure_step_ || feeds_.copied_steps == 1)
-      copy_from(next_step_ + feeds_.copied_steps);
+    copy_from(1);
+  } else if (step == unsure_step_ && parts_ > 0) {
+    finish_batch(step);
   }
   if (step + 1 == feeds_.steps) return;
   for (int feed = 0; feed < count_of(feeds_.later); ++feed) {
@@ -75,17 +65,15 @@ void BatchCopier::start_step(int step) {
   }
 }
 
-int BatchCopier::whole_batches() const {
-  const int64_t parts = leading_parts_.load(std::memory_order_acquire);
-  if (parts == 0) return 0;
-  const int64_t rows = part_start(feeds_.copied_steps * feeds_.batch_rows, parts, parts_);
-  return static_cast<int>(rows / feeds_.batch_rows);
+void BatchCopier::finish_batch(int step) {
+  const int64_t steps = feeds_.copied_steps;
+  const int64_t ended = pool_.finish_chores(ceil_div((step + 1 - next_step_) * parts_, steps));
+  unsure_step_ = next_step_ + static_cast<int>(part_start(steps, ended, parts_));
+  if (ended == parts_) copy_from(unsure_step_);
 }
 
 void BatchCopier::copy_from(int step) {
-  pool_.finish_chores();
   next_step_ = unsure_step_ = step;
-  leading_parts_.store(0, std::memory_order_relaxed);
   if (parts_ == 0 || step == feeds_.steps) return;
   pool_.post_chores(parts_, *this);
   if (feeds_.copied_steps > 1) pool_.wake_for_chores();
@@ -101,8 +89,6 @@ void BatchCopier::operator()(int64_t part) const {
       rows->copy(before + first, before + end,
                  batch_of(feed, next_step_) + first * rows->row_bytes());
   }
-  leading_parts_.compare_exchange_strong(part, part + 1, std::memory_order_release,
-                                         std::memory_order_relaxed);
 }
 
 }  // namespace lockstep::cpu

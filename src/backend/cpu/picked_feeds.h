@@ -8,7 +8,7 @@
 namespace lockstep::cpu {
 
 /// The feeds of one replica, from rows in memory. Of those that are copied later, `arrays` holds
-/// only the batches of `ready_steps`. Any other is a whole stack.
+/// only the first batch. Any other is a whole stack.
 struct PickedFeeds : Feeds {
   /// As Executable::stage_picked takes them.
   PickedFeeds(std::vector<Array> first, std::vector<PickedRows> picked, int step_count,
@@ -21,7 +21,6 @@ struct PickedFeeds : Feeds {
   std::vector<std::optional<PickedRows>> later;
   std::vector<size_t> batch_bytes;
   int64_t batch_rows;
-  int ready_steps = 1;
   /// The batches that are copied together: one if they are large, or else all the rest.
   int copied_steps = 1;
 };
@@ -38,7 +37,7 @@ class BatchCopier {
   void start_step(int step);
   std::byte* batch_of(int feed, int step) const {
     const size_t bytes = feeds_.batch_bytes[feed];
-    const int late = step - feeds_.ready_steps;
+    const int late = step - 1;
     if (late < 0 || !feeds_.later[feed]) return feeds_.arrays[feed].bytes() + step * bytes;
     return room_[feed].bytes() + (feeds_.copied_steps == 1 ? late % 2 : late) * bytes;
   }
@@ -47,10 +46,10 @@ class BatchCopier {
   void operator()(int64_t part) const;
 
  private:
-  /// Waits for the batches in hand, and has those from `step` on copied.
+  /// Has the batches from `step` on copied. Those in hand must be there.
   void copy_from(int step);
-  /// How many of the batches in hand are certainly there.
-  int whole_batches() const;
+  /// Waits for one of the batches in hand.
+  void finish_batch(int step);
 
   const PickedFeeds& feeds_;
   std::span<const Array> room_;
@@ -60,8 +59,6 @@ class BatchCopier {
   int next_step_ = 0;
   /// The first whose batch may not be there yet.
   int unsure_step_ = 0;
-  /// Counts parts for as long as they end in order.
-  alignas(64) mutable std::atomic<int64_t> leading_parts_ = 0;
 };
 
 }  // namespace lockstep::cpu

@@ -131,12 +131,21 @@ void ThreadPool::dispatch(int64_t tasks, const void* context, Call call) {
   }
 }
 
+void ThreadPool::open_chores(int64_t count) {
+  if (std::ssize(has_chore_ended_) < count)
+    has_chore_ended_ = std::vector<std::atomic<bool>>(count);
+  for (int64_t i = 0; i < count; ++i) has_chore_ended_[i].store(false, std::memory_order_relaxed);
+  posted_chores_ = count;
+  leading_chores_ = 0;
+  chores_.store(static_cast<uint64_t>(count) << 32U, std::memory_order_release);
+}
+
 bool ThreadPool::do_chore() {
   uint64_t seen = chores_.load(std::memory_order_relaxed);
   const std::optional<uint32_t> chore = claim_from(chores_, seen);
   if (!chore) return false;
   chore_call_(chore_context_, *chore, nullptr);
-  unfinished_chores_.fetch_sub(1, std::memory_order_release);
+  has_chore_ended_[*chore].store(true, std::memory_order_release);
   return true;
 }
 
@@ -147,11 +156,18 @@ void ThreadPool::wake_for_chores() {
   generation_.notify_one();
 }
 
-void ThreadPool::finish_chores() {
-  while (do_chore()) {
+int64_t ThreadPool::finish_chores(int64_t count) {
+  const auto are_enough = [&] {
+    while (leading_chores_ < posted_chores_ &&
+           has_chore_ended_[leading_chores_].load(std::memory_order_acquire))
+      ++leading_chores_;
+    return leading_chores_ >= std::min(count, posted_chores_);
+  };
+  while (!are_enough() && do_chore()) {
   }
-  while (!wait_briefly([&] { return unfinished_chores_.load(std::memory_order_acquire) == 0; })) {
+  while (!wait_briefly(are_enough)) {
   }
+  return leading_chores_;
 }
 
 // A job cannot end while a claimed task is unfinished, so context_ and call_ belong to the task

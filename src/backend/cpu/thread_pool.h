@@ -70,18 +70,18 @@ class ThreadPool {
   }
 
   /// Leaves `function(chore)` to threads that would otherwise wait, and returns at once. Chores
-  /// must be short and must not throw. `function` must live until `finish_chores`, which must come
-  /// before the next post.
+  /// must be short and must not throw. `function` must live until `finish_chores` has ended all of
+  /// them, which must come before the next post.
   template <class Function>
   void post_chores(int64_t count, const Function& function) {
     chore_context_ = &function;
     chore_call_ = [](const void* context, int64_t chore, float* /*scratch*/) {
       (*static_cast<const Function*>(context))(chore);
     };
-    unfinished_chores_.store(count, std::memory_order_relaxed);
-    chores_.store(static_cast<uint64_t>(count) << 32U, std::memory_order_release);
+    open_chores(count);
   }
-  void finish_chores();
+  /// Helps until the first `count` have ended. Returns how many of the first ones have.
+  int64_t finish_chores(int64_t count = INT64_MAX);
   /// Wakes one thread, in case kernels are too small to. It sleeps again without spinning, which
   /// would slow a caller on the same physical core.
   void wake_for_chores();
@@ -97,6 +97,7 @@ class ThreadPool {
 
   void dispatch(int64_t tasks, const void* context, Call call);
   void work(int thread);
+  void open_chores(int64_t count);
   /// False if none is left to start.
   bool do_chore();
   void serve(int thread);
@@ -114,9 +115,12 @@ class ThreadPool {
   alignas(64) std::atomic<int64_t> unfinished_ = 0;
   /// As a lane's range.
   alignas(64) std::atomic<uint64_t> chores_ = 0;
-  std::atomic<int64_t> unfinished_chores_ = 0;
   const void* chore_context_ = nullptr;
   Call chore_call_ = nullptr;
+  std::vector<std::atomic<bool>> has_chore_ended_;
+  // Only the thread that posts uses these.
+  alignas(64) int64_t posted_chores_ = 0;
+  int64_t leading_chores_ = 0;
 };
 
 /// The threads that a kernel may use: a pool's or, inside a task, this one alone.

@@ -83,7 +83,28 @@ class Simplifier {
     if (op == Op::Add && filler(in[0]) == 0.0) return in[1];
     if (op == Op::Mul && filler(in[0]) == 1.0) return in[1];
     if (op == Op::Select && filler(in[0])) return filler(in[0]) != 0.0 ? in[1] : in[2];
+    if (const Maybe folded = fold_scalars(op, in)) return folded;
     return compute_before_broadcast(op, in, attributes);
+  }
+
+  /// Only ops that a double, rounded once more, gives as every device does.
+  Maybe fold_scalars(Op op, const std::vector<ValueId>& in) {
+    const Type& type = graph_.type(in[0]);
+    if (type.dtype != DType::Float32 || !type.shape.empty() || !filler(in[0]) || !filler(in.back()))
+      return std::nullopt;
+    const double a = filler(in[0]).value_or(0);
+    const double b = filler(in.back()).value_or(0);
+    const auto constant = [&](double value) {
+      return add(Op::Constant, {}, Array::full({}, value, type.dtype));
+    };
+    switch (op) {
+      case Op::Neg: return constant(-a);
+      case Op::Add: return constant(a + b);
+      case Op::Sub: return constant(a - b);
+      case Op::Mul: return constant(a * b);
+      case Op::Div: return constant(a / b);
+      default: return std::nullopt;
+    }
   }
 
   /// op(broadcast(a), broadcast(b)) becomes broadcast(op(a, b)), on fewer elements.

@@ -28,19 +28,37 @@ std::optional<std::array<Link::Action, 2>> chain_actions(Op op, DType operand_dt
   }
 }
 
+/// `is_single` says that every operand has one value.
 std::vector<Link>::const_iterator find_pattern(const std::vector<Link>& links,
-                                               std::span<const LinkPattern> pattern) {
+                                               std::span<const LinkPattern> pattern,
+                                               bool is_single) {
   for (auto first = links.begin(); links.end() - first >= std::ssize(pattern); ++first) {
     std::map<char, int> roles;
     const auto fits = [&](const LinkPattern& wanted, const Link& link) {
       if (link.action != wanted.action || wanted.role == 0) return link.action == wanted.action;
-      return link.operand.is_scalar == wanted.is_scalar && !link.operand.is_per_row &&
+      return (is_single || link.operand.is_scalar == wanted.is_scalar) &&
+             !link.operand.is_per_row &&
              roles.try_emplace(wanted.role, link.operand.number).first->second ==
                  link.operand.number;
     };
     if (std::equal(pattern.begin(), pattern.end(), first, fits)) return first;
   }
   return links.end();
+}
+
+/// Whether an operand is read before it is written, once `done` links of the first instruction
+/// have run.
+bool is_read_from(std::span<const Instruction> instructions, int64_t done, int operand) {
+  for (const Instruction& instruction : instructions) {
+    if (contains(std::span(instruction.inputs).first(instruction.input_count), operand))
+      return true;
+    if (instruction.links.empty() && instruction.output == operand) return false;
+    for (const Link& link : std::span(instruction.links).subspan(std::exchange(done, 0))) {
+      if (link.operand.number == operand) return link.action != Link::Action::Store;
+      if (link.action == Link::Action::Choose && link.otherwise.number == operand) return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace
@@ -93,9 +111,15 @@ std::string FusedProgram::use_phrases() {
   for (const Phrase& phrase : ops.phrases) {
     for (size_t i = 0; i < per_tile.size(); ++i) {
       const Instruction whole = per_tile[i];
-      const auto first = find_pattern(whole.links, phrase.pattern);
+      const auto first = find_pattern(whole.links, phrase.pattern, rows * columns == 1);
       if (whole.run != ops.chain || first == whole.links.end()) continue;
       const auto end = first + std::ssize(phrase.pattern);
+      const auto is_needed_later = [&](const Link& link) {
+        return link.action == Link::Action::Store &&
+               is_read_from(std::span(per_tile).subspan(i), end - whole.links.begin(),
+                            link.operand.number);
+      };
+      if (std::any_of(first, end, is_needed_later)) continue;
       used = phrase.name;
       per_tile[i].run = phrase.run;
       per_tile[i].links.assign(first, end);

@@ -30,7 +30,7 @@ class Strip {
     using enum Link::Action;
     // Half the links load or store. On short strips, a branch saves much over the switch's jump.
     for (const Link *link = links.data(), *const end = link + links.size(); link != end;) {
-      if (kVectors <= 2 && link->action == Load && link + 1 != end) combine<second>(*link++);
+      if (kVectors <= 2 && link->action == Load) combine<second>(*link++);
       apply(*link++);
       if (kVectors > 2 || link == end) continue;
       if (link->action == Store) {
@@ -160,18 +160,16 @@ HWY_NOINLINE void run_strips(const std::vector<Link>& links, float* const* opera
   }
 }
 
-template <int kVectors, bool kIsSingle = false>
-HWY_NOINLINE void run_one_strip(const std::vector<Link>& links, float* const* operands,
-                                int64_t count) {
-  Strip<kVectors, kIsSingle>(operands, 0, count).run(links);
+inline HWY_NOINLINE void run_single(const std::vector<Link>& links, float* const* operands) {
+  Strip<1, true>(operands, 0, 1).run(links);
 }
 
 inline void run_chain(const Instruction& instruction, float* const* operands, const Tile& tile) {
   constexpr int kMostVectors = kLanes == 16 ? 16 : 12;
   const int64_t count = instruction.count(tile);
-  if (count == 1) return run_one_strip<1, true>(instruction.links, operands, count);
-  if (count <= kLanes) return run_one_strip<1>(instruction.links, operands, count);
-  if (count <= 2 * kLanes) return run_one_strip<2>(instruction.links, operands, count);
+  if (count == 1) return run_single(instruction.links, operands);
+  if (count <= kLanes) return run_strips<1>(instruction.links, operands, 0, count, 0);
+  if (count <= 2 * kLanes) return run_strips<2>(instruction.links, operands, 0, count, 0);
   if (instruction.row_inputs == 0)
     return run_strips<kMostVectors>(instruction.links, operands, 0, count, 0);
   for (int64_t row = 0; row < tile.rows; ++row)

@@ -9,8 +9,7 @@
 #include "backend/cpu/simd/chain-inl.h"
 
 // The updates of Adam and of RMSprop are long chains that touch every weight. Choosing link after
-// link would take most of their time. A phrase makes every store of its chain, since later links
-// may read any of them.
+// link would take most of their time. A phrase leaves out the stores to registers.
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
 
@@ -56,7 +55,7 @@ struct AdamUpdate {
 
   static HWY_INLINE auto bind(const Roles<AdamUpdate>& r) {
     return [g = r.place<'g'>(), m = r.place<'m'>(), new_m = r.place<'M'>(), v = r.place<'v'>(),
-            new_v = r.place<'V'>(), d = r.place<'d'>(), w = r.place<'w'>(), new_w = r.place<'W'>(),
+            new_v = r.place<'V'>(), w = r.place<'w'>(), new_w = r.place<'W'>(),
             pull_1 = r.scalar<'1'>(), pull_2 = r.scalar<'2'>(), epsilon = r.scalar<'e'>(),
             rate = r.scalar<'r'>()](int64_t i, int64_t count) LOCKSTEP_INLINE_LAMBDA {
       const Floats gradient = load(g + i);
@@ -66,7 +65,6 @@ struct AdamUpdate {
       const Floats divisor = hn::Add(root_without_divider(velocity), epsilon);
       store_up_to(count, momentum, new_m + i);
       store_up_to(count, velocity, new_v + i);
-      store(divisor, d + i);
       store_up_to(count, hn::Sub(load(w + i), hn::Div(hn::Mul(momentum, rate), divisor)),
                   new_w + i);
     };
@@ -93,20 +91,18 @@ struct RmsPropUpdate {
                                                                {StoreExactly, 'W'}});
 
   static HWY_INLINE auto bind(const Roles<RmsPropUpdate>& r) {
-    return [g = r.place<'g'>(), s = r.place<'s'>(), v = r.place<'v'>(), new_v = r.place<'V'>(),
-            d = r.place<'d'>(), w = r.place<'w'>(), new_w = r.place<'W'>(), fresh = r.scalar<'1'>(),
-            kept = r.scalar<'2'>(), epsilon = r.scalar<'e'>(),
-            rate = r.scalar<'r'>()](int64_t i, int64_t count) LOCKSTEP_INLINE_LAMBDA {
-      const Floats gradient = load(g + i);
-      const Floats share = hn::Mul(hn::Mul(gradient, gradient), fresh);
-      store(share, s + i);
-      const Floats velocity = hn::MulAdd(kept, load(v + i), share);
-      const Floats divisor = root_without_divider(hn::Add(velocity, epsilon));
-      store_up_to(count, velocity, new_v + i);
-      store(divisor, d + i);
-      store_up_to(count, hn::Sub(load(w + i), hn::Div(hn::Mul(rate, gradient), divisor)),
-                  new_w + i);
-    };
+    return [g = r.place<'g'>(), v = r.place<'v'>(), new_v = r.place<'V'>(), w = r.place<'w'>(),
+            new_w = r.place<'W'>(), fresh = r.scalar<'1'>(), kept = r.scalar<'2'>(),
+            epsilon = r.scalar<'e'>(), rate = r.scalar<'r'>()](int64_t i, int64_t count)
+               LOCKSTEP_INLINE_LAMBDA {
+                 const Floats gradient = load(g + i);
+                 const Floats share = hn::Mul(hn::Mul(gradient, gradient), fresh);
+                 const Floats velocity = hn::MulAdd(kept, load(v + i), share);
+                 const Floats divisor = root_without_divider(hn::Add(velocity, epsilon));
+                 store_up_to(count, velocity, new_v + i);
+                 store_up_to(count, hn::Sub(load(w + i), hn::Div(hn::Mul(rate, gradient), divisor)),
+                             new_w + i);
+               };
   }
 };
 
