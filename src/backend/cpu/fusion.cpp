@@ -30,6 +30,10 @@ std::optional<FusedNode> as_fused(const Graph& graph, int index) {
     return FusedNode{
         index, {{storage_of(graph, input)}}, graph.elements(input), left.columns, left.extent};
   }
+  if (node.op == Op::Softmax) {
+    const Shape& shape = graph.shape(node.output());
+    return FusedNode{index, {{storage_of(graph, node.inputs[0])}}, shape.elements(), shape.back()};
+  }
   // The gradient of an embedding then goes straight into its update.
   if (node.op == Op::ScatterAdd) {
     const int64_t size = graph.elements(node.output());

@@ -37,6 +37,12 @@ Graph with_moments_in_one_pass(const Graph& graph, int64_t rows, const SlicingLi
   });
 }
 
+/// Shorter rows would leave lanes empty, so their exponentials are better taken all in one run.
+bool is_long_softmax(const Graph& graph, const Node& node) {
+  constexpr int64_t kLeastColumns = 48;
+  return node.op == Op::Softmax && graph.shape(node.output()).back() >= kLeastColumns;
+}
+
 }  // namespace
 
 Graph lower_for_cpu(const Graph& graph, int urgent_results, int first_feed, int threads,
@@ -48,7 +54,7 @@ Graph lower_for_cpu(const Graph& graph, int urgent_results, int first_feed, int 
   }
   const auto stays = [](const Graph& whole, const Node& node) {
     return rules_of(node.op).elementwise || node.op == Op::Lstm || node.op == Op::LstmGrad ||
-           node.op == Op::SliceMean || is_narrow_lstm(whole, node);
+           node.op == Op::SliceMean || is_long_softmax(whole, node) || is_narrow_lstm(whole, node);
   };
   const Graph plain =
       simplify_sums(expand_composites(with_moments_in_one_pass(graph, batch.rows, limits), stays));

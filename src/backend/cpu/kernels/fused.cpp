@@ -96,8 +96,11 @@ class FusionCompiler {
 
   Instruction::Function function_of(const FusedNode& fused) const {
     const Node& node = graph_.nodes()[fused.index];
-    const Reducers& reducers = node.op == Op::ReduceSum ? program_.ops.sum : program_.ops.max;
+    const Reducers& reducers = node.op != Op::ReduceSum   ? program_.ops.max
+                               : fused.inputs.size() == 1 ? program_.ops.sum
+                                                          : program_.ops.sum_of_products;
     if (node.op == Op::ScatterAdd) return program_.ops.scatter;
+    if (node.op == Op::Softmax) return program_.ops.softmax;
     if (fused.output == Extent::Rows) return reducers.each_row;
     if (fused.output == Extent::Columns) return reducers.each_column;
     if (fused.output == Extent::Scalar) return reducers.all;
@@ -195,11 +198,35 @@ class FusionCompiler {
   ValueId last_result_ = -1;
 };
 
+/// A product that only sums read is left to them, and they get its two inputs.
+Fusion with_products_in_sums(const Graph& graph, Fusion fusion, const std::vector<bool>& stored) {
+  for (auto product = fusion.nodes.begin(); product != fusion.nodes.end();) {
+    const Node& node = graph.nodes()[product->index];
+    const auto reads_it = [&](const FusedNode& other) {
+      return std::ranges::count(other.inputs, node.output(), &Access::source) > 0;
+    };
+    const auto needs_it = [&](const FusedNode& other) {
+      return reads_it(other) && graph.nodes()[other.index].op != Op::ReduceSum;
+    };
+    if (node.op != Op::Mul || stored[node.output()] ||
+        std::ranges::count(product->inputs, Extent::Whole, &Access::extent) != 2 ||
+        std::ranges::any_of(fusion.nodes, needs_it)) {
+      ++product;
+      continue;
+    }
+    for (FusedNode& other : fusion.nodes) {
+      if (reads_it(other)) other.inputs = product->inputs;
+    }
+    product = fusion.nodes.erase(product);
+  }
+  return fusion;
+}
+
 }  // namespace
 
 CompiledFusion compile_fusion(const Graph& graph, const Fusion& fusion,
                               const std::vector<bool>& stored, bool is_alone) {
-  return FusionCompiler(graph, fusion, is_alone).compile(stored);
+  return FusionCompiler(graph, with_products_in_sums(graph, fusion, stored), is_alone).compile(stored);
 }
 
 Kernel plan_fusion(const Graph& graph, const Fusion& fusion, const std::vector<bool>& stored,

@@ -98,15 +98,23 @@ class Strip {
     for (int v = 0; v < kVectors; ++v) action(v);
   }
 
+  HWY_INLINE float* start_of(const Link::Operand& operand) const {
+    float* start = operands_[operand.number] + first_;
+    // Or the compiler keeps an offset for each vector, most of them in memory.
+    asm("" : "+r"(start));
+    return start;
+  }
+
   /// Calls `action` with a function that gives the operand's vectors.
   template <class Action>
   HWY_INLINE void with_operand(const Link::Operand& operand, const Action& action) const {
-    const float* const from = operands_[operand.number];
     if (kIsSingle || operand.is_scalar) {
-      const Floats value = splat_bits(from + (!kIsSingle && operand.is_per_row ? row_ : 0));
+      const Floats value =
+          splat_bits(operands_[operand.number] + (!kIsSingle && operand.is_per_row ? row_ : 0));
       return action([&](int /*v*/) LOCKSTEP_INLINE_LAMBDA { return value; });
     }
-    action([&](int v) LOCKSTEP_INLINE_LAMBDA { return load(from + first_ + v * kLanes); });
+    const float* const from = start_of(operand);
+    action([&](int v) LOCKSTEP_INLINE_LAMBDA { return load(from + v * kLanes); });
   }
 
   template <auto kFunction>
@@ -131,7 +139,7 @@ class Strip {
   }
 
   LOCKSTEP_FLATTEN void store_to(const Link& link, int64_t in_last) const {
-    float* const to = operands_[link.operand.number] + first_;
+    float* const to = start_of(link.operand);
     if constexpr (kIsSingle) {
       *to = hn::GetLane(held_[0]);
       return;
@@ -148,15 +156,17 @@ class Strip {
   int64_t in_last_;
 };
 
+/// On the elements from `first` on of each of `rows` stretches of `count`.
 template <int kVectors>
 HWY_NOINLINE void run_strips(const std::vector<Link>& links, float* const* operands, int64_t first,
-                             int64_t count, int64_t row) {
+                             int64_t count, int64_t rows) {
   for (; first + (kVectors - 1) * kLanes < count; first += kVectors * kLanes) {
-    Strip<kVectors>(operands, first, count, row).run(links);
+    for (int64_t row = 0; row < rows; ++row)
+      Strip<kVectors>(operands, row * count + first, (row + 1) * count, row).run(links);
   }
   if constexpr (kVectors > 1) {
     if (first < count)
-      run_strips<(kVectors > 4 ? 4 : kVectors / 2)>(links, operands, first, count, row);
+      run_strips<(kVectors > 4 ? 4 : kVectors / 2)>(links, operands, first, count, rows);
   }
 }
 
@@ -168,13 +178,11 @@ inline void run_chain(const Instruction& instruction, float* const* operands, co
   constexpr int kMostVectors = kLanes == 16 ? 16 : 12;
   const int64_t count = instruction.count(tile);
   if (count == 1) return run_single(instruction.links, operands);
-  if (count <= kLanes) return run_strips<1>(instruction.links, operands, 0, count, 0);
-  if (count <= 2 * kLanes) return run_strips<2>(instruction.links, operands, 0, count, 0);
+  if (count <= kLanes) return run_strips<1>(instruction.links, operands, 0, count, 1);
+  if (count <= 2 * kLanes) return run_strips<2>(instruction.links, operands, 0, count, 1);
   if (instruction.row_inputs == 0)
-    return run_strips<kMostVectors>(instruction.links, operands, 0, count, 0);
-  for (int64_t row = 0; row < tile.rows; ++row)
-    run_strips<kMostVectors>(instruction.links, operands, row * tile.columns,
-                             (row + 1) * tile.columns, row);
+    return run_strips<kMostVectors>(instruction.links, operands, 0, count, 1);
+  run_strips<kMostVectors>(instruction.links, operands, 0, tile.columns, tile.rows);
 }
 
 }  // namespace lockstep::cpu::HWY_NAMESPACE

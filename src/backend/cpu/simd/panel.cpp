@@ -187,17 +187,25 @@ void pack_panels(const float* from, int64_t step, bool transposed, int64_t depth
                  float* packed, int64_t packed_step) {
   // A few rows at a time, so that the source is read in long stretches, which are fetched ahead.
   constexpr int64_t kRows = 8;
-  const bool is_compact = columns <= kWidth && step <= 4 * kWidth;
-  const int64_t rows = transposed || is_compact ? depth : kRows;
-  for (int64_t k = 0; k < depth; k += rows) {
-    for (int64_t next = k + rows; next < std::min(k + 2 * rows, depth); ++next) {
-      for (int64_t n = 0; n < columns; n += 16) __builtin_prefetch(from + next * step + n, 0, 2);
+  const int64_t whole = transposed ? 0 : columns / kWidth * kWidth;
+  for (int64_t k = 0; k < depth; k += kRows) {
+    const int64_t rows = std::min(kRows, depth - k);
+    const int64_t ahead = std::min(kRows, depth - k - rows) * step;
+    for (int64_t n = 0; n < whole; n += kWidth) {
+      const float* source = from + k * step + n;
+      float* target = packed + n * depth + k * kWidth;
+      for (int64_t row = 0; row < rows; ++row, source += step, target += kWidth) {
+        LOCKSTEP_UNROLL
+        for (int at = 0; at < kWidth; at += kLanes) {
+          if (at % 16 == 0) __builtin_prefetch(source + ahead + at, 0, 2);
+          store(load(source + at), target + at);
+        }
+      }
     }
-    for (int64_t n = 0; n < columns; n += kWidth) {
-      pack_panel(from + (transposed ? n * step : k * step + n), step, transposed,
-                 std::min(rows, depth - k), std::min(kWidth, columns - n),
-                 packed + n * depth + k * packed_step, packed_step);
-    }
+  }
+  for (int64_t n = whole; n < columns; n += kWidth) {
+    pack_panel(from + n * (transposed ? step : 1), step, transposed, depth,
+               std::min(kWidth, columns - n), packed + n * depth, packed_step);
   }
 }
 

@@ -7,71 +7,10 @@
 #include <hwy/foreach_target.h>
 
 #include "backend/cpu/simd/phrases-inl.h"
+#include "backend/cpu/simd/reductions-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
-
-struct Summing {
-  static constexpr float kIdentity = 0;
-  static HWY_INLINE Floats combine(Floats a, Floats b) { return hn::Add(a, b); }
-  static HWY_INLINE Floats across(Floats v) { return hn::SumOfLanes(kFloats, v); }
-};
-
-struct Maximizing {
-  static constexpr float kIdentity = -INFINITY;
-  static HWY_INLINE Floats combine(Floats a, Floats b) { return larger(a, b); }
-  static HWY_INLINE Floats across(Floats v) {
-    return hn::AllFalse(kFloats, hn::IsNaN(v)) ? hn::MaxOfLanes(kFloats, v) : splat(NAN);
-  }
-};
-
-/// Folds `count` vectors that lie `step` apart. Four chains hide the latency of each.
-template <class Fold>
-HWY_INLINE Floats fold_vectors(const float* values, int64_t count, int64_t step) {
-  const Floats identity = splat(Fold::kIdentity);
-  std::array parts = {identity, identity, identity, identity};
-  int64_t i = 0;
-  for (; i + 4 <= count; i += 4) {
-    LOCKSTEP_UNROLL
-    for (int k = 0; k < 4; ++k) parts[k] = Fold::combine(parts[k], load(values + (i + k) * step));
-  }
-  for (; i < count; ++i) parts[0] = Fold::combine(parts[0], load(values + i * step));
-  return Fold::combine(Fold::combine(parts[0], parts[1]), Fold::combine(parts[2], parts[3]));
-}
-
-template <class Fold>
-HWY_INLINE Floats fold_range(const float* values, int64_t count) {
-  const int64_t whole = count / kLanes;
-  const Floats tail = hn::IfThenElse(hn::FirstN(kFloats, count % kLanes),
-                                     load(values + whole * kLanes), splat(Fold::kIdentity));
-  return Fold::across(Fold::combine(fold_vectors<Fold>(values, whole, kLanes), tail));
-}
-
-template <class Fold>
-void fold_each_row(const Instruction& instruction, float* const* operands, const Tile& tile) {
-  const float* values = operands[instruction.inputs[0]];
-  float* output = operands[instruction.output];
-  for (int64_t row = 0; row < tile.rows; ++row) {
-    output[row] = hn::GetLane(fold_range<Fold>(values + row * tile.columns, tile.columns));
-  }
-}
-
-template <class Fold>
-void fold_each_column(const Instruction& instruction, float* const* operands, const Tile& tile) {
-  const float* values = operands[instruction.inputs[0]];
-  float* total = operands[instruction.output];
-  for (int64_t i = 0; i < tile.columns; i += kLanes) {
-    store(Fold::combine(load(total + i), fold_vectors<Fold>(values + i, tile.rows, tile.columns)),
-          total + i);
-  }
-}
-
-template <class Fold>
-void fold_all(const Instruction& instruction, float* const* operands, const Tile& tile) {
-  float* total = operands[instruction.output];
-  const Floats folded = fold_range<Fold>(operands[instruction.inputs[0]], instruction.count(tile));
-  *total = hn::GetLane(Fold::combine(splat(*total), folded));
-}
 
 template <bool kByRow>
 void spread(const Instruction& instruction, float* const* operands, const Tile& tile) {
@@ -126,8 +65,10 @@ const VectorOps* make_vector_ops() {
       run_chain,
       {phrase_of<AdamUpdate>("adam"), phrase_of<RmsPropUpdate>("rmsprop")},
       scatter_rows,
-      {fold_each_row<Summing>, fold_each_column<Summing>, fold_all<Summing>},
-      {fold_each_row<Maximizing>, fold_each_column<Maximizing>, fold_all<Maximizing>},
+      softmax_rows,
+      reducers_of<Summing, Values>(),
+      reducers_of<Summing, Products>(),
+      reducers_of<Maximizing, Values>(),
       spread<true>,
       spread<false>,
       add_into,

@@ -115,7 +115,10 @@ struct VectorOps {
   std::array<Phrase, 2> phrases;
   /// Its operands: the rows to add, the head of each result row's list, and the links.
   Instruction::Function scatter;
+  /// Of each row.
+  Instruction::Function softmax;
   Reducers sum;
+  Reducers sum_of_products;
   Reducers max;
   // These two fill a tile, and may write a vector past its end.
   Instruction::Function spread_rows;

@@ -19,6 +19,7 @@ RowRule Stages::structure_of(const Node& node) const {
     case Op::MaxPool:
     case Op::MaxPoolGrad:
     case Op::SliceMean: return rule_if(true);
+    case Op::Softmax: return rule_if(graph_.shape(node.output()).rank() > 1);
     case Op::Transpose: return rule_if(node.get<Axes>().front() == 0);
     case Op::Slice: return rule_if(node.get<SliceSpec>().axis != 0);
     case Op::Pad: return rule_if(node.get<PadSpec>().axis != 0);
