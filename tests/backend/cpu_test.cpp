@@ -48,6 +48,14 @@ TEST(Cpu, MatchesTheReferenceOnRandomProducts) {
   }
 }
 
+// One thread copies the input for such a gradient, and several do not.
+TEST(Cpu, MatchesTheReferenceOnGradientsOfWideWeights) {
+  for (const Shape& sizes : {Shape{13, 131, 270}, Shape{5, 301, 128}}) {
+    expect_with_gradients(0, {{sizes[0], sizes[1]}, {sizes[1], sizes[2]}},
+                          [](const TensorList& x) -> TensorList { return {matmul(x[0], x[1])}; });
+  }
+}
+
 TEST(Cpu, MatchesTheReferenceOnOuterProducts) {
   for (const int64_t columns : {2, 3, 8, 10, 16, 37}) {
     expect_with_gradients(1, {{19, 1}, {1, columns}},
@@ -200,6 +208,20 @@ TEST(Cpu, WeightsWhoseUpdatesFuseMoveAsEachWouldAlone) {
   }
 }
 
+// They share a square, which the straight code of the first would not store.
+TEST(Cpu, WeightsWithOneGradientMoveAlike) {
+  const Variable first(random_normal({30}, 1));
+  const Variable second(random_normal({30}, 1));
+  const RMSprop optimizer;
+  const auto step = [&](const TensorList& x) {
+    optimizer.apply({{first, x[0]}, {second, x[0]}});
+    return x;
+  };
+  kernels_of(step, {random_normal({30}, 2)});
+  EXPECT_TRUE(are_close({first.value()}, {second.value()}, 1e-6, 1));
+  EXPECT_NE(first.value().to_vector(), random_normal({30}, 1).to_vector());
+}
+
 // A correctly rounded root of a rounded square is the number itself.
 TEST(Cpu, OptimizersTakeCorrectlyRoundedRoots) {
   constexpr int64_t kCount = 20'000;
@@ -226,6 +248,42 @@ TEST(Cpu, MatchesTheReferenceOnLongRowsWithTheirOwnStatistics) {
       const Tensor centred = x[0] - mean(x[0], {1}, true);
       const Tensor spread = mean(square(centred), {1}, true);
       return {softmax(centred * rsqrt(spread + 1) * x[1]), where(centred < spread, spread, x[0])};
+    });
+  }
+}
+
+TEST(Cpu, MatchesTheReferenceOnLongSoftmaxes) {
+  for (const Shape& shape : {Shape{48}, Shape{37, 53}, Shape{3, 7, 128}, Shape{2, 1500}}) {
+    expect_with_gradients(0, {shape}, [](const TensorList& x) -> TensorList {
+      return {softmax(x[0] * 3) * x[0].dim(-1), softmax(x[0] * 200 - 1e3)};
+    });
+  }
+}
+
+TEST(Cpu, ALongSoftmaxKeepsANaNToItsRow) {
+  const Array x = random_normal({4, 51}, 1);
+  x.data<float>()[50] = NAN;
+  x.data<float>()[51] = -INFINITY;
+  x.data<float>()[2 * 51] = NAN;
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    const std::vector<float> y =
+        run_function({}, [](const TensorList& in) -> TensorList { return {softmax(in[0])}; },
+                     {x})[0]
+            .to_vector();
+    for (int i = 0; i < count_of(y); ++i) EXPECT_EQ(std::isnan(y[i]), i / 51 % 2 == 0) << i;
+    EXPECT_EQ(y[51], 0);
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
+TEST(Cpu, MatchesTheReferenceOnSumsOfProducts) {
+  for (const int64_t columns : {1, 19, 64, 150, 1100}) {
+    expect_with_gradients(0, {{21, columns}, {21, columns}}, [](const TensorList& x) -> TensorList {
+      const Tensor twice_summed = x[0] * x[1];
+      const Tensor also_kept = x[0] * (x[1] + 1);
+      return {mean(twice_summed, {0}), mean(twice_summed, {1}), mean(square(x[0]) * x[1]),
+              also_kept - mean(also_kept, {1}, true), max(x[1] * (x[0] - 1), {0})};
     });
   }
 }

@@ -226,7 +226,8 @@ Fusion with_products_in_sums(const Graph& graph, Fusion fusion, const std::vecto
 
 CompiledFusion compile_fusion(const Graph& graph, const Fusion& fusion,
                               const std::vector<bool>& stored, bool is_alone) {
-  return FusionCompiler(graph, with_products_in_sums(graph, fusion, stored), is_alone).compile(stored);
+  return FusionCompiler(graph, with_products_in_sums(graph, fusion, stored), is_alone)
+      .compile(stored);
 }
 
 Kernel plan_fusion(const Graph& graph, const Fusion& fusion, const std::vector<bool>& stored,

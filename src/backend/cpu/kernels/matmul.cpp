@@ -74,7 +74,11 @@ class MatMulKernel {
 
     if (epilogue.addend >= 0 && parameter_of(graph, epilogue.addend) < planning.sums)
       started_sum_ = parameter_of(graph, epilogue.addend);
-    a_rows_ = evenly_spaced(block_rows_, spec_.transpose_a ? 1 : depth_);
+    // Narrow tiles use too little of each line of a transposed a, so it pays to turn a block that
+    // many panels read, or whose lines lie far apart. The groups of one thread share the copy.
+    turns_a_ = spec_.transpose_a && !is_split && block_depth_ >= depth_ && ops_.lanes < 16 &&
+               std::min(rows_, columns_) >= 128 && std::max(rows_, columns_) >= 256;
+    a_rows_ = evenly_spaced(block_rows_, turns_a_ ? turned_step() : spec_.transpose_a ? 1 : depth_);
     c_rows_ = evenly_spaced(block_rows_, columns_);
     if (ops_.is_sparse && is_split && !keeps_rows)
       own_rows_ = evenly_spaced(block_rows_, group_ * ops_.width);
@@ -83,7 +87,8 @@ class MatMulKernel {
   ValueId right_operand() const { return b_; }
   int started_sum() const { return started_sum_; }
   int64_t thread_scratch() const {
-    return packed_size() + std::ssize(own_rows_) * group_ * ops_.width;
+    return packed_size() +
+           (turns_a_ ? block_rows_ * turned_step() : std::ssize(own_rows_) * group_ * ops_.width);
   }
 
   int64_t prepared_size() const { return is_prepared_ ? panels_ * depth_ * packed_step_ : 0; }
@@ -129,6 +134,7 @@ class MatMulKernel {
   static constexpr int64_t kTileRows = 6;
 
   int64_t packed_size() const { return packs_ ? group_ * block_depth_ * ops_.width : 0; }
+  int64_t turned_step() const { return round_up(depth_, ops_.lanes); }
 
   /// Whole groups, unless a few tasks of one block would then load the threads unevenly.
   std::vector<int64_t> cut_columns(int64_t threads) const {
@@ -181,6 +187,12 @@ class MatMulKernel {
         .c_rows = c_rows_.data(),
         .rows = std::min(block_rows_, rows_ - row),
         .ahead = frame.ahead};
+    if (turns_a_) {
+      float* const turned = scratch + packed_size();
+      if (group == 0) ops_.pack(panel.a, rows_, true, panel.rows, depth_, turned, turned_step());
+      panel.a = turned;
+      panel.a_step = 1;
+    }
     // Another core may hold these rows of a, so each tile fetches those of the next. Cores that
     // read a changed line at the same time take it from each other, so each starts at another row.
     Lookahead later_rows(fetch_step((kTileRows + 1) * ops_.steps_in_round, 1));
@@ -257,7 +269,7 @@ class MatMulKernel {
   int64_t owners_;
   int64_t batch_, rows_, columns_, depth_, panels_, packed_step_, group_, blocks_, block_rows_,
       block_depth_;
-  bool shared_, packs_, is_prepared_, is_streamed_, fetches_a_, is_one_panel_;
+  bool shared_, packs_, is_prepared_, is_streamed_, fetches_a_, turns_a_, is_one_panel_;
   int started_sum_ = -1;
   std::vector<int64_t> column_starts_;
   std::vector<int64_t> a_rows_;

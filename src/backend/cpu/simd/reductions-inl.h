@@ -134,7 +134,8 @@ inline void softmax_rows(const Instruction& instruction, float* const* operands,
     const int64_t rows = std::min(kRows, tile.rows - first);
     std::array<Floats, kRows> of_row;
     for (int64_t row = 0; row < rows; ++row)
-      of_row[row] = hn::MaxOfLanes(kFloats, fold_range<MaximizingNumbers>(Values{x}, row * columns, columns));
+      of_row[row] =
+          hn::MaxOfLanes(kFloats, fold_range<MaximizingNumbers>(Values{x}, row * columns, columns));
     for (int64_t row = 0; row < rows; ++row) {
       const auto weight = [&, top = of_row[row]](int64_t i) LOCKSTEP_INLINE_LAMBDA {
         return exponential(hn::Sub(load(x + row * columns + i), top));
