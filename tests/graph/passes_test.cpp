@@ -35,6 +35,16 @@ TEST(Simplify, DropsIdentitiesRepeatsAndDeadCode) {
             "}\n");
 }
 
+TEST(Simplify, FoldsScalarsAsFloat32Does) {
+  const Graph graph = simplify(trace_function({}, [](const TensorList& /*x*/) -> TensorList {
+    const Tensor tenth = constant(Array::full({}, 0.1));
+    return {-(tenth / 3 + 1e4 - 1e4) * tenth};
+  }));
+  ASSERT_EQ(graph.nodes().size(), 1);
+  const float rounded = 0.1F / 3 + 1e4F;
+  EXPECT_EQ(graph.nodes()[0].get<Array>().item(), -(rounded - 1e4F) * 0.1F);
+}
+
 TEST(Prune, DropsTheUnusedCarriesAndOutputsOfALoop) {
   const Graph graph =
       prune(trace_function({{DType::Float32, {5}}}, [](const TensorList& x) -> TensorList {

@@ -130,6 +130,7 @@ std::vector<OpCase> shape_cases() {
 
 std::vector<OpCase> network_cases() {
   return {
+      {"long softmax", {{4, 2, 50}}, [](In x) -> TensorList { return {softmax(x[0])}; }},
       {"softmax",
        {{3, 4, 5}},
        [](In x) -> TensorList {

@@ -97,6 +97,8 @@ struct ColumnSums {
   template <class Place>
   HWY_INLINE void add(const float* inputs, int64_t depth, const float* weights, int64_t step,
                       const Place& place_of) {
+    // Fewer instructions count when another thread shares the core.
+#pragma GCC unroll 2
     for (int64_t k = 0; k < depth; ++k, weights += step, inputs += kBlockRows) {
       each([&](int i, int at, Floats& sum) LOCKSTEP_INLINE_LAMBDA {
         sum = hn::MulAdd(load(inputs + at), splat(weights[place_of(i)]), sum);
