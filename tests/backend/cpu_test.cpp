@@ -222,6 +222,21 @@ TEST(Cpu, WeightsWithOneGradientMoveAlike) {
   EXPECT_NE(first.value().to_vector(), random_normal({30}, 1).to_vector());
 }
 
+// These have RMSprop's ops in its order, but one of them reads a result of the others.
+TEST(Cpu, StraightCodeLeavesLookalikesAlone) {
+  for (const Shape& shape : {Shape{1}, Shape{30}}) {
+    const auto function = [](const TensorList& x) -> TensorList {
+      const Tensor share = square(x[0]) * 0.1;
+      const Tensor velocity = 0.9 * x[1] + share;
+      const Tensor root = sqrt(velocity + (x[0].dim(0) == 1 ? velocity : x[2]));
+      return {velocity, share - 0.5 * x[0] / root};
+    };
+    expect_cpu_matches_reference(
+        text("{}", shape), function,
+        {random_normal(shape, 1), random_uniform(shape, 2), Array::full({}, 0.01)});
+  }
+}
+
 // A correctly rounded root of a rounded square is the number itself.
 TEST(Cpu, OptimizersTakeCorrectlyRoundedRoots) {
   constexpr int64_t kCount = 20'000;

@@ -34,8 +34,14 @@ std::vector<Link>::const_iterator find_pattern(const std::vector<Link>& links,
                                                bool is_single) {
   for (auto first = links.begin(); links.end() - first >= std::ssize(pattern); ++first) {
     std::map<char, int> roles;
+    std::map<int, char> stored_as;
     const auto fits = [&](const LinkPattern& wanted, const Link& link) {
       if (link.action != wanted.action || wanted.role == 0) return link.action == wanted.action;
+      if (link.action == Link::Action::Store || link.action == Link::Action::StoreExactly)
+        stored_as[link.operand.number] = wanted.role;
+      // Straight code passes a result on under its own role, and reads all others from memory.
+      const auto stored = stored_as.find(link.operand.number);
+      if (stored != stored_as.end() && stored->second != wanted.role) return false;
       return (is_single || link.operand.is_scalar == wanted.is_scalar) &&
              !link.operand.is_per_row &&
              roles.try_emplace(wanted.role, link.operand.number).first->second ==
