@@ -4,9 +4,9 @@
 namespace lockstep::cpu {
 namespace {
 
-/// A task is a group of panels by a block of rows. It packs its own part of b, unless b is fixed
-/// in a loop, which then packs all of it once. A weight that threads own by rows is streamed: each
-/// packs its rows straight to memory, and all read that copy.
+/// A task is a block of rows by a group of panels or, on one thread, by all groups. It packs its
+/// own part of b, unless b is fixed in a loop, which then packs all of it once. A weight that
+/// threads own by rows is streamed: each packs its rows straight to memory, and all read that copy.
 class MatMulKernel {
  public:
   MatMulKernel(const Graph& graph, const Node& node, const Epilogue& epilogue,
@@ -66,7 +66,8 @@ class MatMulKernel {
     is_prepared_ = is_streamed_ || ((spec_.transpose_b || panels_ > 1) && batch_ == 1 &&
                                     planning.is_fixed(graph, b_));
     if (is_prepared_) packs_ = false;
-    column_starts_ = cut_columns(is_split && !is_prepared_ ? threads : 1);
+    column_starts_ =
+        is_split ? cut_columns(is_prepared_ ? 1 : threads) : std::vector{int64_t{0}, columns_};
     fetches_a_ =
         is_split && packs_ && !spec_.transpose_a && !ops_.is_sparse && block_depth_ >= depth_;
     is_one_panel_ = batch_ * blocks_ * (std::ssize(column_starts_) - 1) * panels_ == 1 &&
@@ -75,7 +76,7 @@ class MatMulKernel {
     if (epilogue.addend >= 0 && parameter_of(graph, epilogue.addend) < planning.sums)
       started_sum_ = parameter_of(graph, epilogue.addend);
     // Narrow tiles use too little of each line of a transposed a, so it pays to turn a block that
-    // many panels read, or whose lines lie far apart. The groups of one thread share the copy.
+    // many panels read, or whose lines lie far apart. The groups of a task share the copy.
     turns_a_ = spec_.transpose_a && !is_split && block_depth_ >= depth_ && ops_.lanes < 16 &&
                std::min(rows_, columns_) >= 128 && std::max(rows_, columns_) >= 256;
     a_rows_ = evenly_spaced(block_rows_, turns_a_ ? turned_step() : spec_.transpose_a ? 1 : depth_);
@@ -122,10 +123,9 @@ class MatMulKernel {
 
   void operator()(const Frame& frame) const {
     if (is_one_panel_) return run_one_panel(frame);
-    const int64_t groups = std::ssize(column_starts_) - 1;
-    const int64_t tasks = batch_ * blocks_ * groups;
-    frame.pool.run(tasks, shared_, [&](int64_t task, float* scratch) {
-      run_task(frame, task / groups / blocks_, task / groups % blocks_ * block_rows_, task % groups,
+    const int64_t parts = std::ssize(column_starts_) - 1;
+    frame.pool.run(batch_ * blocks_ * parts, shared_, [&](int64_t task, float* scratch) {
+      run_task(frame, task / parts / blocks_, task / parts % blocks_ * block_rows_, task % parts,
                scratch);
     });
   }
@@ -169,30 +169,37 @@ class MatMulKernel {
                    .ahead = frame.ahead});
   }
 
-  void run_task(const Frame& frame, int64_t matrix, int64_t row, int64_t group,
+  void run_task(const Frame& frame, int64_t matrix, int64_t row, int64_t part,
                 float* scratch) const {
-    const float* const b = frame.at(b_) + matrix * depth_ * columns_;
-    const int64_t first = column_starts_[group];
-    const int64_t end = column_starts_[group + 1];
-    const int64_t offset = (matrix * rows_ + row) * columns_;
-    const bool adds = epilogue_.addend >= 0 && (started_sum_ < 0 || !frame.starts_sums);
-    const float* const addend = adds ? frame.at(epilogue_.addend) + offset : nullptr;
-    Segment segment{};
     Panel panel{
         .a = frame.at(a_) + matrix * rows_ * depth_ + (spec_.transpose_a ? row : row * depth_),
         .a_rows = a_rows_.data(),
         .a_step = spec_.transpose_a ? rows_ : 1,
         .b_step = packs_ || is_prepared_ ? packed_step_ : columns_,
-        .segments = {&segment, 1},
         .c_rows = c_rows_.data(),
         .rows = std::min(block_rows_, rows_ - row),
         .ahead = frame.ahead};
     if (turns_a_) {
       float* const turned = scratch + packed_size();
-      if (group == 0) ops_.pack(panel.a, rows_, true, panel.rows, depth_, turned, turned_step());
+      ops_.pack(panel.a, rows_, true, panel.rows, depth_, turned, turned_step());
       panel.a = turned;
       panel.a_step = 1;
     }
+    const int64_t width = group_ * ops_.width;
+    for (int64_t first = column_starts_[part], end = column_starts_[part + 1]; first < end;
+         first += width)
+      run_group(frame, panel, matrix, row, first, std::min(first + width, end), scratch);
+  }
+
+  /// `panel` has the rows of a. The columns are those from `first` up to `end`.
+  void run_group(const Frame& frame, Panel panel, int64_t matrix, int64_t row, int64_t first,
+                 int64_t end, float* scratch) const {
+    const float* const b = frame.at(b_) + matrix * depth_ * columns_;
+    const int64_t offset = (matrix * rows_ + row) * columns_;
+    const bool adds = epilogue_.addend >= 0 && (started_sum_ < 0 || !frame.starts_sums);
+    const float* const addend = adds ? frame.at(epilogue_.addend) + offset : nullptr;
+    Segment segment{};
+    panel.segments = {&segment, 1};
     // Another core may hold these rows of a, so each tile fetches those of the next. Cores that
     // read a changed line at the same time take it from each other, so each starts at another row.
     Lookahead later_rows(fetch_step((kTileRows + 1) * ops_.steps_in_round, 1));

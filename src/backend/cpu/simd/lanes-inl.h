@@ -54,15 +54,15 @@ HWY_INLINE void transpose_strip(const float* from, int64_t step, float* to, int6
   for (int j = 0; j < 4; ++j) store(columns[j], to + j * to_step);
 }
 
-/// Block i of a vector goes to `to[i] + offset`.
+/// Block i of a vector goes to `to + i * step`.
 template <class Vector>
-HWY_INLINE void store_blocks(Vector blocks, float* const* to, int64_t offset) {
+HWY_INLINE void store_blocks(Vector blocks, float* to, int64_t step) {
   if constexpr (sizeof(Vector) == sizeof(Four)) {
-    hn::StoreU(blocks, kFour, *to + offset);
+    hn::StoreU(blocks, kFour, to);
   } else {
-    store_blocks(hn::LowerHalf(blocks), to, offset);
+    store_blocks(hn::LowerHalf(blocks), to, step);
     store_blocks(hn::UpperHalf(hn::Half<hn::DFromV<Vector>>(), blocks),
-                 to + sizeof(Vector) / sizeof(Four) / 2, offset);
+                 to + int64_t{sizeof(Vector) / sizeof(Four) / 2} * step, step);
   }
 }
 
@@ -70,11 +70,8 @@ HWY_INLINE void store_blocks(Vector blocks, float* const* to, int64_t offset) {
 HWY_INLINE void transpose_flat_strip(const float* from, int64_t step, float* to, int64_t to_step) {
   const std::array<Floats, 4> columns = transpose_blocks(
       {load(from), load(from + step), load(from + 2 * step), load(from + 3 * step)});
-  std::array<float*, kLanes / 4> blocks;
   LOCKSTEP_UNROLL
-  for (int i = 0; i < kLanes / 4; ++i) blocks[i] = to + 4 * i * to_step;
-  LOCKSTEP_UNROLL
-  for (int j = 0; j < 4; ++j) store_blocks(columns[j], blocks.data(), j * to_step);
+  for (int j = 0; j < 4; ++j) store_blocks(columns[j], to + j * to_step, 4 * to_step);
 }
 
 /// In each block of four lanes, lane i gets the sum of that block of vector i.

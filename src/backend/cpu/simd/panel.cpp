@@ -171,15 +171,18 @@ void pack_transposed(const float* from, int64_t step, int64_t depth, int64_t col
   transpose_matrix(from, step, columns, depth, packed, packed_step);
 }
 
+HWY_INLINE void pack_row(const float* from, int64_t columns, float* packed) {
+  const int64_t whole = columns / kLanes * kLanes;
+  for (int64_t n = 0; n < whole; n += kLanes) store(load(from + n), packed + n);
+  if (whole == columns) return;
+  store(hn::IfThenElseZero(hn::FirstN(kFloats, columns - whole), load(from + whole)),
+        packed + whole);
+}
+
 void pack_panel(const float* from, int64_t step, bool transposed, int64_t depth, int64_t columns,
                 float* packed, int64_t packed_step) {
   if (transposed) return pack_transposed(from, step, depth, columns, packed, packed_step);
-  const int64_t whole = columns / kLanes * kLanes;
-  const auto in_tail = hn::FirstN(kFloats, columns - whole);
-  for (int64_t k = 0; k < depth; ++k, from += step, packed += packed_step) {
-    for (int64_t n = 0; n < whole; n += kLanes) store(load(from + n), packed + n);
-    if (whole < columns) store(hn::IfThenElseZero(in_tail, load(from + whole)), packed + whole);
-  }
+  for (int64_t k = 0; k < depth; ++k) pack_row(from + k * step, columns, packed + k * packed_step);
 }
 
 template <int64_t kWidth>
@@ -193,13 +196,11 @@ void pack_panels(const float* from, int64_t step, bool transposed, int64_t depth
     const int64_t ahead = std::min(kRows, depth - k - rows) * step;
     for (int64_t n = 0; n < whole; n += kWidth) {
       const float* source = from + k * step + n;
-      float* target = packed + n * depth + k * kWidth;
-      for (int64_t row = 0; row < rows; ++row, source += step, target += kWidth) {
+      float* target = packed + n * depth + k * packed_step;
+      for (int64_t row = 0; row < rows; ++row, source += step, target += packed_step) {
         LOCKSTEP_UNROLL
-        for (int at = 0; at < kWidth; at += kLanes) {
-          if (at % 16 == 0) __builtin_prefetch(source + ahead + at, 0, 2);
-          store(load(source + at), target + at);
-        }
+        for (int at = 0; at < kWidth; at += 16) __builtin_prefetch(source + ahead + at, 0, 2);
+        pack_row(source, kWidth, target);
       }
     }
   }

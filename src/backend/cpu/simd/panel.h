@@ -59,8 +59,7 @@ struct PanelOps {
   void (*pack)(const float* from, int64_t step, bool transposed, int64_t depth, int64_t columns,
                float* packed, int64_t packed_step);
 
-  /// The same for any number of columns, into one panel after another. If one is whole,
-  /// `packed_step` must be its width.
+  /// The same for any number of columns, into panels that lie `depth * width` apart.
   decltype(pack) pack_panels;
 
   /// Packs the rows from `first` up to `end` of a whole matrix into their places in all its panels,
