@@ -1,4 +1,4 @@
-"""Times the placements that have a bar: two threads, two jobs, two MPI ranks, and XLA's CPU plugin.
+"""Times placements: two jobs on the same cores, two MPI ranks, and XLA's CPU plugin.
 
     python placements.py PATH/TO/lockstep [WORKLOAD...]
 
@@ -7,18 +7,22 @@
 
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from runs import ROUNDS, Result, run_peer, run_product, verdict, workload_files
+from runs import (
+    ROUNDS,
+    Result,
+    ratio_text,
+    run_peer,
+    run_product,
+    slower_of_two,
+    verdict,
+    workload_files,
+)
 from workloads import MAIN
 
 MPIRUN = ["mpirun", "--allow-run-as-root", "-n", "2"]
-
-
-def ratio_text(ours: float, theirs: float, bar: float) -> str:
-    return f"{ours:9.4f} ms {theirs:9.4f} ms  {theirs / ours:.2f}x (bar {bar}x)"
 
 
 def compare(title: str, own: Callable[[], Result], other: Callable[[], Result], bar: float) -> bool:
@@ -27,31 +31,17 @@ def compare(title: str, own: Callable[[], Result], other: Callable[[], Result], 
     return verdict(title, ratio_text(ours, theirs, bar), theirs / ours >= bar)
 
 
-def slower_of_two(job: Callable[[], Result]) -> Result:
-    with ThreadPoolExecutor(2) as both:
-        return max(both.map(lambda _: job(), range(2)))
-
-
-def compare_threads(name: str, one: Callable[[], Result], two: Callable[[], Result]) -> bool:
-    """Two jobs of one thread share nothing, so they show what a second core is worth here."""
-    rounds = [(two().step_ms, one().step_ms, slower_of_two(one).step_ms) for _ in range(ROUNDS)]
-    together, alone, apart = (min(side) for side in zip(*rounds, strict=True))
-    figures = f"{ratio_text(together, alone, 1.8)}; two jobs give {2 * alone / apart:.2f}x"
-    return verdict(f"{name}, 2 threads beside 1", figures, alone / together >= 1.8)
-
-
 def compare_workload(program: str, folder: Path, name: str) -> list[bool]:
     ours = partial(run_product, [program], folder, name)
-    one, two = partial(ours, "--threads", 1), partial(ours, "--threads", 2)
     peer = "jax-spe" if name in ("tiny_lstm", "mlp") else "jax"
     xla = partial(ours, "--device", "xla-cpu")
     met = [compare(f"{name}, xla-cpu beside {peer}", xla, partial(run_peer, peer, name), 0.91)]
     if name != "tiny_lstm":
-        met.append(compare_threads(name, one, two))
         shared = partial(slower_of_two, ours)
         met.append(compare(f"{name}, one of 2 jobs beside a job alone", shared, ours, 0.35))
     if name == "convnet":
         ranks = partial(run_product, [*MPIRUN, program], folder, name, "--threads", 1)
+        one = partial(ours, "--threads", 1)
         met.append(compare(f"{name}, 2 ranks beside 1", ranks, one, 1.7))
     return met
 

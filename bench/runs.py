@@ -7,7 +7,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +18,13 @@ from workloads import WORKLOADS
 
 HERE = Path(__file__).parent
 PEERS = Path(os.environ.get("PEERS", Path.home() / ".cache/lockstep-peers"))
-ROUNDS = int(os.environ.get("ROUNDS", 2))
+
+
+def rounds_or(default: int) -> int:
+    return int(os.environ.get("ROUNDS", default))
+
+
+ROUNDS = rounds_or(2)
 
 
 class Finished(NamedTuple):
@@ -79,6 +86,15 @@ def run_product(command: Sequence[str], folder: Path, name: str, *options: objec
     if result["steps"] != steps * EPOCHS:
         sys.exit(f"{name}: ran {result['steps']} steps, not {steps * EPOCHS}")
     return Result(1e3 * statistics.median(result["epoch_seconds"][1:]) / steps, finished.peak_mib)
+
+
+def slower_of_two(job: Callable[[], Result]) -> Result:
+    with ThreadPoolExecutor(2) as both:
+        return max(both.map(lambda _: job(), range(2)))
+
+
+def ratio_text(ours: float, theirs: float, bar: float) -> str:
+    return f"{ours:9.4f} ms {theirs:9.4f} ms  {theirs / ours:.2f}x (bar {bar}x)"
 
 
 def verdict(title: str, figures: str, is_met: bool) -> bool:

@@ -9,7 +9,8 @@
 #include "backend/cpu/simd/narrow_block-inl.h"
 
 // The gradients of a narrow LSTM's weights are sums over steps and rows. With the gates in the
-// lanes, no sum ends in steps across them.
+// lanes, no sum ends in steps across them. On sums this short, PanelOps::multiply would make a
+// whole training step a tenth slower.
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
 #if HWY_TARGET != HWY_SCALAR
