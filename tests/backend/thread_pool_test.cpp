@@ -1,11 +1,28 @@
 #include "backend/cpu/thread_pool.h"
 
 #include <future>
+#include <utility>
 
 #include "support/testing.h"
 
 namespace lockstep {
 namespace {
+
+TEST(ThreadPool, TellsEachThreadItsFirstTaskOfAJob) {
+  for (const int threads : {1, 4}) {
+    cpu::ThreadPool pool(threads);
+    std::vector<int> last_job(threads, -1);
+    std::atomic<int> mistakes = 0;
+    for (int job = 0; job < 2000; ++job) {
+      cpu::Workers(pool).run(job % 13, [&](int64_t task, float* /*scratch*/, bool is_first) {
+        if (task % 3 == 0) std::this_thread::yield();
+        const int before = std::exchange(last_job[cpu::ThreadPool::current_thread()], job);
+        if (is_first != (before != job)) ++mistakes;
+      });
+    }
+    EXPECT_EQ(mistakes, 0) << threads;
+  }
+}
 
 TEST(ThreadPool, DoesEachChoreOnce) {
   cpu::ThreadPool pool(4);

@@ -130,6 +130,9 @@ struct Epilogue {
 inline constexpr int64_t kElementsPerTask = 8192;
 inline constexpr int64_t kProductsWorthSharing = 200'000;
 
+/// So few threads lose less by each packing all of an operand than by sharing one copy.
+inline constexpr int kFewThreads = 4;
+
 /// A larger weight leaves the caches between steps, so no thread gains by keeping to its own rows.
 inline constexpr int64_t kLargestOwned = 4 << 20;
 
@@ -167,7 +170,7 @@ Kernel plan_narrow_lstm(const Graph& graph, const Node& node);
 Kernel plan_gather(const Graph& graph, const Node& node);
 Kernel plan_lstm(const Graph& graph, const Node& node, int threads);
 Kernel plan_lstm_gradient(const Graph& graph, const Node& node, int threads);
-Kernel plan_slices(const Graph& graph, const Node& node);
+Kernel plan_slices(const Graph& graph, const Node& node, int threads);
 Kernel plan_collective(const Graph& graph, const Node& node);
 Kernel plan_scan(const Graph& graph, const Node& node, int threads);
 

@@ -46,7 +46,7 @@ Kernel plan_node(const Graph& graph, const Node& node, const Epilogue& epilogue,
     case Op::ReplicaId:
     case Op::AllReduce: return plan_collective(graph, node);
     case Op::Scan: return plan_scan(graph, node, threads);
-    case Op::Sliced: return plan_slices(graph, node);
+    case Op::Sliced: return plan_slices(graph, node, threads);
     default: fail("the cpu device has no kernel for {}", rules_of(node.op).name);
   }
 }

@@ -144,7 +144,7 @@ bool ThreadPool::do_chore() {
   uint64_t seen = chores_.load(std::memory_order_relaxed);
   const std::optional<uint32_t> chore = claim_from(chores_, seen);
   if (!chore) return false;
-  chore_call_(chore_context_, *chore, nullptr);
+  chore_call_(chore_context_, *chore);
   has_chore_ended_[*chore].store(true, std::memory_order_release);
   return true;
 }
@@ -171,7 +171,8 @@ int64_t ThreadPool::finish_chores(int64_t count) {
 }
 
 // A job cannot end while a claimed task is unfinished, so context_ and call_ belong to the task
-// even for a thread that woke up late.
+// even for a thread that woke up late. Tasks count as unfinished until this returns, so all that
+// it runs are of one job.
 void ThreadPool::work(int thread) {
   int64_t finished = 0;
   for (int distance = 0; distance < threads(); ++distance) {
@@ -179,7 +180,7 @@ void ThreadPool::work(int thread) {
     uint64_t seen = range.load(std::memory_order_relaxed);
     // Helpers take from the front too, so that short tasks at the end even out the finish.
     while (const std::optional<uint32_t> task = claim_from(range, seen)) {
-      call_(context_, *task, lanes_[thread].scratch.data());
+      call_(context_, *task, lanes_[thread].scratch.data(), finished == 0);
       ++finished;
     }
   }

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <thread>
+#include <type_traits>
 #include <vector>
 
 #include "backend/cpu/arena.h"
@@ -43,6 +44,17 @@ class FlushDenormals {
   unsigned previous_ = 0;
 };
 
+/// A task that takes `is_first` learns whether it is its thread's first of the job. If not, the
+/// scratch holds what the one before left.
+template <class Function>
+void call_task(const Function& function, int64_t task, float* scratch, bool is_first) {
+  if constexpr (std::is_invocable_v<Function, int64_t, float*, bool>) {
+    function(task, scratch, is_first);
+  } else {
+    function(task, scratch);
+  }
+}
+
 /// Runs numbered tasks. Each thread starts on its own run of them, which keeps a part of the batch
 /// in one core's cache from kernel to kernel, and then helps the others.
 class ThreadPool {
@@ -60,13 +72,14 @@ class ThreadPool {
   /// Makes every thread's scratch hold at least `floats`.
   void reserve_scratch(int64_t floats);
 
-  /// Calls `function(task, scratch)` for each task, and returns when all are done. It must not
-  /// throw.
+  /// Calls `function` for each task, as `call_task` does, and returns when all are done. It must
+  /// not throw.
   template <class Function>
   void run(int64_t tasks, const Function& function) {
-    dispatch(tasks, &function, [](const void* context, int64_t task, float* scratch) {
-      (*static_cast<const Function*>(context))(task, scratch);
-    });
+    dispatch(tasks, &function,
+             [](const void* context, int64_t task, float* scratch, bool is_first) {
+               call_task(*static_cast<const Function*>(context), task, scratch, is_first);
+             });
   }
 
   /// Leaves `function(chore)` to threads that would otherwise wait, and returns at once. Chores
@@ -75,7 +88,7 @@ class ThreadPool {
   template <class Function>
   void post_chores(int64_t count, const Function& function) {
     chore_context_ = &function;
-    chore_call_ = [](const void* context, int64_t chore, float* /*scratch*/) {
+    chore_call_ = [](const void* context, int64_t chore) {
       (*static_cast<const Function*>(context))(chore);
     };
     open_chores(count);
@@ -87,7 +100,7 @@ class ThreadPool {
   void wake_for_chores();
 
  private:
-  using Call = void (*)(const void* context, int64_t task, float* scratch);
+  using Call = void (*)(const void* context, int64_t task, float* scratch, bool is_first);
 
   struct alignas(64) Lane {
     /// The next task in the low half, and the end in the high half.
@@ -116,7 +129,7 @@ class ThreadPool {
   /// As a lane's range.
   alignas(64) std::atomic<uint64_t> chores_ = 0;
   const void* chore_context_ = nullptr;
-  Call chore_call_ = nullptr;
+  void (*chore_call_)(const void* context, int64_t chore) = nullptr;
   std::vector<std::atomic<bool>> has_chore_ended_;
   // Only the thread that posts uses these.
   alignas(64) int64_t posted_chores_ = 0;
@@ -141,7 +154,7 @@ class Workers {
   template <class Function>
   void run(int64_t tasks, bool worth_sharing, const Function& function) const {
     if (worth_sharing && tasks > 1 && pool_ != nullptr) return pool_->run(tasks, function);
-    for (int64_t task = 0; task < tasks; ++task) function(task, scratch_);
+    for (int64_t task = 0; task < tasks; ++task) call_task(function, task, scratch_, task == 0);
   }
   template <class Function>
   void run(int64_t tasks, const Function& function) const {

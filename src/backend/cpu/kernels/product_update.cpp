@@ -8,9 +8,6 @@
 namespace lockstep::cpu {
 namespace {
 
-/// So few threads lose less by each packing all of dy than by waiting for a copy that all share.
-constexpr int kFewOwners = 4;
-
 /// What both ways to make the gradient share.
 struct ProductUpdate {
   ProductUpdate(const Graph& graph, const Node& product, FusedProgram program,
@@ -25,7 +22,7 @@ struct ProductUpdate {
     const auto is_owned = [&](const FusedProgram::Stream& stream) {
       return planning.is_owned_by_rows(graph, stream.value);
     };
-    const bool are_few = planning.threads > 1 && planning.threads <= kFewOwners;
+    const bool are_few = planning.threads > 1 && planning.threads <= kFewThreads;
     if ((are_few && rows * columns <= kLargestOwned) ||
         std::ranges::any_of(update.streams, is_owned))
       owners = planning.threads;
@@ -59,7 +56,7 @@ struct ProductUpdate {
     });
   }
 
-  bool packs_apart() const { return owners > 0 && owners <= kFewOwners; }
+  bool packs_apart() const { return owners > 0 && owners <= kFewThreads; }
 
   void update_rows(const Frame& frame, int64_t first, int64_t count, float* made,
                    float* scratch) const {
