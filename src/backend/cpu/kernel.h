@@ -131,7 +131,7 @@ inline constexpr int64_t kElementsPerTask = 8192;
 inline constexpr int64_t kProductsWorthSharing = 200'000;
 
 /// So few threads lose less by each packing all of an operand than by sharing one copy.
-inline constexpr int kFewThreads = 4;
+constexpr bool are_few(int64_t threads) { return threads > 1 && threads <= 4; }
 
 /// A larger weight leaves the caches between steps, so no thread gains by keeping to its own rows.
 inline constexpr int64_t kLargestOwned = 4 << 20;

@@ -22,8 +22,7 @@ struct ProductUpdate {
     const auto is_owned = [&](const FusedProgram::Stream& stream) {
       return planning.is_owned_by_rows(graph, stream.value);
     };
-    const bool are_few = planning.threads > 1 && planning.threads <= kFewThreads;
-    if ((are_few && rows * columns <= kLargestOwned) ||
+    if ((are_few(planning.threads) && rows * columns <= kLargestOwned) ||
         std::ranges::any_of(update.streams, is_owned))
       owners = planning.threads;
   }
@@ -56,7 +55,7 @@ struct ProductUpdate {
     });
   }
 
-  bool packs_apart() const { return owners > 0 && owners <= kFewThreads; }
+  bool packs_apart() const { return are_few(owners); }
 
   void update_rows(const Frame& frame, int64_t first, int64_t count, float* made,
                    float* scratch) const {

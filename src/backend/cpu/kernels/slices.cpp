@@ -38,7 +38,7 @@ class SlicedKernel {
     spec_.body = spec_.last_body = nullptr;
     // Weights that fit a core's cache are packed sooner than they are fetched from another's.
     constexpr int64_t kMostPackedApart = 256 << 10;
-    packs_apart_ = threads > 1 && threads <= kFewThreads && prepared_size() <= kMostPackedApart;
+    packs_apart_ = are_few(threads) && prepared_size() <= kMostPackedApart;
   }
 
   /// The sums, and then any packed weights that all share, and the slots of a plan to pack them.
