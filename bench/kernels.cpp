@@ -24,10 +24,14 @@ double best_seconds(const Graph& graph, const Kernel& kernel) {
   for (ValueId value = 0; value < graph.value_count(); ++value)
     slots.push_back(arrays.emplace_back(random_normal(graph.shape(value), value)).bytes());
   ThreadPool pool(1);
-  pool.reserve_scratch(kernel.thread_scratch);
+  const Array own_scratch = Array::zeros({kernel.thread_scratch + 1});
   const Array scratch = Array::zeros({kernel.shared_scratch + 1});
   const Array prepared = Array::zeros({kernel.prepared_size + 1});
-  const Frame frame{Workers(pool),         {}, nullptr, slots.data(), scratch.data<float>(),
+  const Frame frame{Workers(pool, own_scratch.data<float>()),
+                    {},
+                    nullptr,
+                    slots.data(),
+                    scratch.data<float>(),
                     prepared.data<float>()};
   double best = INFINITY;
   for (int round = 0; round < 20; ++round) {

@@ -1,6 +1,5 @@
 #include "backend/device.h"
 
-#include "core/convert.h"
 #include "core/fail.h"
 
 namespace lockstep {
@@ -9,16 +8,9 @@ KernelTimes Device::kernel_times() const {
   fail("there is no profile: the strategy was made without the option `profile`");
 }
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): overrides keep the arrays.
-std::unique_ptr<Feeds> Executable::stage_picked(std::vector<Array> first,
-                                                std::vector<PickedRows> later, int steps) {
-  for (size_t i = 0; i < first.size(); ++i)
-    first[i] = later[i].stacked_under(first[i], nullptr).astype(compute_dtype_of(first[i].dtype()));
-  return stage_stack(first, steps);
-}
-
 std::unique_ptr<Feeds> Executable::stage_stack(const std::vector<Array>& stacks, int steps) {
   std::vector<Array> arrays;
+  arrays.reserve(steps * stacks.size());
   for (int step = 0; step < steps; ++step) {
     for (const Array& stack : stacks) {
       const int64_t rows = stack.shape()[0] / steps;

@@ -7,9 +7,7 @@
 #include <vector>
 
 #include "backend/profile.h"
-#include "core/picked_rows.h"
 #include "core/rows.h"
-#include "core/spare_threads.h"
 #include "graph/graph.h"
 
 namespace lockstep {
@@ -74,10 +72,8 @@ class Executable {
   /// Starts to bring feeds to where `run` needs them.
   virtual std::unique_ptr<Feeds> stage(std::vector<Array> arrays, int steps);
 
-  /// As `stage`, for one replica. Each feed has the rows of the first step, and those picked for
-  /// the others, both in the data's own dtype.
-  virtual std::unique_ptr<Feeds> stage_picked(std::vector<Array> first,
-                                              std::vector<PickedRows> later, int steps);
+  /// As `stage`, for one array a feed, which holds the rows of all steps.
+  virtual std::unique_ptr<Feeds> stage_stack(const std::vector<Array>& stacks, int steps);
 
   /// Runs the steps and updates `state` in place. A device that works apart from the host calls
   /// `meanwhile` before it waits.
@@ -86,10 +82,6 @@ class Executable {
 
   /// The working memory of one replica, beside state and feeds.
   virtual int64_t scratch_bytes() const = 0;
-
- protected:
-  /// As `stage`, for one array a feed, which holds the rows of all steps.
-  virtual std::unique_ptr<Feeds> stage_stack(const std::vector<Array>& stacks, int steps);
 };
 
 /// How much one call to a device should carry, when the user leaves that to us.
@@ -117,8 +109,9 @@ struct DeviceOptions {
 };
 
 /// Compiles programs and holds their values. It knows no layer.
-class Device : public SpareThreads {
+class Device {
  public:
+  virtual ~Device() = default;
   virtual std::string name() const = 0;
   virtual ReplicaLayout layout() const = 0;
   virtual ExecutionBudget budget() const { return {}; }

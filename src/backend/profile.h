@@ -14,6 +14,8 @@ struct KernelTimes {
   struct Total {
     std::string layer;
     std::string kernel;
+    /// How it is blocked, where that is a choice.
+    std::string configuration{};
     double seconds = 0;
     double flops = 0;
   };

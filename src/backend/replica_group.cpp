@@ -38,7 +38,7 @@ void ReplicaGroup::run(const std::function<void(const Member&)>& action) {
   std::exception_ptr first_error;
   arrived_ = 0;
   failed_ = false;
-  threads_.run(layout_.local, [&](int64_t index, float* /*scratch*/) {
+  cpu::Workers(threads_).run(layout_.local, [&](int64_t index, float* /*scratch*/) {
     try {
       action({this, static_cast<int>(index)});
     } catch (...) {

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <span>
 
-#include "backend/cpu/thread_pool.h"
+#include "backend/cpu/threads/thread_pool.h"
 #include "backend/device.h"
 #include "backend/hosts.h"
 

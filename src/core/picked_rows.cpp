@@ -49,12 +49,10 @@ Array PickedRows::rows(int64_t first, int64_t end) const {
   return rows;
 }
 
-Array PickedRows::stacked_under(const Array& head, SpareThreads* threads) const {
+Array PickedRows::stacked_under(const Array& head) const {
   Array stack =
       Array::uninitialized(head.shape().with(0, head.shape()[0] + count()), source.dtype());
-  std::byte* const rest = std::copy_n(head.bytes(), head.byte_size(), stack.bytes());
-  copy_in_parts(threads, count(), count() * row_bytes(),
-                [&](int64_t first, int64_t end) { copy(first, end, rest + first * row_bytes()); });
+  copy(0, count(), std::copy_n(head.bytes(), head.byte_size(), stack.bytes()));
   return stack;
 }
 

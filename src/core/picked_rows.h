@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "core/spare_threads.h"
+#include "core/numbers.h"
 #include "lockstep/array.h"
 
 namespace lockstep {
@@ -35,8 +35,8 @@ struct PickedRows {
   void copy(int64_t first, int64_t end, std::byte* to) const;
   /// The same, as a new array.
   Array rows(int64_t first, int64_t end) const;
-  /// The rows of `head`, and then these. `threads` may be null.
-  Array stacked_under(const Array& head, SpareThreads* threads) const;
+  /// The rows of `head`, and then these.
+  Array stacked_under(const Array& head) const;
 };
 
 }  // namespace lockstep

@@ -117,7 +117,7 @@ class Prefetch : public Transform {
   Prefetch(Dataset upstream, int depth) : Transform(std::move(upstream)), depth_(depth) {}
 
   ReaderPointer open(const Pass& pass) const override {
-    ReaderPointer reader = upstream_.source().open(pass.in_background());
+    ReaderPointer reader = upstream_.source().open(pass);
     return pass.peeking ? std::move(reader) : read_in_background(std::move(reader), 1, depth_, {});
   }
 

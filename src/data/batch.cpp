@@ -13,11 +13,11 @@ struct OwnRows {
         padded(rows > 1 ? layout.row_count(rows) : count),
         global(rows > 1 ? rows : 0) {}
 
-  Item gather(std::span<Item> own, SpareThreads* threads) const {
+  Item gather(std::span<Item> own) const {
     load_items(own);
     std::vector<Item> rows(own.begin(), own.end());
     rows.resize(padded, own.back());
-    Item batch = gather_batch(rows, threads);
+    Item batch = gather_batch(rows);
     batch.global_rows = global;
     return batch;
   }
@@ -44,7 +44,7 @@ class OwnRowsReader : public Reader {
     const std::span<Item> found = read_items(*upstream_, own.count, items_);
     if (std::ssize(found) < own.count) return false;
     upstream_->skip(rows - own.first - own.count);
-    item = own.gather(found, pass_.threads.get());
+    item = own.gather(found);
     return true;
   }
 
@@ -75,10 +75,10 @@ class BatchReader : public Reader {
     has_rows_ = !rows.empty() && rows.front().row >= 0 && std::ssize(rows) == size_;
     if (rows.empty() || (drop_remainder_ && std::ssize(rows) < size_)) return false;
     if (pass_.layout.hosts() == 1) {
-      item = gather_batch(rows, pass_.threads.get());
+      item = gather_batch(rows);
     } else {
       const OwnRows own(pass_.layout, std::ssize(rows));
-      item = own.gather(rows.subspan(own.first, own.count), pass_.threads.get());
+      item = own.gather(rows.subspan(own.first, own.count));
     }
     return true;
   }

@@ -48,7 +48,7 @@ void copy_items(std::span<const Item> items, Role role, size_t index, size_t row
                 to);
 }
 
-Array gather_rows(std::span<const Item> items, Role role, size_t index, SpareThreads* threads) {
+Array gather_rows(std::span<const Item> items, Role role, size_t index) {
   require_alike(items, role, index);
   const Array& first = array_of(items[0], role, index);
   const auto example = example_shape(items[0], first);
@@ -57,17 +57,14 @@ Array gather_rows(std::span<const Item> items, Role role, size_t index, SpareThr
   Array batch = Array::uninitialized(shape, first.dtype());
   const size_t row_bytes = batch.byte_size() / items.size();
   if (row_bytes == 0) return batch;
-  copy_in_parts(threads, std::ssize(items), batch.byte_size(), [&](int64_t start, int64_t end) {
-    copy_items(items.subspan(start, end - start), role, index, row_bytes,
-               batch.bytes() + start * row_bytes);
-  });
+  copy_items(items, role, index, row_bytes, batch.bytes());
   return batch;
 }
 
-Arrays gather_role(std::span<const Item> items, Role role, SpareThreads* threads) {
+Arrays gather_role(std::span<const Item> items, Role role) {
   size_t index = 0;
   return (items[0].whole.get()->*role).map([&](const Array&) {
-    return gather_rows(items, role, index++, threads);
+    return gather_rows(items, role, index++);
   });
 }
 
@@ -101,11 +98,11 @@ void load_items(std::span<Item> items) {
   }
 }
 
-Item gather_batch(std::span<Item> rows, SpareThreads* threads) {
+Item gather_batch(std::span<Item> rows) {
   load_items(rows);
-  return {std::make_shared<Element>(Element{gather_role(rows, &Element::x, threads),
-                                            gather_role(rows, &Element::y, threads),
-                                            gather_role(rows, &Element::sample_weight, threads)})};
+  return {std::make_shared<Element>(Element{gather_role(rows, &Element::x),
+                                            gather_role(rows, &Element::y),
+                                            gather_role(rows, &Element::sample_weight)})};
 }
 
 std::span<Item> read_items(Reader& reader, int64_t count, std::vector<Item>& items) {

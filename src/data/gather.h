@@ -10,7 +10,7 @@ namespace lockstep {
 void load_items(std::span<Item> items);
 
 /// Stacks items of one shape along a new first axis.
-Item gather_batch(std::span<Item> rows, SpareThreads* threads = nullptr);
+Item gather_batch(std::span<Item> rows);
 
 /// Reads up to `count` items into `items`, which it reuses, and returns those.
 std::span<Item> read_items(Reader& reader, int64_t count, std::vector<Item>& items);

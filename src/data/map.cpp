@@ -34,8 +34,7 @@ class Mapping : public Transform {
     const Pass above = rowwise_ ? pass : pass.of_whole_batches();
     if (threads_ == 1 || pass.peeking)
       return std::make_unique<MapReader>(upstream_.source().open(above), function_);
-    return read_in_background(upstream_.source().open(above.in_background()), threads_,
-                              2 * threads_, function_);
+    return read_in_background(upstream_.source().open(above), threads_, 2 * threads_, function_);
   }
 
  private:

@@ -2,8 +2,8 @@
 
 #include <atomic>
 
+#include "core/numbers.h"
 #include "core/rows.h"
-#include "core/spare_threads.h"
 #include "lockstep/dataset.h"
 
 namespace lockstep {
@@ -55,12 +55,8 @@ struct Pass {
   bool peeking = false;
   /// Lets the last `batch` of a pipeline leave out the rows of other hosts.
   ReplicaLayout layout{};
-  /// Optional. They help to copy rows into batches.
-  std::shared_ptr<SpareThreads> threads{};
 
-  Pass of_whole_batches() const { return {number, peeking, {}, threads}; }
-  /// For a reader that runs during the steps, when no thread is spare.
-  Pass in_background() const { return {number, peeking, layout}; }
+  Pass of_whole_batches() const { return {number, peeking, {}}; }
 };
 
 /// What a checkpoint must know of a dataset to resume it.

@@ -148,12 +148,15 @@ CompiledStep::Staged CompiledStep::stage(std::span<const Element> batches, int64
   return {&variant, variant.executable->stage(std::move(arrays), count_of(batches))};
 }
 
-CompiledStep::Staged CompiledStep::stage_picked(const Element& first, std::vector<PickedRows> later,
-                                                int steps) {
+CompiledStep::Staged CompiledStep::stage_picked(const Element& first,
+                                                const std::vector<PickedRows>& later, int steps) {
   Variant& variant = prepare(first, 0, steps);
-  std::vector<Array> arrays;
-  first.for_each([&](const Array& array) { arrays.push_back(array); });
-  return {&variant, variant.executable->stage_picked(std::move(arrays), std::move(later), steps)};
+  std::vector<Array> stacks;
+  first.for_each([&](const Array& array) {
+    stacks.push_back(
+        later[stacks.size()].stacked_under(array).astype(compute_dtype_of(array.dtype())));
+  });
+  return {&variant, variant.executable->stage_stack(stacks, steps)};
 }
 
 Logs CompiledStep::run(const Staged& staged, const std::function<void()>& meanwhile) {

@@ -3,6 +3,7 @@
 #include <deque>
 #include <span>
 
+#include "core/picked_rows.h"
 #include "lockstep/config.h"
 #include "lockstep/error.h"
 #include "runtime/step_context.h"
@@ -57,7 +58,7 @@ class CompiledStep {
   Staged stage(std::span<const Element> batches, int64_t global_rows = 0);
   /// For one replica: `first`, and then batches like it from the rows picked for each of its
   /// arrays.
-  Staged stage_picked(const Element& first, std::vector<PickedRows> later, int steps);
+  Staged stage_picked(const Element& first, const std::vector<PickedRows>& later, int steps);
   Logs run(const Staged& staged, const std::function<void()>& meanwhile = {});
 
   /// Sets to zero every metric that the function updates.

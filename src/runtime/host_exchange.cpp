@@ -45,7 +45,6 @@ Element deserialize(std::string_view bytes) {
 
 HostExchange::HostExchange(const Strategy& strategy)
     : layout_(strategy.state()->device->layout()),
-      own_threads_(strategy.state()->device),
       step_(strategy,
             [](const Batch& batch) {
               return Logs{{"rows", batch.x}};

@@ -13,8 +13,6 @@ class HostExchange {
   explicit HostExchange(const Strategy& strategy);
 
   const ReplicaLayout& layout() const { return layout_; }
-  /// Those of this host's device.
-  const std::shared_ptr<SpareThreads>& own_threads() const { return own_threads_; }
   /// What each host gave. All must give the same number of words.
   std::vector<Words> gather(const Words& words);
   int32_t smallest(int32_t value);
@@ -28,7 +26,6 @@ class HostExchange {
 
  private:
   ReplicaLayout layout_;
-  std::shared_ptr<SpareThreads> own_threads_;
   CompiledStep step_;
   CompiledStep summing_step_;
 };

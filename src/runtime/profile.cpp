@@ -45,8 +45,9 @@ std::string layer_of(const Total& total) {
 std::string profile_trace(const KernelTimes& times) {
   std::map<int64_t, std::string> labels;
   for (const auto& [number, total] : times.totals) {
-    labels[number] = text(R"("name": {}, "args": {{"layer": {}}})", Config(total.kernel).dump(),
-                          Config(total.layer).dump());
+    labels[number] = text(R"("name": {}, "args": {{"layer": {}, "configuration": {}}})",
+                          Config(total.kernel).dump(), Config(total.layer).dump(),
+                          Config(total.configuration).dump());
   }
   std::vector<std::string> events;
   for (const KernelTimes::Span& span : times.spans) {

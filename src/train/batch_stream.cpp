@@ -26,7 +26,6 @@ BatchStream::BatchStream(const Dataset& batches, Pass pass, std::shared_ptr<Host
       per_host_(batches.source().is_per_host() && hosts_->layout().hosts() > 1),
       position_(position) {
   if (!per_host_) pass.layout = hosts_->layout();
-  pass.threads = hosts_->own_threads();
   reader_ = batches.source().open(pass);
   if (position > 0) reader_->skip(position);
 }

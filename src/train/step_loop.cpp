@@ -55,7 +55,7 @@ Execution next_execution(const StepLoop& loop, CompiledStep& step, BatchStream& 
     next.reading_seconds -= seconds_now();
     next.group = batches.take(agreed);
     const BatchGroup& group = next.group;
-    // A device may copy picked rows as it stages them, which is a part of reading.
+    // Staging copies picked rows, which is a part of reading.
     if (!group.later.empty())
       next.staged =
           step.stage_picked(group.batches.front(), group.later, static_cast<int>(group.count()));

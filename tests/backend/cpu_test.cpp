@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backend/cpu/simd/panel.h"
+#include "backend/cpu/kernels/matmul_config.h"
 #include "graph/op_rules.h"
 #include "support/cpu_checks.h"
 #include "support/op_cases.h"
@@ -48,7 +48,7 @@ TEST(Cpu, MatchesTheReferenceOnRandomProducts) {
   }
 }
 
-// One thread copies the input for such a gradient, and several do not.
+// Narrow tiles pack the input for such a gradient.
 TEST(Cpu, MatchesTheReferenceOnGradientsOfWideWeights) {
   for (const Shape& sizes : {Shape{13, 131, 270}, Shape{5, 301, 128}}) {
     expect_with_gradients(0, {{sizes[0], sizes[1]}, {sizes[1], sizes[2]}},
@@ -155,39 +155,7 @@ TEST(Cpu, MatchesTheReferenceWithWinograd) {
   }
 }
 
-TEST(Cpu, UpdatesAWeightWhileItsGradientIsMade) {
-  const auto function = [](const TensorList& x) -> TensorList {
-    const Tensor gradient = einsum("bi,bo->io", x[0], x[1]);
-    const Tensor moment = x[3] * 0.9 + gradient;
-    return {moment, x[2] - moment / sqrt(square(gradient) + 1)};
-  };
-  for (const auto& [depth, is_sparse] : {std::pair(7, false), {70, false}, {70, true}}) {
-    const Array dy = random_normal({depth, 133}, 2);
-    for (float& value : std::span(dy.data<float>(), is_sparse ? dy.size() : 0))
-      value = std::max(value, 0.0F);
-    const std::vector<Array> arguments = {random_normal({depth, 397}, 1), dy,
-                                          random_normal({397, 133}, 3),
-                                          random_normal({397, 133}, 4)};
-    expect_cpu_matches_reference(text("depth {}, sparse {}", depth, is_sparse), function,
-                                 arguments);
-    EXPECT_THAT(kernels_of(function, arguments), HasSubstr("matmul and update"));
-  }
-}
-
-// A change to a formula would otherwise fall back to the slower chain, unseen.
-TEST(Cpu, RunsAdamAndRmsPropAsStraightCode) {
-  const auto kernels_with = [](const Optimizer& optimizer) {
-    const Strategy strategy = Strategy::on("cpu", {.profile = true});
-    Sequential model({Input({5}), Dense({.units = 3})});
-    model.compile({.optimizer = optimizer, .loss = "mse", .strategy = strategy});
-    model.fit(random_normal({4, 5}, 1), random_normal({4, 3}, 2), {.verbose = 0});
-    return strategy.profile().report;
-  };
-  EXPECT_THAT(kernels_with(Adam()), HasSubstr("fused (adam)"));
-  EXPECT_THAT(kernels_with(RMSprop()), HasSubstr("fused (rmsprop)"));
-}
-
-// Gradients from one source put one piece of straight code right after another.
+// Gradients from one source put all the updates into one chain.
 TEST(Cpu, WeightsWhoseUpdatesFuseMoveAsEachWouldAlone) {
   for (const int64_t size : {1, 5, 16, 30, 200}) {
     const auto moved = [&](int count) {
@@ -208,7 +176,6 @@ TEST(Cpu, WeightsWhoseUpdatesFuseMoveAsEachWouldAlone) {
   }
 }
 
-// They share a square, which the straight code of the first would not store.
 TEST(Cpu, WeightsWithOneGradientMoveAlike) {
   const Variable first(random_normal({30}, 1));
   const Variable second(random_normal({30}, 1));
@@ -220,21 +187,6 @@ TEST(Cpu, WeightsWithOneGradientMoveAlike) {
   kernels_of(step, {random_normal({30}, 2)});
   EXPECT_TRUE(are_close({first.value()}, {second.value()}, 1e-6, 1));
   EXPECT_NE(first.value().to_vector(), random_normal({30}, 1).to_vector());
-}
-
-// These have RMSprop's ops in its order, but one of them reads a result of the others.
-TEST(Cpu, StraightCodeLeavesLookalikesAlone) {
-  for (const Shape& shape : {Shape{1}, Shape{30}}) {
-    const auto function = [](const TensorList& x) -> TensorList {
-      const Tensor share = square(x[0]) * 0.1;
-      const Tensor velocity = 0.9 * x[1] + share;
-      const Tensor root = sqrt(velocity + (x[0].dim(0) == 1 ? velocity : x[2]));
-      return {velocity, share - 0.5 * x[0] / root};
-    };
-    expect_cpu_matches_reference(
-        text("{}", shape), function,
-        {random_normal(shape, 1), random_uniform(shape, 2), Array::full({}, 0.01)});
-  }
 }
 
 // A correctly rounded root of a rounded square is the number itself.
@@ -253,7 +205,7 @@ TEST(Cpu, OptimizersTakeCorrectlyRoundedRoots) {
     optimizer.apply({{weight, x[0]}});
     return x;
   };
-  EXPECT_THAT(kernels_of(step, {gradient}), HasSubstr("fused (rmsprop)"));
+  run_function({}, step, {gradient});
   EXPECT_EQ(weight.value().to_vector(), expected);
 }
 
@@ -303,42 +255,55 @@ TEST(Cpu, MatchesTheReferenceOnSumsOfProducts) {
   }
 }
 
-TEST(Cpu, MatchesTheReferenceOnProductsWithManyZeros) {
+TEST(Cpu, ZeroTimesNaNIsNaNHoweverManyZerosThereAre) {
   const auto products = [](const TensorList& x) -> TensorList {
-    const Tensor sparse = relu(x[0]);
-    return {relu(matmul(sparse, x[1]) + x[2]), einsum("bi,oi->bo", sparse, x[3]) + x[4]};
+    return {matmul(relu(x[0]), x[1]), einsum("bo,bi->oi", x[2], relu(x[0]))};
   };
-  for (int seed = 0; seed < 6; ++seed) {
-    Chooser choose(seed);
-    const int64_t rows = choose.between(50, 70);
-    const int64_t depth = choose.between(32, 200);
-    const int64_t columns = seed == 0 ? 128 : choose.between(129, 200);
-    const Array weights = random_normal({depth, columns}, seed + 1);
-    expect_cpu_matches_reference(
-        text("seed {}", seed), products,
-        {random_normal({rows, depth}, seed), weights, random_normal({columns}, 2),
-         random_normal({columns, depth}, 3), random_normal({rows, columns}, 4)});
+  const Array weights = random_normal({150, 140}, 2);
+  const Array inputs = random_normal({70, 260}, 3);
+  weights.data<float>()[3] = NAN;
+  inputs.data<float>()[5] = INFINITY;
+  const std::vector<Array> found =
+      run_function({}, products, {Array::full({70, 150}, -1), weights, inputs});
+  const auto count_nans = [](const Array& array) {
+    return std::ranges::count_if(array.to_vector(), [](float value) { return std::isnan(value); });
+  };
+  EXPECT_EQ(count_nans(found[0]), 70);
+  EXPECT_EQ(count_nans(found[1]), 150);
+}
+
+TEST(Cpu, MatchesTheReferenceOnGradientsOverManyRows) {
+  for (const int64_t columns : {1, 21}) {
+    expect_with_gradients(0, {{1601, 7}, {7, columns}}, [](const TensorList& x) -> TensorList {
+      return {matmul(x[0], x[1]) / 8, matmul(square(x[0]), x[1]) / 8};
+    });
   }
 }
 
-TEST(Cpu, SkippingZerosChangesNoBit) {
-  const auto product = [](const TensorList& x) -> TensorList { return {matmul(relu(x[0]), x[1])}; };
-  const Strategy cpu = Strategy::on("cpu");
-  const Array sparse = random_normal({40, 150}, 1);
-  const Array weights = random_normal({150, 140}, 2);
-  // The same first row, among others that have no zeros.
-  const Array dense = Array::full({40, 150}, 1);
-  std::copy_n(sparse.data<float>(), 150, dense.data<float>());
-  const auto first_row = [&](const Array& x) {
-    return run_function(cpu, product, {x, weights})[0].rows(0, 1);
-  };
-  EXPECT_TRUE(are_identical({first_row(sparse)}, {first_row(dense)}));
+TEST(Cpu, BlocksAMatMulForTheCachesAndTheThreads) {
+  const cpu::PanelOps wide{16, 64, 1, nullptr, nullptr, nullptr};
+  const cpu::MatMulProblem layer{.rows = 128, .columns = 512, .depth = 784};
+  EXPECT_EQ(to_string(choose_matmul_config(layer, wide, {48 << 10, 2 << 20}, 1)),
+            "tasks of 128x512, blocks of 784x64, b packed per block");
+  EXPECT_EQ(choose_matmul_config(layer, wide, {32 << 10, 512 << 10}, 1).block_depth, 392);
+  EXPECT_GE(count_tasks(layer, choose_matmul_config(layer, wide, {}, 64)), 48);
 
-  // Only a skipped term can hide a NaN, so this shows that each took its own way.
-  sparse.data<float>()[0] = dense.data<float>()[0] = 0;
-  weights.data<float>()[0] = NAN;
-  EXPECT_FALSE(std::isnan(first_row(sparse).data<float>()[0]));
-  EXPECT_TRUE(std::isnan(first_row(dense).data<float>()[0]));
+  const cpu::MatMulProblem gradient{
+      .rows = 32, .columns = 3, .depth = 8192, .transpose_a = true, .may_split_depth = true};
+  for (const int threads : {1, 3, 64})
+    EXPECT_EQ(choose_matmul_config(gradient, wide, {}, threads).depth_parts, 16);
+}
+
+TEST(Cpu, SaysWhatNeededTheMemoryThatRanOut) {
+  const auto outer_product = [](const TensorList& x) -> TensorList {
+    const Tensor column = broadcast_to(x[0], {1 << 24, 1});
+    return {max(matmul(column, transpose(column)))};
+  };
+  EXPECT_THAT(error_of([&] {
+                run_function({}, outer_product, {Array::full({1, 1}, 2)});
+              }),
+              testing::AllOf(HasSubstr("MiB of working memory"),
+                             HasSubstr("float32 (16777216, 16777216) from matmul")));
 }
 
 // A relu would pass a gradient wherever rounding left a trace.
@@ -360,7 +325,7 @@ TEST(Cpu, FunctionsKeepTheirDigitsAndTheirLimits) {
   const auto functions = [](const TensorList& in) -> TensorList {
     const Tensor& v = in[0];
     return {exp(v),  expm1(v), log(v),        log1p(v),      tanh(v), sigmoid(v), erf(v),
-            relu(v), sign(v),  maximum(v, 1), minimum(1, v), max(v),  rsqrt(v)};
+            relu(v), sign(v),  maximum(v, 1), minimum(1, v), max(v),  rsqrt(v),   sqrt(v)};
   };
   const std::vector<Array> expected = run_function(Strategy::on("reference"), functions, {x});
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {

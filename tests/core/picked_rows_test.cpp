@@ -15,7 +15,7 @@ TEST(PickedRows, CopyRowsOfEveryLength) {
 
     const PickedRows picked{source, std::make_shared<const std::vector<int64_t>>(places)};
     const Array stack = concatenate(expected);
-    EXPECT_TRUE(are_identical({picked.stacked_under(expected[0], nullptr)}, {stack})) << length;
+    EXPECT_TRUE(are_identical({picked.stacked_under(expected[0])}, {stack})) << length;
     EXPECT_TRUE(are_identical({picked.rows(1, 4)}, {stack.rows(3, 6)})) << length;
   }
 }

@@ -1,42 +1,29 @@
 #include "backend/cpu/cpu_device.h"
 
 #include <deque>
-#include <mutex>
 
+#include "backend/cpu/calls.h"
 #include "backend/cpu/lowering.h"
-#include "backend/cpu/picked_feeds.h"
 #include "backend/cpu/plan.h"
 #include "backend/cpu/profiler.h"
+#include "backend/cpu/threads/machine.h"
 #include "core/fail.h"
 
 namespace lockstep {
 namespace cpu {
 namespace {
 
-struct CpuBuffer : Buffer {
-  CpuBuffer(std::vector<Array> stored, DType logical) : copies(std::move(stored)), dtype(logical) {}
-  Array download() const override {
-    return dtype == copies[0].dtype() ? copies[0].clone() : copies[0].astype(dtype);
+/// Runs `allocate`. If memory runs out, the error gives what `need` says.
+template <class Allocate, class Need>
+auto allocating(const Allocate& allocate, const Need& need) {
+  try {
+    return allocate();
+  } catch (const Error& error) {
+    fail("{}: {}", need(), error.what());
   }
+}
 
-  /// One for each replica; for an output, the first's alone.
-  std::vector<Array> copies;
-  DType dtype;
-};
-
-/// What one replica's programs share. One runs at a time, so one arena serves them all.
-struct Engine {
-  explicit Engine(int threads) : pool(threads) {}
-
-  Plan::Run start(const Plan& plan) {
-    arena.reserve(plan.frame_size());
-    pool.reserve_scratch(plan.thread_scratch());
-    return plan.start(arena.data(), nullptr);
-  }
-
-  ThreadPool pool;
-  WorkingMemory arena;
-};
+double in_mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
 
 /// Processes that a launcher has not bound to cores share the machine's.
 int default_threads(const Hosts* hosts) {
@@ -47,34 +34,25 @@ int default_threads(const Hosts* hosts) {
                     1, cores);
 }
 
-struct Machine : SpareThreads {
-  Machine(const DeviceOptions& options, const SlicingLimits& slicing_limits,
-          LineSharing line_sharing)
+/// What a device's programs share.
+struct Machine {
+  Machine(const DeviceOptions& options, const SlicingLimits& slicing_limits)
       : replicas(std::max(options.replicas, 1), options.hosts, options.timeout_seconds),
-        limits(slicing_limits),
-        sharing(line_sharing) {
-    const int threads =
-        options.threads > 0 ? options.threads : default_threads(options.hosts.get());
-    for (int i = 0; i < replicas.layout().local; ++i)
-      engines.emplace_back(std::max(threads / replicas.layout().local, 1));
-    if (options.profile) profiler = std::make_unique<Profiler>(engines.front().pool.threads());
+        // Replicas must meet in their collectives in one order, and a profile has one clock.
+        calls(replicas.layout().local, replicas.layout().total > 1 || options.profile),
+        limits(slicing_limits) {
+    const int all = options.threads > 0 ? options.threads : default_threads(options.hosts.get());
+    threads = std::max(all / replicas.layout().local, 1);
+    for (int i = 0; i < replicas.layout().local; ++i) pools.emplace_back(threads);
+    if (options.profile) profiler = std::make_unique<Profiler>(threads);
   }
 
-  bool share(int64_t count, const Task& task) override {
-    // Another model may be in the middle of a step. A tiny one lets the threads fall asleep, and
-    // waking them costs more than they save.
-    const std::unique_lock lock(mutex, std::try_to_lock);
-    ThreadPool& pool = engines.front().pool;
-    if (!lock || pool.threads() == 1 || !pool.is_awake()) return false;
-    pool.run(count, [&](int64_t number, float* /*scratch*/) { task(number); });
-    return true;
-  }
-
-  std::mutex mutex;
   ReplicaGroup replicas;
+  Calls calls;
   SlicingLimits limits;
-  LineSharing sharing;
-  std::deque<Engine> engines;
+  /// Of each replica.
+  int threads;
+  std::deque<ThreadPool> pools;
   /// Of the first replica.
   std::unique_ptr<Profiler> profiler;
 };
@@ -91,14 +69,12 @@ class CpuExecutable : public Executable {
     std::vector<Plan::Update> updates;
     for (int i = 0; i < count_of(program.updated); ++i)
       updates.push_back({Program::kFirstUpdate + i, program.updated[i]});
-    const int threads = machine_->engines.front().pool.threads();
+    const int threads = machine_->threads;
     const Graph lowered = lower_for_cpu(program.graph, Program::kFirstUpdate, state_count_, threads,
                                         machine_->limits);
-    Planning planning{threads};
-    if (machine_->sharing == LineSharing::Slow) planning.slow_to_share = program.updated;
     // One for each replica, since a kernel may keep lists that it fills as it runs.
-    while (plans_.size() < machine_->engines.size())
-      plans_.emplace_back(lowered, updates, Program::kFirstUpdate, planning);
+    while (plans_.size() < machine_->pools.size())
+      plans_.emplace_back(lowered, updates, Program::kFirstUpdate, Planning{threads});
   }
 
   std::unique_ptr<Feeds> stage(std::vector<Array> arrays, int steps) override {
@@ -108,56 +84,61 @@ class CpuExecutable : public Executable {
     return Executable::stage(std::move(arrays), steps);
   }
 
-  std::unique_ptr<Feeds> stage_picked(std::vector<Array> first, std::vector<PickedRows> later,
-                                      int steps) override {
-    auto feeds =
-        std::make_unique<PickedFeeds>(std::move(first), std::move(later), steps, *machine_);
-    feeds->make_room(batch_room_);
-    return feeds;
-  }
-
   Outcome run(std::span<Buffer* const> state, const Feeds& feeds,
               const std::function<void()>& /*meanwhile*/) override {
-    const std::scoped_lock lock(machine_->mutex);
+    Calls::Call call(machine_->calls, state);
+    for (int replica = 0; replica < count_of(plans_); ++replica) reserve(call.memory_of(replica));
     Outcome outcome;
     for (const Type& type : output_types_) {
       const Shape shape = stack_outputs_ ? Shape{feeds.steps} + type.shape : type.shape;
-      outcome.outputs.push_back(std::make_shared<CpuBuffer>(
-          std::vector{Array::uninitialized(shape, cpu_storage_of(type.dtype))}, type.dtype));
+      const Array output =
+          allocating([&] { return Array::uninitialized(shape, cpu_storage_of(type.dtype)); },
+                     [&] { return text("the step gives a result of {} {}", type.dtype, shape); });
+      outcome.outputs.push_back(std::make_shared<CpuBuffer>(std::vector{output}, type.dtype));
     }
     machine_->replicas.run([&](const ReplicaGroup::Member& replica) {
       Outcome unused;
-      run_replica(replica, state, feeds, replica.index == 0 ? outcome : unused);
+      run_replica(replica, call.memory_of(replica.index).data(), state, feeds,
+                  replica.index == 0 ? outcome : unused);
     });
     return outcome;
   }
 
-  int64_t scratch_bytes() const override {
-    const int threads = machine_->engines.front().pool.threads();
-    return (plans_[0].frame_size() + threads * plans_[0].thread_scratch()) * int64_t{sizeof(float)};
-  }
+  int64_t scratch_bytes() const override { return memory_size() * int64_t{sizeof(float)}; }
 
  private:
-  void run_replica(const ReplicaGroup::Member& replica, std::span<Buffer* const> state,
-                   const Feeds& feeds, Outcome& outcome) {
+  /// Whole pages, so that no core prefetches from the scratch of another.
+  static int64_t in_pages(int64_t floats) { return round_up(floats, 4096 / sizeof(float)); }
+  int64_t scratch_step() const { return in_pages(plans_[0].thread_scratch()); }
+  int64_t first_scratch() const { return in_pages(plans_[0].frame_size()); }
+  /// The plan's frame, and then the scratch of each thread.
+  int64_t memory_size() const { return first_scratch() + machine_->threads * scratch_step(); }
+
+  void reserve(WorkingMemory& memory) const {
+    allocating([&] { memory.reserve(memory_size()); },
+               [&] {
+                 return text(
+                     "the step needs {:.1f} MiB of working memory for each replica, and its "
+                     "largest value is {}; a smaller batch may fit",
+                     in_mebibytes(scratch_bytes()), plans_[0].largest_value());
+               });
+  }
+
+  void run_replica(const ReplicaGroup::Member& replica, float* memory,
+                   std::span<Buffer* const> state, const Feeds& feeds, Outcome& outcome) {
     const FlushDenormals flush;
-    Engine& engine = machine_->engines[replica.index];
-    const Plan::Run plan = engine.start(plans_[replica.index]);
-    const Frame frame{Workers(engine.pool), replica,
-                      replica.index == 0 ? machine_->profiler.get() : nullptr};
+    const Plan::Run plan = plans_[replica.index].start(memory, nullptr);
+    const Frame frame{
+        Workers(machine_->pools[replica.index], memory + first_scratch(), scratch_step()), replica,
+        replica.index == 0 ? machine_->profiler.get() : nullptr};
     for (int i = 0; i < state_count_; ++i)
       plan.bind(i, static_cast<CpuBuffer*>(state[i])->copies[replica.index].bytes());
     const int count = count_of(split_feeds_);
-    std::optional<BatchCopier> copier;
-    if (const auto* picked = dynamic_cast<const PickedFeeds*>(&feeds))
-      copier.emplace(*picked, batch_room_, engine.pool);
     for (; outcome.steps < feeds.steps; ++outcome.steps) {
-      if (copier) copier->start_step(outcome.steps);
       for (int i = 0; i < count; ++i) {
         plan.bind(state_count_ + i,
-                  copier ? copier->batch_of(i, outcome.steps)
-                         : rows_for_replica(feeds.arrays[outcome.steps * count + i],
-                                            split_feeds_[i], replica.index, count_of(plans_)));
+                  rows_for_replica(feeds.arrays[outcome.steps * count + i], split_feeds_[i],
+                                   replica.index, count_of(plans_)));
       }
       if (frame.profiler != nullptr) frame.profiler->count_step();
       plan.run_head(frame);
@@ -183,8 +164,6 @@ class CpuExecutable : public Executable {
   int state_count_, first_output_;
   bool stack_outputs_;
   std::vector<bool> split_feeds_;
-  /// Kept from call to call, since fresh pages are slow.
-  std::vector<Array> batch_room_;
   std::vector<Type> output_types_;
 };
 
@@ -197,15 +176,13 @@ bool uses_bfloat16(const Graph& graph) {
 
 class CpuDevice : public Device {
  public:
-  CpuDevice(const DeviceOptions& options, const SlicingLimits& limits, LineSharing sharing)
-      : machine_(std::make_shared<Machine>(options, limits, sharing)) {}
+  CpuDevice(const DeviceOptions& options, const SlicingLimits& limits)
+      : machine_(std::make_shared<Machine>(options, limits)) {}
 
   KernelTimes kernel_times() const override {
-    const std::scoped_lock lock(machine_->mutex);
+    const Calls::Call between_steps(machine_->calls, {});
     return machine_->profiler ? machine_->profiler->times() : Device::kernel_times();
   }
-
-  bool share(int64_t count, const Task& task) override { return machine_->share(count, task); }
 
   std::string name() const override { return "cpu"; }
   ReplicaLayout layout() const override { return machine_->replicas.layout(); }
@@ -216,8 +193,16 @@ class CpuDevice : public Device {
   }
 
   std::shared_ptr<Buffer> upload(Array value) override {
-    std::vector<Array> copies = {to_cpu_storage(value)};
-    while (count_of(copies) < layout().local) copies.push_back(copies[0].clone());
+    std::vector<Array> copies;
+    allocating(
+        [&] {
+          copies.push_back(to_cpu_storage(value));
+          while (count_of(copies) < layout().local) copies.push_back(copies[0].clone());
+        },
+        [&] {
+          return text("each of {} replicas needs a variable of {} {}", layout().local,
+                      value.dtype(), value.shape());
+        });
     return std::make_shared<CpuBuffer>(std::move(copies), value.dtype());
   }
 
@@ -226,7 +211,12 @@ class CpuDevice : public Device {
         !mentioned_bfloat16_.exchange(true)) {
       warn("the cpu device computes bfloat16 in float32");
     }
-    return std::make_unique<CpuExecutable>(program, machine_);
+    try {
+      return std::make_unique<CpuExecutable>(program, machine_);
+    } catch (const std::bad_alloc&) {
+      fail("out of memory while planning the kernels of a step of {} ops",
+           program.graph.nodes().size());
+    }
   }
 
  private:
@@ -240,9 +230,8 @@ class CpuDevice : public Device {
 int cpu_core_count() { return cpu::usable_cores(); }
 
 std::shared_ptr<Device> make_cpu_device(const DeviceOptions& options,
-                                        const cpu::SlicingLimits& limits,
-                                        cpu::LineSharing sharing) {
-  return std::make_shared<cpu::CpuDevice>(options, limits, sharing);
+                                        const cpu::SlicingLimits& limits) {
+  return std::make_shared<cpu::CpuDevice>(options, limits);
 }
 
 }  // namespace lockstep

@@ -34,7 +34,7 @@ std::optional<FusedNode> as_fused(const Graph& graph, int index) {
     const Shape& shape = graph.shape(node.output());
     return FusedNode{index, {{storage_of(graph, node.inputs[0])}}, shape.elements(), shape.back()};
   }
-  // The gradient of an embedding then goes straight into its update.
+  // What reads the gradient of an embedding then finds its rows in the cache.
   if (node.op == Op::ScatterAdd) {
     const int64_t size = graph.elements(node.output());
     const int64_t width = size / graph.shape(node.output())[0];
@@ -100,8 +100,6 @@ class Grouper {
     for (auto unit = units_.begin(); unit != units_.end();) {
       unit = hoist(unit->first) ? units_.erase(unit) : std::next(unit);
     }
-    for (auto unit = units_.begin(); unit != units_.end();)
-      unit = join_update(unit->second) ? units_.erase(unit) : std::next(unit);
     std::vector<Unit> ordered;
     for (auto& [place, unit] : units_) {
       std::sort(unit.fusion.nodes.begin(), unit.fusion.nodes.end(),
@@ -245,28 +243,6 @@ class Grouper {
       return true;
     }
     return false;
-  }
-
-  /// Moves a product into the one fusion that reads it.
-  bool join_update(const Unit& unit) {
-    if (unit.node < 0 || !unit.fusion.nodes.empty()) return false;
-    const Node& product = graph_.nodes()[unit.node];
-    const std::vector<int>& readers = readers_[product.output()];
-    if (unit.epilogue.output != product.output() || readers.empty()) return false;
-    const int place = place_of(readers.front());
-    const auto reads_it_whole = [&](int reader) {
-      if (place_of(reader) != place || place == kOutside) return false;
-      const std::optional<FusedNode>& fused = fused_[reader];
-      return fused && std::ranges::all_of(fused->inputs, [&](const Access& access) {
-               return origin(access.source) != product.output() ||
-                      (access.source == product.output() && access.extent == Extent::Whole);
-             });
-    };
-    if (!std::ranges::all_of(readers, reads_it_whole)) return false;
-    Unit& update = units_[place];
-    if (update.node >= 0 || !suits_product_update(graph_, product, update.fusion)) return false;
-    update.node = unit.node;
-    return true;
   }
 
   const Graph& graph_;

@@ -44,8 +44,7 @@ struct Fusion {
   int64_t columns = 0;
 };
 
-/// What becomes one kernel: a fusion, a node with its epilogue, or a product and the fusion that it
-/// feeds.
+/// What becomes one kernel: a fusion, or a node with its epilogue.
 struct Unit {
   Fusion fusion;
   int node = -1;
@@ -58,10 +57,5 @@ std::vector<Unit> group_into_units(const Graph& graph);
 /// `stored` marks the values that something outside the fusion reads.
 Kernel plan_fusion(const Graph& graph, const Fusion& fusion, const std::vector<bool>& stored,
                    const Planning& planning);
-
-/// Whether a product, whose result only `fusion` reads, should hand it a few rows at a time.
-bool suits_product_update(const Graph& graph, const Node& product, const Fusion& fusion);
-Kernel plan_product_update(const Graph& graph, const Unit& unit, const std::vector<bool>& stored,
-                           const Planning& planning);
 
 }  // namespace lockstep::cpu

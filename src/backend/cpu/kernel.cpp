@@ -32,13 +32,6 @@ bool Planning::is_fixed(const Graph& graph, ValueId value) const {
   return parameter_of(graph, value) >= first_fixed;
 }
 
-// Smaller weights cost little to share.
-bool Planning::is_owned_by_rows(const Graph& graph, ValueId value) const {
-  return threads > 1 && graph.shape(value).rank() == 2 && graph.elements(value) >= (32 << 10) &&
-         graph.elements(value) <= kLargestOwned &&
-         contains(slow_to_share, parameter_of(graph, value));
-}
-
 Kernel kernel_for(const Node& node) {
   return {
       .name = std::string(rules_of(node.op).name), .reads = node.inputs, .writes = node.outputs};

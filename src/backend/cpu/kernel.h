@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "backend/cpu/thread_pool.h"
+#include "backend/cpu/threads/thread_pool.h"
 #include "backend/replica_group.h"
 #include "graph/graph.h"
 
@@ -73,6 +73,7 @@ struct Kernel {
   // For profiles.
   int64_t number = 0;
   std::string layer{};
+  std::string configuration{};
   double flops = 0;
   bool holds_kernels = false;
 };
@@ -89,12 +90,8 @@ struct Planning {
   std::vector<bool> moves_on{};
   /// In a slice, the parameters before this one are sums over slices.
   int sums = 0;
-  /// The parameters that the step overwrites, where `LineSharing` is slow.
-  std::vector<int> slow_to_share{};
 
   bool is_fixed(const Graph& graph, ValueId value) const;
-  /// Whether it is a weight of which each thread should touch only its own run of rows.
-  bool is_owned_by_rows(const Graph& graph, ValueId value) const;
 };
 
 /// The nodes that read it, and the graph itself if it is a result.
@@ -130,12 +127,6 @@ struct Epilogue {
 inline constexpr int64_t kElementsPerTask = 8192;
 inline constexpr int64_t kProductsWorthSharing = 200'000;
 
-/// So few threads lose less by each packing all of an operand than by sharing one copy.
-constexpr bool are_few(int64_t threads) { return threads > 1 && threads <= 4; }
-
-/// A larger weight leaves the caches between steps, so no thread gains by keeping to its own rows.
-inline constexpr int64_t kLargestOwned = 4 << 20;
-
 /// A kernel that reads and writes what `node` does.
 Kernel kernel_for(const Node& node);
 Kernel kernel_for(const Node& node, const Epilogue& epilogue);
@@ -147,9 +138,6 @@ void sum_parts(const Workers& pool, const float* first, int64_t parts, int64_t s
 
 Kernel plan_matmul(const Graph& graph, const Node& node, const Epilogue& epilogue,
                    const Planning& planning);
-/// Nothing, unless the matmul has a side of one and is quicker without panels.
-std::optional<Kernel> plan_thin_product(const Graph& graph, const Node& node,
-                                        const Epilogue& epilogue);
 Kernel plan_convolution(const Graph& graph, const Node& node, const Epilogue& epilogue,
                         int threads);
 Kernel plan_kernel_gradient(const Graph& graph, const Node& node, const Planning& planning);
@@ -163,13 +151,10 @@ Kernel plan_onednn_convolution(const Graph& graph, const Node& node);
 Kernel plan_pooling(const Graph& graph, const Node& node);
 Kernel plan_movement(const Graph& graph, const Node& node);
 Kernel plan_reduction(const Graph& graph, const Node& node);
-/// Whether the node is an LSTM layer, or its gradient, with so few units that it has its own
-/// kernel.
-bool is_narrow_lstm(const Graph& graph, const Node& node);
-Kernel plan_narrow_lstm(const Graph& graph, const Node& node);
 Kernel plan_gather(const Graph& graph, const Node& node);
-Kernel plan_lstm(const Graph& graph, const Node& node, int threads);
-Kernel plan_lstm_gradient(const Graph& graph, const Node& node, int threads);
+/// Whether the node is a form of an LSTM, or of its gradient, that runs without being decomposed.
+bool has_lstm_kernel(const Graph& graph, const Node& node);
+Kernel plan_lstm(const Graph& graph, const Node& node, const Planning& planning);
 Kernel plan_slices(const Graph& graph, const Node& node, int threads);
 Kernel plan_collective(const Graph& graph, const Node& node);
 Kernel plan_scan(const Graph& graph, const Node& node, int threads);

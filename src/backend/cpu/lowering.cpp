@@ -53,8 +53,8 @@ Graph lower_for_cpu(const Graph& graph, int urgent_results, int first_feed, int 
     if (!shape.empty()) batch.rows = shape[0];
   }
   const auto stays = [](const Graph& whole, const Node& node) {
-    return rules_of(node.op).elementwise || node.op == Op::Lstm || node.op == Op::LstmGrad ||
-           node.op == Op::SliceMean || is_long_softmax(whole, node) || is_narrow_lstm(whole, node);
+    return rules_of(node.op).elementwise || node.op == Op::SliceMean ||
+           is_long_softmax(whole, node) || has_lstm_kernel(whole, node);
   };
   const Graph plain =
       simplify_sums(expand_composites(with_moments_in_one_pass(graph, batch.rows, limits), stays));

@@ -7,6 +7,7 @@
 #include "backend/cpu/profiler.h"
 #include "backend/cpu/select_kernels.h"
 #include "backend/cpu/simd/lookahead.h"
+#include "core/fail.h"
 
 namespace lockstep::cpu {
 
@@ -16,6 +17,20 @@ void call(const Kernel& kernel, const std::function<void(const Frame&)>& functio
           const Frame& frame) {
   if (frame.profiler == nullptr) return function(frame);
   frame.profiler->time(kernel, function, frame, &function == &kernel.run);
+}
+
+std::string describe_largest_value(const Graph& graph, const std::vector<Kernel>& kernels) {
+  const Kernel* maker = nullptr;
+  ValueId largest = -1;
+  for (const Kernel& kernel : kernels) {
+    for (const ValueId value : kernel.writes) {
+      if (maker == nullptr || graph.elements(value) > graph.elements(largest))
+        std::tie(maker, largest) = std::pair(&kernel, value);
+    }
+  }
+  if (maker == nullptr) return "none";
+  return text("{} {} from {}{}", graph.type(largest).dtype, graph.shape(largest), maker->name,
+              maker->layer.empty() ? "" : " in " + maker->layer);
 }
 
 }  // namespace
@@ -208,7 +223,8 @@ Array to_cpu_storage(const Array& array) { return array.astype(cpu_storage_of(ar
 
 Plan::Plan(const Graph& graph, const std::vector<Update>& updates, int head_results,
            const Planning& planning)
-    : kernels_(select_kernels(graph, planning)) {
+    : kernels_(select_kernels(graph, planning)),
+      largest_value_(describe_largest_value(graph, kernels_)) {
   static std::atomic<int64_t> kernels_made = 0;
   Builder(*this, graph, updates, planning).build(head_results);
   for (Kernel& kernel : kernels_) kernel.number = kernels_made++;

@@ -63,6 +63,8 @@ class Plan {
   int64_t frame_size() const { return slots_size() + arena_size_; }
   int64_t prepared_size() const { return prepared_size_; }
   int64_t thread_scratch() const { return thread_scratch_; }
+  /// Such as "float32 (8, 1024) from matmul in dense_1".
+  const std::string& largest_value() const { return largest_value_; }
   const std::vector<Kernel>& kernels() const { return kernels_; }
 
   /// Whether a parameter that a result replaces may share its memory with another one.
@@ -98,6 +100,7 @@ class Plan {
   std::vector<Offsets> offsets_;
   std::vector<Prefetches> prefetches_;
   std::vector<Array> constants_;
+  std::string largest_value_;
   int64_t arena_size_ = 0;
   int64_t prepared_size_ = 0;
   int64_t thread_scratch_ = 0;

@@ -43,8 +43,8 @@ std::vector<Prefetches> plan_prefetches(const Graph& body, const std::vector<Ker
   std::map<int, int64_t> last_touch;
   int64_t traffic = 0;
   int product = -1;
-  for (int turn = 0; turn < 2 * count_of(kernels); ++turn) {
-    const int index = turn % count_of(kernels);
+  for (int step = 0; step < 2 * count_of(kernels); ++step) {
+    const int index = step % count_of(kernels);
     if (index == 0)
       std::erase_if(last_touch, [&](const auto& entry) {
         return entry.first >= 0 && is_new_each_slice[entry.first];
@@ -55,7 +55,7 @@ std::vector<Prefetches> plan_prefetches(const Graph& body, const std::vector<Ker
       const bool is_cold = is_first || traffic - touch->second > kCached;
       touch->second = traffic;
       if (is_cold) traffic += range.size;
-      if (turn < count_of(kernels) || product < 0 || !is_cold || range.size < kSmallestRange ||
+      if (step < count_of(kernels) || product < 0 || !is_cold || range.size < kSmallestRange ||
           fetched[product] >= kMostFetched ||
           count_of(all[product].ranges) == Lookahead::kMostRanges)
         continue;

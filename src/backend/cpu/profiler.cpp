@@ -10,7 +10,7 @@ double Profiler::seconds_so_far() const {
   return seconds;
 }
 
-// The totals add up to the time on the clock: a kernel that runs on one thread of several counts by
+// The totals add up to the time on the clock: a kernel that runs on some of the threads counts by
 // that share, and one that holds others counts for what they leave.
 void Profiler::time(const Kernel& kernel, const std::function<void(const Frame&)>& function,
                     const Frame& frame, bool is_work) {
@@ -19,14 +19,14 @@ void Profiler::time(const Kernel& kernel, const std::function<void(const Frame&)
   const Clock::time_point start = Clock::now();
   function(frame);
   const double elapsed = std::chrono::duration<double>(Clock::now() - start).count();
-  double seconds = frame.pool.is_alone() ? elapsed / count_of(threads_) : elapsed;
+  double seconds = elapsed * frame.pool.threads() / count_of(threads_);
   if (kernel.holds_kernels) seconds -= seconds_so_far() - inner_before;
 
-  const int index = ThreadPool::current_thread();
+  const int index = frame.pool.first_thread();
   Thread& thread = threads_[index];
   const auto [entry, is_new] = thread.totals.try_emplace(kernel.number);
   KernelTimes::Total& total = entry->second;
-  if (is_new) total = {kernel.layer, kernel.name};
+  if (is_new) total = {kernel.layer, kernel.name, kernel.configuration};
   total.seconds += seconds;
   if (is_work) total.flops += kernel.flops;
   thread.seconds += seconds;

@@ -40,9 +40,9 @@ Kernel plan_node(const Graph& graph, const Node& node, const Epilogue& epilogue,
     case Op::ReduceMax: return plan_reduction(graph, node);
     case Op::Gather: return plan_gather(graph, node);
     case Op::LstmLayer:
-    case Op::LstmLayerGrad: return plan_narrow_lstm(graph, node);
-    case Op::Lstm: return plan_lstm(graph, node, threads);
-    case Op::LstmGrad: return plan_lstm_gradient(graph, node, threads);
+    case Op::LstmLayerGrad:
+    case Op::Lstm:
+    case Op::LstmGrad: return plan_lstm(graph, node, planning);
     case Op::ReplicaId:
     case Op::AllReduce: return plan_collective(graph, node);
     case Op::Scan: return plan_scan(graph, node, threads);
@@ -54,7 +54,6 @@ Kernel plan_node(const Graph& graph, const Node& node, const Epilogue& epilogue,
 Kernel plan_unit(const Graph& graph, const Unit& unit, const std::vector<bool>& stored,
                  const Planning& planning) {
   if (unit.node < 0) return plan_fusion(graph, unit.fusion, stored, planning);
-  if (!unit.fusion.nodes.empty()) return plan_product_update(graph, unit, stored, planning);
   return plan_node(graph, graph.nodes()[unit.node], unit.epilogue, planning);
 }
 
@@ -70,7 +69,7 @@ void label(Kernel& kernel, const Graph& graph, const Unit& unit) {
     const std::string& layer = graph.nodes()[node.index].scope;
     work[layer] += node.size;
     kernel.flops += static_cast<double>(node.size);
-    if (unit.node < 0 && work[layer] > work[kernel.layer]) kernel.layer = layer;
+    if (work[layer] > work[kernel.layer]) kernel.layer = layer;
   }
 }
 

@@ -8,6 +8,12 @@ namespace {
 
 constexpr int64_t kFloatsInPointer = 2;
 
+struct CompiledFusion {
+  /// All of it but its function.
+  Kernel kernel;
+  FusedProgram program;
+};
+
 class FusionCompiler {
  public:
   FusionCompiler(const Graph& graph, const Fusion& fusion, bool is_alone)
@@ -31,9 +37,7 @@ class FusionCompiler {
       add_node(node, stored[graph_.nodes()[node.index].output()]);
     kernel_.shared_scratch = program_.chunks * program_.total_floats + program_.list_floats;
     kernel_.thread_scratch = program_.register_floats + program_.operands * kFloatsInPointer;
-    if (const std::string phrase = program_.use_phrases(); !phrase.empty())
-      kernel_.name += " (" + phrase + ")";
-    if (program_.chunks > 1 && fusion_.size >= 8 * kElementsPerTask) program_.fetch_streams_ahead();
+    if (program_.chunks > 1 && fusion_.size >= 8 * kElementsPerTask) program_.prefetch_streams();
     return {std::move(kernel_), std::move(program_)};
   }
 
@@ -68,7 +72,6 @@ class FusionCompiler {
     std::map<ValueId, int>& known = moves ? moving_ : fixed_;
     if (!known.contains(value)) {
       known[value] = add_stream(value, moves);
-      program_.streams.back().is_read = true;
       kernel_.reads.push_back(value);
     }
     return known[value];
@@ -224,15 +227,11 @@ Fusion with_products_in_sums(const Graph& graph, Fusion fusion, const std::vecto
 
 }  // namespace
 
-CompiledFusion compile_fusion(const Graph& graph, const Fusion& fusion,
-                              const std::vector<bool>& stored, bool is_alone) {
-  return FusionCompiler(graph, with_products_in_sums(graph, fusion, stored), is_alone)
-      .compile(stored);
-}
-
 Kernel plan_fusion(const Graph& graph, const Fusion& fusion, const std::vector<bool>& stored,
                    const Planning& planning) {
-  CompiledFusion compiled = compile_fusion(graph, fusion, stored, planning.is_slice);
+  CompiledFusion compiled =
+      FusionCompiler(graph, with_products_in_sums(graph, fusion, stored), planning.is_slice)
+          .compile(stored);
   if (FusedProgram& program = compiled.program; program.tiles == 1 && program.lists.empty()) {
     Kernel& kernel = compiled.kernel;
     kernel.operands = program.fixed_operands();
@@ -245,7 +244,7 @@ Kernel plan_fusion(const Graph& graph, const Fusion& fusion, const std::vector<b
     };
     return std::move(kernel);
   }
-  if (planning.threads > 1 && compiled.program.chunks > 1) compiled.program.claim_results_ahead();
+  if (planning.threads > 1 && compiled.program.chunks > 1) compiled.program.prefetch_results();
   compiled.kernel.run = std::move(compiled.program);
   return std::move(compiled.kernel);
 }

@@ -1,15 +1,14 @@
 #include "backend/cpu/kernels/fused_program.h"
 
 #include <cmath>
-#include <map>
 #include <utility>
 
 namespace lockstep::cpu {
 namespace {
 
 /// What a chain does for an op: when it holds the first operand, and when it holds the second.
-std::optional<std::array<Link::Action, 2>> chain_actions(Op op, DType operand_dtype) {
-  using enum Link::Action;
+std::optional<std::array<ChainOp::Action, 2>> chain_actions(Op op, DType operand_dtype) {
+  using enum ChainOp::Action;
   if (op == Op::Select) return {{Choose, Choose}};
   if (!is_float(operand_dtype)) return std::nullopt;
   switch (op) {
@@ -28,45 +27,6 @@ std::optional<std::array<Link::Action, 2>> chain_actions(Op op, DType operand_dt
   }
 }
 
-/// `is_single` says that every operand has one value.
-std::vector<Link>::const_iterator find_pattern(const std::vector<Link>& links,
-                                               std::span<const LinkPattern> pattern,
-                                               bool is_single) {
-  for (auto first = links.begin(); links.end() - first >= std::ssize(pattern); ++first) {
-    std::map<char, int> roles;
-    std::map<int, char> stored_as;
-    const auto fits = [&](const LinkPattern& wanted, const Link& link) {
-      if (link.action != wanted.action || wanted.role == 0) return link.action == wanted.action;
-      if (link.action == Link::Action::Store || link.action == Link::Action::StoreExactly)
-        stored_as[link.operand.number] = wanted.role;
-      // Straight code passes a result on under its own role, and reads all others from memory.
-      const auto stored = stored_as.find(link.operand.number);
-      if (stored != stored_as.end() && stored->second != wanted.role) return false;
-      return (is_single || link.operand.is_scalar == wanted.is_scalar) &&
-             !link.operand.is_per_row &&
-             roles.try_emplace(wanted.role, link.operand.number).first->second ==
-                 link.operand.number;
-    };
-    if (std::equal(pattern.begin(), pattern.end(), first, fits)) return first;
-  }
-  return links.end();
-}
-
-/// Whether an operand is read before it is written, once `done` links of the first instruction
-/// have run.
-bool is_read_from(std::span<const Instruction> instructions, int64_t done, int operand) {
-  for (const Instruction& instruction : instructions) {
-    if (contains(std::span(instruction.inputs).first(instruction.input_count), operand))
-      return true;
-    if (instruction.links.empty() && instruction.output == operand) return false;
-    for (const Link& link : std::span(instruction.links).subspan(std::exchange(done, 0))) {
-      if (link.operand.number == operand) return link.action != Link::Action::Store;
-      if (link.action == Link::Action::Choose && link.otherwise.number == operand) return true;
-    }
-  }
-  return false;
-}
-
 }  // namespace
 
 void FusedProgram::Total::start(float* sums) const {
@@ -83,86 +43,53 @@ bool FusedProgram::takes_row_inputs(Op op, DType operand_dtype) const {
 
 void FusedProgram::add(Op op, DType operand_dtype, const Instruction& instruction,
                        bool frees_last_result) {
-  using enum Link::Action;
+  using enum ChainOp::Action;
   const auto actions = chain_actions(op, operand_dtype);
   if (!actions) return per_tile.push_back(instruction);
-  if (per_tile.empty() || per_tile.back().links.empty() ||
+  if (per_tile.empty() || per_tile.back().chain.empty() ||
       per_tile.back().per_row != instruction.per_row)
     per_tile.push_back({.run = ops.chain, .per_row = instruction.per_row});
   per_tile.back().row_inputs |= instruction.row_inputs;
-  std::vector<Link>& links = per_tile.back().links;
+  std::vector<ChainOp>& chain = per_tile.back().chain;
   const auto operand = [&](int i) {
-    return Link::Operand{instruction.inputs[i], (instruction.scalar_inputs >> i & 1U) != 0,
-                         (instruction.row_inputs >> i & 1U) != 0};
+    return ChainOp::Operand{instruction.inputs[i], (instruction.scalar_inputs >> i & 1U) != 0,
+                            (instruction.row_inputs >> i & 1U) != 0};
   };
   const auto is_held = [&](int i) {
-    return !links.empty() && i < instruction.input_count &&
-           links.back().operand.number == instruction.inputs[i];
+    return !chain.empty() && i < instruction.input_count &&
+           chain.back().operand.number == instruction.inputs[i];
   };
   const bool chooses = op == Op::Select;
   const int held = !is_held(0) && is_held(1) && !chooses ? 1 : 0;
   const bool squares = op == Op::Mul && instruction.inputs[0] == instruction.inputs[1];
   const bool is_read_again = (is_held(1 - held) && !squares) || is_held(2);
   if (!is_held(held)) {
-    links.push_back({Load, operand(held)});
+    chain.push_back({Load, operand(held)});
   } else if (frees_last_result && !is_read_again) {
-    links.pop_back();
+    chain.pop_back();
   }
-  links.push_back({squares ? Square : (*actions)[held], operand(1 - held), operand(2)});
-  links.push_back({instruction.is_output_padded ? Store : StoreExactly, {instruction.output}});
+  chain.push_back({squares ? Square : (*actions)[held], operand(1 - held), operand(2)});
+  chain.push_back({instruction.is_output_padded ? Store : StoreExactly, {instruction.output}});
 }
 
-std::string FusedProgram::use_phrases() {
-  std::string used;
-  for (const Phrase& phrase : ops.phrases) {
-    for (size_t i = 0; i < per_tile.size(); ++i) {
-      const Instruction whole = per_tile[i];
-      const auto first = find_pattern(whole.links, phrase.pattern, rows * columns == 1);
-      if (whole.run != ops.chain || first == whole.links.end()) continue;
-      const auto end = first + std::ssize(phrase.pattern);
-      const auto is_needed_later = [&](const Link& link) {
-        return link.action == Link::Action::Store &&
-               is_read_from(std::span(per_tile).subspan(i), end - whole.links.begin(),
-                            link.operand.number);
-      };
-      if (std::any_of(first, end, is_needed_later)) continue;
-      used = phrase.name;
-      per_tile[i].run = phrase.run;
-      per_tile[i].links.assign(first, end);
-      // A phrase starts with a load and ends with a store, so the chain can be cut at both.
-      Instruction before = whole;
-      Instruction after = whole;
-      before.links.assign(whole.links.begin(), first);
-      after.links.assign(end, whole.links.end());
-      if (!after.links.empty()) {
-        if (end->action != Link::Action::Load)
-          after.links.insert(after.links.begin(), {Link::Action::Load, std::prev(end)->operand});
-        per_tile.insert(per_tile.begin() + i + 1, after);
-      }
-      if (!before.links.empty()) per_tile.insert(per_tile.begin() + i, before);
-    }
-  }
-  return used;
-}
-
-void FusedProgram::fetch_streams_ahead() {
+void FusedProgram::prefetch_streams() {
   std::vector<int> waiting;
   for (const Stream& stream : streams) {
     if (stream.row_step == columns) waiting.push_back(stream.operand);
   }
   for (Instruction& instruction : per_tile) {
-    for (const Link& link : std::vector(instruction.links)) {
-      if (link.action != Link::Action::StoreExactly && std::erase(waiting, link.operand.number) > 0)
-        instruction.links.push_back({Link::Action::FetchAhead, link.operand});
+    for (const ChainOp& op : std::vector(instruction.chain)) {
+      if (op.action != ChainOp::Action::StoreExactly && std::erase(waiting, op.operand.number) > 0)
+        instruction.chain.push_back({ChainOp::Action::Prefetch, op.operand});
     }
   }
 }
 
-void FusedProgram::claim_results_ahead() {
+void FusedProgram::prefetch_results() {
   for (Instruction& instruction : per_tile) {
-    for (const Link& link : std::vector(instruction.links)) {
-      if (link.action == Link::Action::StoreExactly && !instruction.per_row)
-        instruction.links.push_back({Link::Action::ClaimAhead, link.operand});
+    for (const ChainOp& op : std::vector(instruction.chain)) {
+      if (op.action == ChainOp::Action::StoreExactly && !instruction.per_row)
+        instruction.chain.push_back({ChainOp::Action::PrefetchForWrite, op.operand});
     }
   }
 }
@@ -222,19 +149,12 @@ void FusedProgram::run_chunk(const Frame& frame, int64_t chunk, float* scratch) 
     at[list.operand] = memory_of(frame, list);
     at[list.operand + 1] = memory_of(frame, list) + list.height;
   }
-  if (chunks == 1) return run_on(frame, 0, rows, {}, scratch);
-  run_on(frame, part_start(tiles, chunk, chunks) * tile_rows,
-         std::min(rows, part_start(tiles, chunk + 1, chunks) * tile_rows), {}, scratch);
-}
-
-void FusedProgram::run_on(const Frame& frame, int64_t first, int64_t end, const Part& part,
-                          float* scratch) const {
+  const int64_t first = part_start(tiles, chunk, chunks) * tile_rows;
+  const int64_t end = std::min(rows, part_start(tiles, chunk + 1, chunks) * tile_rows);
   Tile tile{first, tile_rows, columns};
-  auto** const at = reinterpret_cast<float**>(scratch + register_floats);
   for (const Register& held : registers) at[held.operand] = scratch + held.offset;
   for (const Stream& stream : streams)
-    at[stream.operand] =
-        stream.value == part.value ? part.rows : frame.at(stream.value) + first * stream.row_step;
+    at[stream.operand] = frame.at(stream.value) + first * stream.row_step;
   for (const Instruction& instruction : once_per_chunk) instruction.run(instruction, at, tile);
   while (true) {
     tile.rows = std::min(tile_rows, end - tile.first_row);

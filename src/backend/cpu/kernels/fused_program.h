@@ -12,7 +12,6 @@ struct FusedProgram {
     int operand;
     ValueId value;
     int64_t row_step;
-    bool is_read = false;
   };
   /// An operand in the thread's scratch.
   struct Register {
@@ -31,7 +30,7 @@ struct FusedProgram {
   };
 
   /// For each row of a scatter's result, a linked list of the indices that name it. The heads are
-  /// one operand, and the links the next.
+  /// one operand, and the successors the next.
   struct RowLists {
     int operand;
     ValueId indices;
@@ -58,26 +57,15 @@ struct FusedProgram {
   /// scratch.
   std::vector<KernelOperand> fixed_operands() const;
   void run_with_fixed_operands(const Frame& frame) const;
-  /// A value of which only the rows at hand exist.
-  struct Part {
-    ValueId value = -1;
-    float* rows = nullptr;
-  };
-  /// Runs on the rows from `first` up to `end`. A program with totals runs only as a whole.
-  void run_on(const Frame& frame, int64_t first, int64_t end, const Part& part,
-              float* scratch) const;
   /// Whether an op runs faster row by row than with its values for each row spread over the tile.
   bool takes_row_inputs(Op op, DType operand_dtype) const;
   /// Adds an instruction. A cheap op joins the chain before it where it can.
   void add(Op op, DType operand_dtype, const Instruction& instruction, bool frees_last_result);
 
-  /// After the last `add`. Cuts the chains where straight code can take over, and returns the name
-  /// of the last such code, if any.
-  std::string use_phrases();
   /// For streams that come from beyond the L2 cache.
-  void fetch_streams_ahead();
+  void prefetch_streams();
   /// For results that take the place of what other cores have read.
-  void claim_results_ahead();
+  void prefetch_results();
 
  private:
   float* memory_of(const Frame& frame, const RowLists& list) const {
@@ -85,15 +73,5 @@ struct FusedProgram {
   }
   void run_chunk(const Frame& frame, int64_t chunk, float* scratch) const;
 };
-
-struct CompiledFusion {
-  /// All of it but its function.
-  Kernel kernel;
-  FusedProgram program;
-};
-
-/// `is_alone` says that one thread will run all of it.
-CompiledFusion compile_fusion(const Graph& graph, const Fusion& fusion,
-                              const std::vector<bool>& stored, bool is_alone);
 
 }  // namespace lockstep::cpu

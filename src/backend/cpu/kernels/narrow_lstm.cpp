@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "backend/cpu/kernel.h"
+#include "backend/cpu/kernels/lstm.h"
 #include "backend/cpu/select_kernels.h"
 #include "ops/lstm.h"
 
@@ -179,7 +179,7 @@ bool is_narrow_lstm(const Graph& graph, const Node& node) {
                              is_for_gradients_alone);
 }
 
-Kernel plan_narrow_lstm(const Graph& graph, const Node& node) {
+Kernel plan_narrow_lstm(const Graph& graph, const Node& node, const Planning& /*planning*/) {
   const Node& layer = layer_of(graph, node);
   const NarrowBlocks blocks(graph, layer);
   Kernel kernel = kernel_for(node);

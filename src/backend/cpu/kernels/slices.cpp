@@ -8,7 +8,7 @@ namespace {
 /// scratch.
 class SlicedKernel {
  public:
-  SlicedKernel(const Graph& graph, const Node& node, int threads)
+  SlicedKernel(const Graph& graph, const Node& node)
       : spec_(node.get<SlicedSpec>()),
         runs_(std::ssize(spec_.run_starts) - 1),
         inputs_(node.inputs),
@@ -36,21 +36,18 @@ class SlicedKernel {
     for (int i = 0; i < spec_.sliced_inputs; ++i)
       input_sizes_.push_back(graph.elements(inputs_[i]) / spec_.rows);
     spec_.body = spec_.last_body = nullptr;
-    // Weights that fit a core's cache are packed sooner than they are fetched from another's.
-    constexpr int64_t kMostPackedApart = 256 << 10;
-    packs_apart_ = are_few(threads) && prepared_size() <= kMostPackedApart;
   }
 
-  /// The sums, and then any packed weights that all share, and the slots of a plan to pack them.
+  /// The sums, and then the packed weights, and the slots of a plan to pack them.
   int64_t shared_scratch() const {
     const int64_t slots = std::max(plans_.front()->slots_size(), plans_.back()->slots_size());
-    return runs_ * sums_size_ + (packs_apart_ ? 0 : prepared_size() + slots);
+    return runs_ * sums_size_ + prepared_size() + slots;
   }
   int64_t thread_scratch() const {
     int64_t size = 0;
     for (const auto& plan : plans_)
       size = std::max(size, plan->frame_size() + plan->thread_scratch());
-    return (packs_apart_ ? prepared_size() : 0) + kWidestVector + size;
+    return kWidestVector + size;
   }
 
   /// An output that takes the place of an input finds its memory in the cache.
@@ -73,18 +70,12 @@ class SlicedKernel {
   }
 
   void operator()(const Frame& frame) const {
-    if (packs_apart_) {
-      frame.pool.run(runs_, [&](int64_t run, float* scratch, bool is_first) {
-        float* const rest = scratch + prepared_size();
-        if (is_first) prepare(frame, scratch, rest);
-        run_slices(frame, run, scratch, rest);
-      });
-    } else {
-      float* const prepared = frame.scratch + runs_ * sums_size_;
-      prepare(frame, prepared, prepared + prepared_size());
-      frame.pool.run(
-          runs_, [&](int64_t run, float* scratch) { run_slices(frame, run, prepared, scratch); });
-    }
+    float* const prepared = frame.scratch + runs_ * sums_size_;
+    for (int i = 0; i < count_of(plans_); ++i)
+      start(frame, i, prepared, prepared + prepared_size()).prepare(frame);
+    frame.pool.run_in_teams(runs_, 1, [&](int64_t run, const Workers& team) {
+      run_slices(frame, run, prepared, team);
+    });
     add_up(frame);
   }
 
@@ -99,13 +90,6 @@ class SlicedKernel {
 
   int64_t prepared_size() const { return prepared_offset(count_of(plans_)); }
 
-  void prepare(Frame frame, float* prepared, float* memory) const {
-    for (int i = 0; i < count_of(plans_); ++i) {
-      if (packs_apart_) frame.pool = frame.pool.alone(memory + plans_[i]->frame_size());
-      start(frame, i, prepared, memory).prepare(frame);
-    }
-  }
-
   Plan::Run start(const Frame& frame, int plan, float* prepared, float* memory) const {
     const Plan::Run run = plans_[plan]->start(memory, prepared + prepared_offset(plan));
     for (int i = spec_.sliced_inputs; i < count_of(inputs_); ++i)
@@ -113,7 +97,8 @@ class SlicedKernel {
     return run;
   }
 
-  void run_slices(const Frame& frame, int64_t run, float* prepared, float* scratch) const {
+  void run_slices(const Frame& frame, int64_t run, float* prepared, const Workers& team) const {
+    float* const scratch = team.scratch();
     float* const sums = frame.scratch + run * sums_size_;
     for (const auto& [offset, size] : cleared_) std::fill_n(sums + offset, size, 0.0F);
     const int64_t slices = spec_.run_starts.back();
@@ -132,7 +117,7 @@ class SlicedKernel {
       for (int i = 0; i < spec_.sliced_inputs; ++i)
         body->bind(first_input() + i, frame.at(inputs_[i]) + row * input_sizes_[i]);
       Frame alone = frame;
-      alone.pool = frame.pool.alone(scratch + kWidestVector + plans_[plan]->frame_size());
+      alone.pool = team.with_scratch(scratch + kWidestVector + plans_[plan]->frame_size(), 0);
       alone.starts_sums = slice == spec_.run_starts[run];
       body->run_rest(alone);
     }
@@ -167,15 +152,13 @@ class SlicedKernel {
   /// The offsets and sizes of the sums that no kernel starts by itself.
   std::vector<std::pair<int64_t, int64_t>> cleared_;
   int64_t sums_size_ = 0;
-  /// Whether each thread packs the weights for itself, at the start of its scratch.
-  bool packs_apart_ = false;
 };
 
 }  // namespace
 
-Kernel plan_slices(const Graph& graph, const Node& node, int threads) {
+Kernel plan_slices(const Graph& graph, const Node& node, int /*threads*/) {
   Kernel kernel = kernel_for(node);
-  SlicedKernel slices(graph, node, threads);
+  SlicedKernel slices(graph, node);
   kernel.shared_scratch = slices.shared_scratch();
   kernel.thread_scratch = slices.thread_scratch();
   kernel.holds_kernels = true;

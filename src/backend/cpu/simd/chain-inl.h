@@ -26,63 +26,63 @@ class Strip {
     each([&](int v) LOCKSTEP_INLINE_LAMBDA { held_[v] = splat(0); });
   }
 
-  HWY_INLINE void run(const std::vector<Link>& links) {
-    using enum Link::Action;
-    // Half the links load or store. On short strips, a branch saves much over the switch's jump.
-    for (const Link *link = links.data(), *const end = link + links.size(); link != end;) {
-      if (kVectors <= 2 && link->action == Load) combine<second>(*link++);
-      apply(*link++);
-      if (kVectors > 2 || link == end) continue;
-      if (link->action == Store) {
-        store_to(*link++, kLanes);
-      } else if (link->action == StoreExactly) {
-        store_to(*link++, in_last_);
+  HWY_INLINE void run(const std::vector<ChainOp>& ops) {
+    using enum ChainOp::Action;
+    // Half the ops load or store. On short strips, a branch saves much over the switch's jump.
+    for (const ChainOp *op = ops.data(), *const end = op + ops.size(); op != end;) {
+      if (kVectors <= 2 && op->action == Load) combine<second>(*op++);
+      apply(*op++);
+      if (kVectors > 2 || op == end) continue;
+      if (op->action == Store) {
+        store_to(*op++, kLanes);
+      } else if (op->action == StoreExactly) {
+        store_to(*op++, in_last_);
       }
     }
   }
 
-  HWY_INLINE void apply(const Link& link) {
-    using enum Link::Action;
-    switch (link.action) {
-      case FetchAhead: return fetch_ahead(link);
-      case ClaimAhead: return claim_ahead(link);
-      case Load: return combine<second>(link);
-      case Store: return store_to(link, kLanes);
-      case StoreExactly: return store_to(link, in_last_);
-      case Add: return combine<on_floats<Op::Add>>(link);
-      case Sub: return combine<on_floats<Op::Sub>>(link);
-      case SubFrom: return combine<swapped<Op::Sub>>(link);
-      case Mul: return combine<on_floats<Op::Mul>>(link);
-      case Div: return combine<on_floats<Op::Div>>(link);
-      case DivInto: return combine<swapped<Op::Div>>(link);
-      case Less: return combine<on_floats<Op::Less>>(link);
-      case Greater: return combine<swapped<Op::Less>>(link);
-      case AtMost: return combine<on_floats<Op::LessEqual>>(link);
-      case AtLeast: return combine<swapped<Op::LessEqual>>(link);
-      case Equal: return combine<on_floats<Op::Equal>>(link);
+  HWY_INLINE void apply(const ChainOp& op) {
+    using enum ChainOp::Action;
+    switch (op.action) {
+      case Prefetch: return prefetch(op);
+      case PrefetchForWrite: return prefetch_to_write(op);
+      case Load: return combine<second>(op);
+      case Store: return store_to(op, kLanes);
+      case StoreExactly: return store_to(op, in_last_);
+      case Add: return combine<on_floats<Op::Add>>(op);
+      case Sub: return combine<on_floats<Op::Sub>>(op);
+      case SubFrom: return combine<swapped<Op::Sub>>(op);
+      case Mul: return combine<on_floats<Op::Mul>>(op);
+      case Div: return combine<on_floats<Op::Div>>(op);
+      case DivInto: return combine<swapped<Op::Div>>(op);
+      case Less: return combine<on_floats<Op::Less>>(op);
+      case Greater: return combine<swapped<Op::Less>>(op);
+      case AtMost: return combine<on_floats<Op::LessEqual>>(op);
+      case AtLeast: return combine<swapped<Op::LessEqual>>(op);
+      case Equal: return combine<on_floats<Op::Equal>>(op);
       case Square: return change<Op::Mul>();
       case Neg: return change<Op::Neg>();
       case Abs: return change<Op::Abs>();
       case Sqrt: return change<Op::Sqrt>();
       case Relu: return change<Op::Relu>();
-      case Choose: return choose_between(link);
+      case Choose: return choose_between(op);
     }
   }
 
-  HWY_INLINE void fetch_ahead(const Link& link) const {
+  HWY_INLINE void prefetch(const ChainOp& op) const {
     constexpr std::uintptr_t kBytesAhead = 2048;
     Lookahead::Cursor cursor{
-        reinterpret_cast<std::uintptr_t>(operands_[link.operand.number] + first_) + kBytesAhead,
+        reinterpret_cast<std::uintptr_t>(operands_[op.operand.number] + first_) + kBytesAhead,
         kCacheLine, 0};
     LOCKSTEP_UNROLL
     for (int line = 0; line < kVectors * kLanes / 16; ++line) cursor.fetch();
   }
 
-  HWY_INLINE void claim_ahead(const Link& link) const {
+  HWY_INLINE void prefetch_to_write(const ChainOp& op) const {
     constexpr int64_t kFloatsAhead = kVectors * kLanes + 192;
-    const float* const first = operands_[link.operand.number] + first_;
+    const float* const first = operands_[op.operand.number] + first_;
     LOCKSTEP_UNROLL
-    for (int n = 0; n < kVectors * kLanes; n += 16) claim_line(first, kFloatsAhead + n);
+    for (int n = 0; n < kVectors * kLanes; n += 16) prefetch_for_write(first, kFloatsAhead + n);
   }
 
  private:
@@ -98,7 +98,7 @@ class Strip {
     for (int v = 0; v < kVectors; ++v) action(v);
   }
 
-  HWY_INLINE float* start_of(const Link::Operand& operand) const {
+  HWY_INLINE float* start_of(const ChainOp::Operand& operand) const {
     float* start = operands_[operand.number] + first_;
     // Or the compiler keeps an offset for each vector, most of them in memory.
     asm("" : "+r"(start));
@@ -107,7 +107,7 @@ class Strip {
 
   /// Calls `action` with a function that gives the operand's vectors.
   template <class Action>
-  HWY_INLINE void with_operand(const Link::Operand& operand, const Action& action) const {
+  HWY_INLINE void with_operand(const ChainOp::Operand& operand, const Action& action) const {
     if (kIsSingle || operand.is_scalar) {
       const Floats value =
           splat_bits(operands_[operand.number] + (!kIsSingle && operand.is_per_row ? row_ : 0));
@@ -118,8 +118,8 @@ class Strip {
   }
 
   template <auto kFunction>
-  LOCKSTEP_FLATTEN void combine(const Link& link) {
-    with_operand(link.operand, [&](const auto& operand) LOCKSTEP_INLINE_LAMBDA {
+  LOCKSTEP_FLATTEN void combine(const ChainOp& op) {
+    with_operand(op.operand, [&](const auto& operand) LOCKSTEP_INLINE_LAMBDA {
       each([&](int v) LOCKSTEP_INLINE_LAMBDA { held_[v] = kFunction(held_[v], operand(v)); });
     });
   }
@@ -129,17 +129,17 @@ class Strip {
     each([&](int v) LOCKSTEP_INLINE_LAMBDA { held_[v] = on_floats<kOp>(held_[v], held_[v]); });
   }
 
-  LOCKSTEP_FLATTEN void choose_between(const Link& link) {
-    with_operand(link.operand, [&](const auto& if_true) LOCKSTEP_INLINE_LAMBDA {
-      with_operand(link.otherwise, [&](const auto& if_false) LOCKSTEP_INLINE_LAMBDA {
+  LOCKSTEP_FLATTEN void choose_between(const ChainOp& op) {
+    with_operand(op.operand, [&](const auto& if_true) LOCKSTEP_INLINE_LAMBDA {
+      with_operand(op.otherwise, [&](const auto& if_false) LOCKSTEP_INLINE_LAMBDA {
         each([&](int v)
                  LOCKSTEP_INLINE_LAMBDA { held_[v] = choose(held_[v], if_true(v), if_false(v)); });
       });
     });
   }
 
-  LOCKSTEP_FLATTEN void store_to(const Link& link, int64_t in_last) const {
-    float* const to = start_of(link.operand);
+  LOCKSTEP_FLATTEN void store_to(const ChainOp& op, int64_t in_last) const {
+    float* const to = start_of(op.operand);
     if constexpr (kIsSingle) {
       *to = hn::GetLane(held_[0]);
       return;
@@ -158,31 +158,31 @@ class Strip {
 
 /// On the elements from `first` on of each of `rows` stretches of `count`.
 template <int kVectors>
-HWY_NOINLINE void run_strips(const std::vector<Link>& links, float* const* operands, int64_t first,
+HWY_NOINLINE void run_strips(const std::vector<ChainOp>& ops, float* const* operands, int64_t first,
                              int64_t count, int64_t rows) {
   for (; first + (kVectors - 1) * kLanes < count; first += kVectors * kLanes) {
     for (int64_t row = 0; row < rows; ++row)
-      Strip<kVectors>(operands, row * count + first, (row + 1) * count, row).run(links);
+      Strip<kVectors>(operands, row * count + first, (row + 1) * count, row).run(ops);
   }
   if constexpr (kVectors > 1) {
     if (first < count)
-      run_strips<(kVectors > 4 ? 4 : kVectors / 2)>(links, operands, first, count, rows);
+      run_strips<(kVectors > 4 ? 4 : kVectors / 2)>(ops, operands, first, count, rows);
   }
 }
 
-inline HWY_NOINLINE void run_single(const std::vector<Link>& links, float* const* operands) {
-  Strip<1, true>(operands, 0, 1).run(links);
+inline HWY_NOINLINE void run_single(const std::vector<ChainOp>& ops, float* const* operands) {
+  Strip<1, true>(operands, 0, 1).run(ops);
 }
 
 inline void run_chain(const Instruction& instruction, float* const* operands, const Tile& tile) {
   constexpr int kMostVectors = kLanes == 16 ? 16 : 12;
   const int64_t count = instruction.count(tile);
-  if (count == 1) return run_single(instruction.links, operands);
-  if (count <= kLanes) return run_strips<1>(instruction.links, operands, 0, count, 1);
-  if (count <= 2 * kLanes) return run_strips<2>(instruction.links, operands, 0, count, 1);
+  if (count == 1) return run_single(instruction.chain, operands);
+  if (count <= kLanes) return run_strips<1>(instruction.chain, operands, 0, count, 1);
+  if (count <= 2 * kLanes) return run_strips<2>(instruction.chain, operands, 0, count, 1);
   if (instruction.row_inputs == 0)
-    return run_strips<kMostVectors>(instruction.links, operands, 0, count, 1);
-  run_strips<kMostVectors>(instruction.links, operands, 0, tile.columns, tile.rows);
+    return run_strips<kMostVectors>(instruction.chain, operands, 0, count, 1);
+  run_strips<kMostVectors>(instruction.chain, operands, 0, tile.columns, tile.rows);
 }
 
 }  // namespace lockstep::cpu::HWY_NAMESPACE

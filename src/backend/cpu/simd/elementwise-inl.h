@@ -46,7 +46,7 @@ HWY_INLINE Floats on_floats(Floats a, Floats b) {
   if constexpr (kOp == Op::Log) return with_log_limits(a, hn::Log(kFloats, a));
   if constexpr (kOp == Op::Log1p)
     return with_log_limits(hn::Add(a, splat(1)), hn::Log1p(kFloats, a));
-  if constexpr (kOp == Op::Sqrt) return hn::Sqrt(a);
+  if constexpr (kOp == Op::Sqrt) return square_root(a);
   if constexpr (kOp == Op::Rsqrt) return hn::Div(splat(1), hn::Sqrt(a));
   if constexpr (kOp == Op::Tanh) return hyperbolic_tangent(a);
   if constexpr (kOp == Op::Sigmoid) return logistic(a);

@@ -74,39 +74,7 @@ HWY_INLINE void transpose_flat_strip(const float* from, int64_t step, float* to,
   for (int j = 0; j < 4; ++j) store_blocks(columns[j], to + j * to_step, 4 * to_step);
 }
 
-/// In each block of four lanes, lane i gets the sum of that block of vector i.
-HWY_INLINE Floats sum_in_blocks(const std::array<Floats, 4>& vectors) {
-  const auto fold = [](Floats a, Floats b) LOCKSTEP_INLINE_LAMBDA {
-    return hn::Add(hn::InterleaveLower(kFloats, a, b), hn::InterleaveUpper(kFloats, a, b));
-  };
-  return fold(fold(vectors[0], vectors[2]), fold(vectors[1], vectors[3]));
-}
-
-template <class Vector>
-HWY_INLINE Four add_blocks(Vector blocks) {
-  if constexpr (sizeof(Vector) == sizeof(Four)) {
-    return blocks;
-  } else {
-    return add_blocks(
-        hn::Add(hn::LowerHalf(blocks), hn::UpperHalf(hn::Half<hn::DFromV<Vector>>(), blocks)));
-  }
-}
-
 #endif
-
-/// Stores the sum of each vector plus `bias`, but no more than `count` of them.
-HWY_INLINE void store_sums(const std::array<Floats, 4>& vectors, float bias, int64_t count,
-                           float* to) {
-  std::array<float, 4> sums;
-#if HWY_TARGET != HWY_SCALAR
-  hn::StoreU(hn::Add(add_blocks(sum_in_blocks(vectors)), hn::Set(kFour, bias)), kFour,
-             count >= 4 ? to : sums.data());
-  if (count >= 4) return;
-#else
-  for (int i = 0; i < 4; ++i) sums[i] = hn::GetLane(vectors[i]) + bias;
-#endif
-  std::copy_n(sums.begin(), std::min<int64_t>(count, 4), to);
-}
 
 /// Element (i, j) of a matrix goes to `to[j * to_step + i]`.
 HWY_INLINE void transpose_matrix(const float* from, int64_t step, int64_t rows, int64_t columns,

@@ -85,12 +85,12 @@ void unpool_image(const Window& window, int64_t channels, const float* x, const 
         window, channels,
         [&](const std::array<int64_t, 4>& at, int64_t from, int64_t count) LOCKSTEP_INLINE_LAMBDA {
           const Floats best = load(y + from);
-          Floats unclaimed = load(dy + from);
+          Floats unrouted = load(dy + from);
           LOCKSTEP_UNROLL
           for (int corner = 0; corner < 4; ++corner) {
             const auto wins = hn::Eq(load(x + at[corner]), best);
-            store_up_to(count, hn::IfThenElseZero(wins, unclaimed), dx + at[corner]);
-            unclaimed = hn::IfThenZeroElse(wins, unclaimed);
+            store_up_to(count, hn::IfThenElseZero(wins, unrouted), dx + at[corner]);
+            unrouted = hn::IfThenZeroElse(wins, unrouted);
           }
         });
   }
@@ -100,14 +100,14 @@ void unpool_image(const Window& window, int64_t channels, const float* x, const 
       const Covered columns(width, column);
       for (int64_t c = 0; c < channels; c += kLanes) {
         const Floats best = load(y + c);
-        Floats unclaimed = load(dy + c);
+        Floats unrouted = load(dy + c);
         for (int64_t i = rows.first; i < rows.end; ++i) {
           for (int64_t j = columns.first; j < columns.end; ++j) {
             const int64_t at = (i * width.input + j) * channels + c;
             const auto wins = hn::Eq(load(x + at), best);
-            store_up_to(channels - c, hn::Add(load(dx + at), hn::IfThenElseZero(wins, unclaimed)),
+            store_up_to(channels - c, hn::Add(load(dx + at), hn::IfThenElseZero(wins, unrouted)),
                         dx + at);
-            unclaimed = hn::IfThenZeroElse(wins, unclaimed);
+            unrouted = hn::IfThenZeroElse(wins, unrouted);
           }
         }
       }

@@ -17,7 +17,7 @@ inline constexpr int64_t kCacheLine = 64;
 
 /// Asks for a cache line in order to write it. Stores that each had to take theirs from another
 /// core would wait one after another. The address may lie past the end of its array.
-[[gnu::always_inline]] inline void claim_line(const float* first, int64_t offset) {
+[[gnu::always_inline]] inline void prefetch_for_write(const float* first, int64_t offset) {
 #if defined(__x86_64__)
   // For the builtin to give this, all kernels would need a flag. Older processors ignore it.
   asm("prefetchw (%0, %1, 4)" : : "r"(first), "r"(offset));

@@ -156,9 +156,9 @@ HWY_INLINE Floats hyperbolic_tangent(Floats x) {
   return hn::Div(grown, hn::Add(grown, splat(2)));
 }
 
-/// With AVX-512, a root and a division together overload the divider. This gives the same bits from
-/// 2^-102 up. Below that its correction underflows, so it may round otherwise.
-HWY_INLINE Floats root_without_divider(Floats x) {
+/// With AVX-512 it multiplies, which is several times as fast as the divider. It rounds correctly
+/// from 2^-102 up. Below that its correction underflows, so the last bit may differ.
+HWY_INLINE Floats square_root(Floats x) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
   const Floats estimate = hn::ApproximateReciprocalSqrt(x);
   const Floats rough = hn::Mul(x, estimate);
@@ -168,7 +168,7 @@ HWY_INLINE Floats root_without_divider(Floats x) {
   const Floats rounded =
       hn::MulAdd(hn::NegMulAdd(root, root, x), hn::MulAdd(slope, error, slope), root);
   // Zero and infinity are their own roots.
-  return hn::IfThenElse(hn::Eq(x, hn::Add(x, x)), x, rounded);
+  return hn::IfThenElse(hn::Eq(hn::Abs(x), hn::Add(x, x)), x, rounded);
 #else
   return hn::Sqrt(x);
 #endif

@@ -4,12 +4,9 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/simd/panel.cpp"
-#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 
 #include "backend/cpu/simd/lanes-inl.h"
-#include "backend/cpu/simd/sparse_tile-inl.h"
-#include "backend/cpu/simd/thin_products-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
@@ -37,8 +34,10 @@ class RegisterTile {
       : c_rows_(panel.c_rows + first_row) {
     LOCKSTEP_UNROLL
     for (int m = 0; m < kRows; ++m) rows_[m] = panel.a + panel.a_rows[first_row + m];
+    // Adding to -0 changes no bit, so a sum does not depend on where blocks of the depth end.
+    const Floats zero = splat(panel.addend != nullptr ? -0.0F : 0.0F);
     each([&](int m, int v) LOCKSTEP_INLINE_LAMBDA {
-      sums_[m][v] = panel.bias != nullptr ? load(panel.bias + v * kLanes) : splat(0);
+      sums_[m][v] = panel.bias != nullptr ? load(panel.bias + v * kLanes) : zero;
     });
     if (panel.addend == nullptr) return;
     each([&](int m, int v) LOCKSTEP_INLINE_LAMBDA {
@@ -124,7 +123,7 @@ HWY_NOINLINE void multiply_tiles(const Panel& panel, int64_t row, int64_t end) {
       const int64_t* next = panel.c_rows + std::min(row + kRows, panel.rows - kRows);
       repeat<kRows>([&]() LOCKSTEP_INLINE_LAMBDA {
         for (int n = 0; n < kVectors * kLanes; n += 16)
-          c == panel.c ? claim_line(c, *next + n) : __builtin_prefetch(c + *next + n);
+          c == panel.c ? prefetch_for_write(c, *next + n) : __builtin_prefetch(c + *next + n);
         ++next;
       });
     }
@@ -210,63 +209,11 @@ void pack_panels(const float* from, int64_t step, bool transposed, int64_t depth
   }
 }
 
-/// Writes the padding too, since a part of a line would have to be merged in memory.
-HWY_INLINE void stream_row(const float* from, int64_t count, float* to, int64_t padded) {
-  int64_t n = 0;
-  for (; n + kLanes <= std::min(count, padded); n += kLanes)
-    hn::Stream(load(from + n), kFloats, to + n);
-  for (; n < padded; n += kLanes) {
-    hn::Stream(
-        n < count ? hn::IfThenElseZero(hn::FirstN(kFloats, count - n), load(from + n)) : splat(0),
-        kFloats, to + n);
-  }
-}
-
-template <int64_t kWidth>
-void stream_rows(const float* matrix, int64_t depth, int64_t columns, int64_t first, int64_t end,
-                 float* packed, int64_t packed_step) {
-  constexpr int64_t kRows = 8;
-  for (int64_t top = first; top < end; top += kRows) {
-    const int64_t bottom = std::min(top + kRows, end);
-    // In the order of memory, and never into another thread's rows.
-    int64_t fetched = bottom * columns;
-    for (int64_t left = 0; left < columns; left += kWidth) {
-      for (int64_t k = top; k < bottom; ++k) {
-        for (int64_t n = 0; n < kWidth && fetched < end * columns; n += 16, fetched += 16)
-          __builtin_prefetch(matrix + fetched);
-        stream_row(matrix + k * columns + left, columns - left,
-                   packed + left * depth + k * packed_step, packed_step);
-      }
-    }
-  }
-  hwy::FlushStream();
-}
-
-const PanelOps* make_panel_ops(bool is_sparse) {
+const PanelOps* make_panel_ops() {
   constexpr int64_t kWidth = kMostVectors * kLanes;
-  static const PanelOps dense = {kLanes,
-                                 kWidth,
-                                 kStepsInRound,
-                                 false,
-                                 multiply_panel<kMostVectors>,
-                                 pack_panel,
-                                 pack_panels<kWidth>,
-                                 stream_rows<kWidth>,
-                                 multiply_by_vector,
-                                 multiply_row,
-                                 multiply_outer};
-  static const PanelOps sparse = {kLanes,
-                                  kSparseWidth,
-                                  kSparseDepth,
-                                  true,
-                                  multiply_sparse<>,
-                                  pack_panel,
-                                  pack_panels<kSparseWidth>,
-                                  stream_rows<kSparseWidth>,
-                                  multiply_by_vector,
-                                  multiply_row,
-                                  multiply_outer};
-  return is_sparse ? &sparse : &dense;
+  static const PanelOps ops = {
+      kLanes, kWidth, kStepsInRound, multiply_panel<kMostVectors>, pack_panel, pack_panels<kWidth>};
+  return &ops;
 }
 
 }  // namespace lockstep::cpu::HWY_NAMESPACE
@@ -277,24 +224,7 @@ namespace lockstep::cpu {
 
 HWY_EXPORT(make_panel_ops);
 
-const PanelOps& panel_ops() { return *HWY_DYNAMIC_DISPATCH(make_panel_ops)(false); }
-
-const PanelOps& sparse_panel_ops() { return *HWY_DYNAMIC_DISPATCH(make_panel_ops)(true); }
-
-// Steps of the golden ratio spread the sample over both rows and columns, whatever their numbers.
-bool looks_sparse(const float* values, int64_t count) {
-  constexpr int kStretches = 16;
-  constexpr int kLength = 8;
-  if (count < kLength) return false;
-  int zeros = 0;
-  for (uint32_t i = 0; i < kStretches; ++i) {
-    const auto first =
-        static_cast<int64_t>(0x1p-32 * (i * 0x9e3779b9U) * static_cast<double>(count - kLength));
-    for (int64_t k = first; k < first + kLength; ++k) zeros += values[k] == 0 ? 1 : 0;
-  }
-  // The two kinds are level at about a fifth.
-  return 3 * zeros >= kStretches * kLength;
-}
+const PanelOps& panel_ops() { return *HWY_DYNAMIC_DISPATCH(make_panel_ops)(); }
 
 }  // namespace lockstep::cpu
 #endif

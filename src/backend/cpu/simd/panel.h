@@ -33,8 +33,6 @@ struct Panel {
   int64_t columns = 0;
   /// Optional, and laid out like c. The sum starts from it and the bias.
   const float* addend = nullptr;
-  /// Optional, and only in a sparse panel: the addend's rows, where they differ from c's.
-  const int64_t* addend_rows = nullptr;
   /// Optional.
   const float* bias = nullptr;
   bool relu = false;
@@ -45,14 +43,10 @@ struct Panel {
 /// Every height of a register tile divides this.
 inline constexpr int64_t kPanelRowMultiple = 24;
 
-/// The most depth of a sparse panel.
-inline constexpr int64_t kSparseDepth = 64;
-
 struct PanelOps {
   int64_t lanes;
   int64_t width;
   int64_t steps_in_round;
-  bool is_sparse;
   void (*multiply)(const Panel& panel);
   /// Copies `depth` rows of `columns` to rows that lie `packed_step` apart, padded with zeros.
   /// Element (k, n) is at from[k * step + n], or at from[n * step + k] if `transposed`.
@@ -61,20 +55,6 @@ struct PanelOps {
 
   /// The same for any number of columns, into panels that lie `depth * width` apart.
   decltype(pack) pack_panels;
-
-  /// Packs the rows from `first` up to `end` of a whole matrix into their places in all its panels,
-  /// straight to memory. `packed` must start a cache line.
-  void (*stream_rows)(const float* matrix, int64_t depth, int64_t columns, int64_t first,
-                      int64_t end, float* packed, int64_t packed_step);
-
-  /// Each of `rows` of a, times the vector b, plus the bias. One column would leave a panel's lanes
-  /// empty.
-  void (*multiply_by_vector)(const float* a, int64_t rows, int64_t depth, const float* b,
-                             float bias, float* c);
-  /// The one row a, times a small matrix b.
-  void (*multiply_row)(const float* a, int64_t depth, const float* b, int64_t columns, float* c);
-  /// Each of `rows` numbers of a, times the row b.
-  void (*multiply_outer)(const float* a, int64_t rows, const float* b, int64_t columns, float* c);
 
   /// Packs panel number `panel` of a whole matrix into its place in `packed`.
   void pack_one_of(int64_t panel, const float* from, int64_t step, bool transposed, int64_t depth,
@@ -85,24 +65,17 @@ struct PanelOps {
          packed_step(columns));
   }
 
+  /// The height of a register tile, in rows of `columns`.
+  int64_t tile_rows(int64_t columns) const { return columns > width - lanes ? 6 : 8; }
   /// About how often the inner loop runs for so many products, in rows of `columns`.
   int64_t rounds(int64_t products, int64_t columns) const {
-    return products / std::min(width, columns) / (columns > width - lanes ? 6 : 8) / steps_in_round;
+    return products / std::min(width, columns) / tile_rows(columns) / steps_in_round;
   }
   /// The row length of the packed panels of a matrix with `columns`.
-  int64_t packed_step(int64_t columns) const {
-    return is_sparse ? width : std::min(width, round_up(columns, lanes));
-  }
+  int64_t packed_step(int64_t columns) const { return std::min(width, round_up(columns, lanes)); }
 };
 
 const PanelOps& panel_ops();
-
-/// These skip the zeros of a, such as a relu leaves. A panel must have one segment, an `a_step` of
-/// 1 and a packed b. They fetch ahead a row of b for each row of a.
-const PanelOps& sparse_panel_ops();
-
-/// Whether a sample of the values has enough zeros for `sparse_panel_ops` to be the faster.
-bool looks_sparse(const float* values, int64_t count);
 
 /// 0, step, 2 * step, ...
 inline std::vector<int64_t> evenly_spaced(int64_t count, int64_t step) {

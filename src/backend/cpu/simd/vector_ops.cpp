@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "backend/cpu/simd/vector_ops.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backend/cpu/simd/phrases-inl.h"
+#include "backend/cpu/simd/chain-inl.h"
 #include "backend/cpu/simd/reductions-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -35,18 +35,18 @@ void scatter_rows(const Instruction& instruction, float* const* operands, const 
   const float* const rows = operands[instruction.inputs[0]];
   const auto* heads = reinterpret_cast<const int32_t*>(operands[instruction.inputs[1]]) +
                       instruction.first(tile) / width;
-  const auto* const links = reinterpret_cast<const int32_t*>(operands[instruction.inputs[2]]);
+  const auto* const successors = reinterpret_cast<const int32_t*>(operands[instruction.inputs[2]]);
   float* const output = operands[instruction.output];
   const int64_t count = instruction.count(tile);
   std::fill_n(output, count, 0.0F);
-  // The first of the rows that the tile after next adds. The links follow the last head.
+  // The first of the rows that the tile after next adds. The successors follow the last head.
   const int64_t height = count / width;
-  for (const int32_t* head = heads + 2 * height; head < std::min(heads + 3 * height, links);
+  for (const int32_t* head = heads + 2 * height; head < std::min(heads + 3 * height, successors);
        ++head) {
     if (*head >= 0) fetch_row(rows + *head * width, width);
   }
   for (int64_t at = 0; at < count; at += width) {
-    for (int32_t row = *heads++; row >= 0; row = links[row])
+    for (int32_t row = *heads++; row >= 0; row = successors[row])
       add_into(output + at, rows + row * width, width);
   }
 }
@@ -60,19 +60,17 @@ void add_parts(const float* first, int64_t parts, int64_t step, int64_t count, f
 }
 
 const VectorOps* make_vector_ops() {
-  static const VectorOps ops = {
-      find_elementwise,
-      run_chain,
-      {phrase_of<AdamUpdate>("adam"), phrase_of<RmsPropUpdate>("rmsprop")},
-      scatter_rows,
-      softmax_rows,
-      reducers_of<Summing, Values>(),
-      reducers_of<Summing, Products>(),
-      reducers_of<Maximizing, Values>(),
-      spread<true>,
-      spread<false>,
-      add_into,
-      add_parts};
+  static const VectorOps ops = {find_elementwise,
+                                run_chain,
+                                scatter_rows,
+                                softmax_rows,
+                                reducers_of<Summing, Values>(),
+                                reducers_of<Summing, Products>(),
+                                reducers_of<Maximizing, Values>(),
+                                spread<true>,
+                                spread<false>,
+                                add_into,
+                                add_parts};
   return &ops;
 }
 

@@ -20,10 +20,10 @@ struct Tile {
 };
 
 /// One op of a chain, on the value that the chain holds.
-struct Link {
+struct ChainOp {
   enum class Action : std::uint8_t {
-    FetchAhead,
-    ClaimAhead,
+    Prefetch,
+    PrefetchForWrite,
     Load,
     Store,
     StoreExactly,
@@ -58,13 +58,6 @@ struct Link {
   Operand otherwise{};
 };
 
-/// A link in a pattern. Those with the same role must have the same operand.
-struct LinkPattern {
-  Link::Action action;
-  char role = 0;
-  bool is_scalar = false;
-};
-
 struct Instruction {
   using Function = void (*)(const Instruction& instruction, float* const* operands,
                             const Tile& tile);
@@ -84,7 +77,7 @@ struct Instruction {
   /// Of the rows of a scatter.
   int64_t width = 0;
   /// Of a chain, which has no other operands.
-  std::vector<Link> links{};
+  std::vector<ChainOp> chain{};
 
   int64_t first(const Tile& tile) const {
     return per_row ? tile.first_row : tile.first_row * tile.columns;
@@ -99,21 +92,11 @@ struct Reducers {
   Instruction::Function all;
 };
 
-/// A run of links that has straight code of its own.
-struct Phrase {
-  /// For profiles.
-  const char* name;
-  std::span<const LinkPattern> pattern;
-  /// For a chain of those links, followed by any that fetch ahead.
-  Instruction::Function run;
-};
-
 struct VectorOps {
   /// For an elementwise op or Iota, by the dtype of its last operand and of its result.
   Instruction::Function (*elementwise)(Op op, DType operand, DType result);
   Instruction::Function chain;
-  std::array<Phrase, 2> phrases;
-  /// Its operands: the rows to add, the head of each result row's list, and the links.
+  /// Its operands: the rows to add, the head of each result row's list, and each row's successor.
   Instruction::Function scatter;
   /// Of each row.
   Instruction::Function softmax;

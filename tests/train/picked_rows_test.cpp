@@ -1,8 +1,3 @@
-#include "backend/cpu/picked_feeds.h"
-
-#include <cstring>
-#include <numeric>
-
 #include "support/testing.h"
 
 namespace lockstep {
@@ -28,7 +23,7 @@ Model two_wide_inputs(int threads, int steps_per_execution) {
 }
 
 // With one step in a call, each batch is gathered whole before it.
-TEST(PickedFeeds, TrainAsBatchesThatWereGatheredWhole) {
+TEST(PickedBatches, TrainAsBatchesThatWereGatheredWhole) {
   for (const DType dtype : {DType::Float32, DType::Float64}) {
     const Dataset batches = Dataset::from_arrays({random_normal({kPickedRows, 1501}, 1),
                                                   random_normal({kPickedRows, 803}, 2, dtype)},
@@ -47,7 +42,7 @@ TEST(PickedFeeds, TrainAsBatchesThatWereGatheredWhole) {
   }
 }
 
-TEST(PickedFeeds, SmallBatchesTrainAlikeInLongCalls) {
+TEST(PickedBatches, SmallBatchesTrainAlikeInLongCalls) {
   constexpr int64_t kRows = 150 * kPickedBatch + 5;
   for (const DType dtype : {DType::Float32, DType::Float64}) {
     const Data data(random_normal({kRows, 41}, 1), random_normal({kRows, 1}, 2, dtype));
@@ -69,30 +64,7 @@ TEST(PickedFeeds, SmallBatchesTrainAlikeInLongCalls) {
   }
 }
 
-// With no other thread, a part is copied only when a step asks for it.
-TEST(PickedFeeds, AStepStartsOnlyWhenItsBatchIsWhole) {
-  constexpr int kSteps = 100;
-  constexpr int64_t kBatch = 9;
-  const Array source = random_normal({kSteps * kBatch, 41}, 1);
-  std::vector<int64_t> places((kSteps - 1) * kBatch);
-  std::iota(places.begin(), places.end(), kBatch);
-  SpareThreads none;
-  const cpu::PickedFeeds feeds({source.rows(0, kBatch)},
-                               {{source, std::make_shared<const std::vector<int64_t>>(places)}},
-                               kSteps, none);
-  ASSERT_GT(feeds.copied_steps, 1);
-  cpu::ThreadPool pool(1);
-  const std::vector room = {Array::full({source.size()}, 0)};
-  cpu::BatchCopier copier(feeds, room, pool);
-  for (int step = 0; step < kSteps; ++step) {
-    copier.start_step(step);
-    const Array expected = source.rows(step * kBatch, (step + 1) * kBatch);
-    ASSERT_EQ(std::memcmp(copier.batch_of(0, step), expected.bytes(), expected.byte_size()), 0)
-        << step;
-  }
-}
-
-TEST(PickedFeeds, AFaultEndsTheCallAndNamesItsOwnBatch) {
+TEST(PickedBatches, AFaultEndsTheCallAndNamesItsOwnBatch) {
   const Array wide = random_normal({kPickedRows, 803}, 2);
   wide.data<float>()[(3 * kPickedBatch + 7) * 803] = NAN;
   const Data data({random_normal({kPickedRows, 1501}, 1), wide},

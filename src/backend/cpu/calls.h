@@ -1,0 +1,62 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <span>
+
+#include "backend/cpu/arena.h"
+#include "backend/device.h"
+
+namespace lockstep::cpu {
+
+struct CpuBuffer : Buffer {
+  CpuBuffer(std::vector<Array> stored, DType logical) : copies(std::move(stored)), dtype(logical) {}
+  Array download() const override {
+    return dtype == copies[0].dtype() ? copies[0].clone() : copies[0].astype(dtype);
+  }
+
+  /// One for each replica; for an output, the first's alone.
+  std::vector<Array> copies;
+  DType dtype;
+  /// Whether a running call has it as state. Only `Calls` touches this.
+  bool is_in_use = false;
+};
+
+/// The calls that threads are making to one device. Those that share no state run side by side,
+/// each in working memory of its own.
+class Calls {
+ public:
+  /// For each replica.
+  using Memory = std::vector<WorkingMemory>;
+
+  /// Waits until it may run, and then counts as running while it lives.
+  class Call {
+   public:
+    Call(Calls& calls, std::span<Buffer* const> state);
+    ~Call();
+    Call(const Call&) = delete;
+    Call& operator=(const Call&) = delete;
+
+    WorkingMemory& memory_of(int replica) { return memory_[replica]; }
+
+   private:
+    void mark_state(bool is_in_use) const;
+
+    Calls& calls_;
+    std::span<Buffer* const> state_;
+    Memory memory_;
+  };
+
+  Calls(int replicas, bool one_at_a_time) : replicas_(replicas), one_at_a_time_(one_at_a_time) {}
+
+ private:
+  int replicas_;
+  bool one_at_a_time_;
+  std::mutex mutex_;
+  std::condition_variable call_ended_;
+  int running_ = 0;
+  /// Kept from call to call, since fresh pages are slow.
+  std::vector<Memory> spare_;
+};
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,126 @@
+#include "backend/cpu/kernels/matmul_config.h"
+
+#include <bit>
+#include <cmath>
+
+#include "backend/cpu/cost_model.h"
+#include "backend/cpu/kernel.h"
+#include "core/fail.h"
+
+namespace lockstep::cpu {
+namespace {
+
+constexpr int64_t kFloatBytes = sizeof(float);
+
+/// A weight's gradient sums over batch x time. If its result is too small to feed many threads,
+/// they share that sum instead.
+int64_t choose_depth_parts(const MatMulProblem& problem) {
+  constexpr int64_t kWantedTasks = 128;
+  constexpr int64_t kElementsInTask = 24 * 64;
+  constexpr int64_t kLeastDepth = 512;
+  if (!problem.may_split_depth) return 1;
+  const int64_t tasks = ceil_div(problem.batch * problem.rows * problem.columns, kElementsInTask);
+  return std::max<int64_t>(std::min(kWantedTasks / tasks, problem.depth / kLeastDepth), 1);
+}
+
+/// Each step of the depth reads a cache line of a narrow panel, or of a transposed a, and those
+/// lines can stay in L1. A wider panel stays in L2.
+int64_t choose_block_depth(const MatMulProblem& problem, int64_t depth, const PanelOps& ops,
+                           const CacheSizes& caches) {
+  constexpr int64_t kDeepest = 1024;
+  const int64_t panel_bytes = ops.width * kFloatBytes;
+  const int64_t fitting = problem.transpose_a || panel_bytes <= kCacheLine
+                              ? caches.level1 / 2 / kCacheLine
+                              : caches.level2 / 4 / panel_bytes;
+  const auto most = static_cast<int64_t>(
+      std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(fitting, 64, kDeepest))));
+  return round_up(ceil_div(depth, ceil_div(depth, most)), ops.steps_in_round);
+}
+
+/// Completes a configuration for a grid of about so many tasks down and across.
+MatMulConfig with_grid(MatMulConfig config, const MatMulProblem& problem, const PanelOps& ops,
+                       int64_t down, int64_t across) {
+  using enum MatMulConfig::Packing;
+  const int64_t panels = ceil_div(problem.columns, ops.width);
+  const int64_t task_panels = ceil_div(panels, across);
+  config.task_rows = std::min(
+      problem.rows, round_up(ceil_div(problem.rows, down), ops.tile_rows(problem.columns)));
+  config.task_columns = task_panels * ops.width;
+  // The panels of a block share the rows of a while those are in the cache.
+  constexpr int64_t kMostColumns = 128;
+  constexpr int64_t kMostElements = 32 << 10;
+  const int64_t most_panels =
+      std::max<int64_t>(std::min(kMostColumns, kMostElements / config.block_depth) / ops.width, 1);
+  config.block_columns = ceil_div(task_panels, ceil_div(task_panels, most_panels)) * ops.width;
+
+  const bool is_strided = problem.transpose_b || panels > 1;
+  const bool is_reused = config.task_rows > kPanelRowMultiple / 2;
+  config.b_packing = is_strided && problem.is_b_fixed && problem.batch == 1 ? Once
+                     : problem.transpose_b || (is_strided && is_reused)     ? PerBlock
+                                                                            : None;
+  // Narrow tiles use too little of each line of a transposed a, so a copy pays if many panels read
+  // it, or if its lines lie far apart.
+  config.packs_a = problem.transpose_a && config.block_depth >= problem.depth &&
+                   ops.width * kFloatBytes <= kCacheLine &&
+                   std::min(problem.rows, config.task_columns) >= 128 &&
+                   std::max(problem.rows, config.task_columns) >= 256;
+  return config;
+}
+
+}  // namespace
+
+int64_t count_tasks(const MatMulProblem& problem, const MatMulConfig& config) {
+  return problem.batch * config.depth_parts * ceil_div(problem.rows, config.task_rows) *
+         ceil_div(problem.columns, config.task_columns);
+}
+
+double task_time(const MatMulProblem& problem, const MatMulConfig& config, const PanelOps& ops) {
+  const int64_t rows = config.task_rows;
+  const int64_t columns = std::min(config.task_columns, round_up(problem.columns, ops.lanes));
+  const int64_t depth = ceil_div(problem.depth, config.depth_parts);
+  return product_time(rows * columns * depth) +
+         memory_time(rows * depth + depth * columns + rows * columns);
+}
+
+MatMulConfig choose_matmul_config(const MatMulProblem& problem, const PanelOps& ops,
+                                  const CacheSizes& caches, int threads) {
+  MatMulConfig base{.depth_parts = choose_depth_parts(problem)};
+  base.block_depth =
+      choose_block_depth(problem, ceil_div(problem.depth, base.depth_parts), ops, caches);
+  const int64_t products =
+      problem.batch * problem.rows * round_up(problem.columns, ops.lanes) * problem.depth;
+  base.threads = products >= kProductsWorthSharing ? threads : 1;
+  // A task's rows of a stay in L2 while the blocks of b pass.
+  const int64_t most_rows = std::clamp(caches.level2 * 5 / 8 / (base.block_depth * kFloatBytes),
+                                       4 * kPanelRowMultiple, 12 * kPanelRowMultiple);
+  const int64_t least_down = ceil_div(problem.rows, most_rows);
+  MatMulConfig best = with_grid(base, problem, ops, least_down, 1);
+  if (base.threads == 1) return best;
+
+  // Small tasks read a and b more often, and large ones leave threads idle. Some thread is always
+  // late, which costs a part of a task.
+  constexpr double kLateness = 0.25;
+  constexpr int64_t kMostRounds = 4;
+  double least_time = INFINITY;
+  const int64_t most_down = std::min(problem.rows, least_down + int64_t{2} * threads);
+  for (int64_t down = least_down; down <= most_down; ++down) {
+    for (int64_t rounds = 1; rounds <= kMostRounds; ++rounds) {
+      const int64_t across = rounds * threads / (problem.batch * base.depth_parts * down);
+      const MatMulConfig config = with_grid(base, problem, ops, down, std::max<int64_t>(across, 1));
+      const double each = task_time(problem, config, ops);
+      const double time = loop_time(threads, count_tasks(problem, config), each) + kLateness * each;
+      if (time < least_time) std::tie(least_time, best) = std::pair(time, config);
+    }
+  }
+  return best;
+}
+
+std::string to_string(const MatMulConfig& config) {
+  constexpr std::array kPackings = {"read in place", "packed per block", "packed once"};
+  return text("tasks of {}x{}{}, blocks of {}x{}, b {}{}", config.task_rows, config.task_columns,
+              config.depth_parts > 1 ? text(" in {} parts of the depth", config.depth_parts) : "",
+              config.block_depth, config.block_columns,
+              kPackings[static_cast<size_t>(config.b_packing)], config.packs_a ? ", a packed" : "");
+}
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,43 @@
+#include "backend/cpu/threads/thread_pool.h"
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+#include "core/fail.h"
+
+namespace lockstep::cpu {
+
+#if defined(__x86_64__)
+FlushDenormals::FlushDenormals() : previous_(_mm_getcsr()) {
+  constexpr unsigned kFlushInputsAndResults = 0x8040;
+  _mm_setcsr(previous_ | kFlushInputsAndResults);
+}
+FlushDenormals::~FlushDenormals() { _mm_setcsr(previous_); }
+#else
+FlushDenormals::FlushDenormals() = default;
+FlushDenormals::~FlushDenormals() = default;
+#endif
+
+ThreadPool::ThreadPool(int threads) : team_(threads) {
+  try {
+    for (int member = 1; member < threads; ++member) {
+      members_.emplace_back([this, member] {
+        const FlushDenormals flush;
+        team_.serve(member);
+      });
+    }
+  } catch (const std::system_error& error) {
+    stop();
+    fail("could not start {} threads: {}", threads, error.what());
+  }
+}
+
+ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::stop() {
+  team_.close();
+  for (std::thread& member : members_) member.join();
+}
+
+}  // namespace lockstep::cpu
