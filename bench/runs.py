@@ -73,7 +73,7 @@ def run_peer(peer: str, name: str) -> Result:
 def training(folder: Path, name: str) -> list[object]:
     """The program's arguments for a workload."""
     files = [folder / f"{name}.keras", "--data", folder / f"{name}.npz"]
-    return ["train", *files, "--verbose", 0, "--batch-size", WORKLOADS[name].batch]
+    return ["train", *files, "--no-save", "--verbose", 0, "--batch-size", WORKLOADS[name].batch]
 
 
 def run_product(command: Sequence[str], folder: Path, name: str, *options: object) -> Result:

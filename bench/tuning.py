@@ -88,7 +88,7 @@ class Bench:
             json.loads(self.cache.read_text()) if self.cache.exists() else {}
         )
         self.step_times: dict[int, float] = {}
-        self.loading = min(self.run("train", "--epochs", 0)[1] for _ in range(5))
+        self.loading = min(self.run("train", "--no-save", "--epochs", 0)[1] for _ in range(5))
 
     def run(self, command: str, *options: object) -> tuple[str, float]:
         """Returns what it printed, and its CPU seconds."""
@@ -111,7 +111,8 @@ class Bench:
         """The least of a few rounds, in which the batches take turns."""
         for batch in list(batches) * 4:
             steps = math.ceil(self.task.timed_rows / batch)
-            _, seconds = self.run("train", "--batch-size", batch, "--steps-per-epoch", steps)
+            options = ["--no-save", "--batch-size", batch, "--steps-per-epoch", steps]
+            _, seconds = self.run("train", *options)
             each = (seconds - self.loading) / steps
             self.step_times[batch] = min(each, self.step_times.get(batch, each))
 
@@ -119,7 +120,7 @@ class Bench:
         """The accuracy at each check, until the target. Divergence counts as an accuracy of 0."""
         words = [self.program, "train", self.model, "--data", self.folder / "train.npz", *options]
         words += ["--validation-data", self.folder / "test.npz", "--epochs", checks]
-        words += ["--threads", 1, "--verbose", 2]
+        words += ["--threads", 1, "--verbose", 2, "--no-save"]
         curve: list[float] = []
         with subprocess.Popen(
             [str(word) for word in words],

@@ -27,6 +27,12 @@ def fresh_keras():
 
 
 @pytest.fixture(autouse=True)
+def own_working_folder(monkeypatch, tmp_path):
+    """`lockstep train` without an output saves there."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
 def no_real_cloud(monkeypatch, tmp_path_factory):
     """Whatever this machine is and has, gs:// finds no credentials and leads to loopback."""
     monkeypatch.delenv("GOOGLE_APPLICATION_CREDENTIALS", raising=False)

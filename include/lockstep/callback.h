@@ -69,6 +69,9 @@ class Callback {
   /// Lists what the callback must remember over a restart, with `checkpoint.keep`. It is called for
   /// each checkpoint, and to restore one after `on_train_begin`.
   virtual void on_checkpoint(Checkpoint& /*checkpoint*/) {}
+  /// A resumed run gives it the state that was kept under this name, by default that of its class.
+  /// An empty name leaves it out of checkpoints.
+  virtual std::string checkpoint_name() const;
 
   /// False if its batch hooks are content with many steps at a time.
   virtual bool needs_every_step() const { return step_period() == 0; }

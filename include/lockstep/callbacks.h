@@ -17,6 +17,7 @@ namespace lockstep {
 class MonitorCallback : public Callback {
  public:
   std::vector<std::string> monitored() const override { return {monitor_}; }
+  std::string checkpoint_name() const override;
   void on_train_begin() override;
 
  protected:

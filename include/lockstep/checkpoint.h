@@ -49,7 +49,8 @@ class Checkpoint {
   void keep(const std::string& name, const Layer& layer);
   /// Every variable that the step uses: weights, optimizer state, metrics and random streams.
   void keep(const std::string& name, const Step& step);
-  /// The order of the passes. Keep the numbers of the pass and the batch yourself.
+  /// The order of the passes, and a checksum of all the data, for which it is read once. Keep the
+  /// numbers of the pass and the batch yourself.
   void keep(const std::string& name, const Dataset& data);
 
   /// Settings that a resumed run must share. Restoring throws an error that says what differs.
@@ -70,6 +71,9 @@ class Checkpoint {
   bool restoring_;
   std::string prefix_;
 };
+
+/// A short text by which to tell whether the weights of two models are the same.
+std::string digest_of_weights(const Layer& layer);
 
 /// SIGINT or SIGTERM ended a run that has checkpoints, after it saved one. By custom, a program
 /// then exits with 128 plus the signal.

@@ -15,6 +15,8 @@ Arrays load_npz(const std::string& path);
 /// Reads an IDX file, such as MNIST's, gzipped or not.
 Array load_idx(const std::string& path);
 std::string read_file(const std::string& path);
+/// At most `size` bytes.
+std::string read_file_start(const std::string& path, std::size_t size);
 
 /// False for a folder.
 bool file_exists(const std::string& path);

@@ -45,7 +45,7 @@ struct CompileOptions {
   Metrics weighted_metrics{};
   /// The steps in each call to the device. It changes speed only; 0 lets the engine choose.
   int steps_per_execution = 0;
-  /// Whether a NaN or infinite loss is an error, and `save` refuses such weights.
+  /// Whether a NaN or infinite loss or gradient is an error, and `save` refuses such weights.
   bool stop_on_nan = true;
   Strategy strategy{};
 };
@@ -193,8 +193,13 @@ class Model : public Layer {
   void save(const std::string& path) const;
   /// The weights alone, in Keras's `.weights.h5` format.
   void save_weights(const std::string& path) const;
-  /// From a weights file or a whole model's file. Changes no weight unless all of them fit.
+  /// From a weights file, the `.weights.json` of sharded ones, or a whole model's file. Changes no
+  /// weight unless all of them fit.
   void load_weights(const std::string& path) const;
+  /// Any JSON that travels inside the model's file, where Keras ignores it. The program keeps the
+  /// names of labels and columns there.
+  const Config& notes() const;
+  void set_notes(const Config& notes);
 
   /// These are empty unless it is a built sequential or functional model.
   Symbols inputs() const;

@@ -1,12 +1,12 @@
 """Lets the engine call a callback written in Python, on our base class or on Keras's."""
 
-import json
 import numbers
 from collections.abc import Iterable
 from typing import Any
 
 from lockstep import _native
 from lockstep._arguments import Logs
+from lockstep._callback_state import CallbackState
 from lockstep.callbacks import Callback
 
 _HOOKS = [name for name in vars(Callback) if name.startswith("on_")]
@@ -39,6 +39,9 @@ class Hooks:
         }
         self._methods = {name: method for name, method in found.items() if method}
         self.batch_hooks = [name for name in self._methods if "_batch_" in name]
+        self.state = CallbackState(
+            callback, _own_method(callback, "get_state"), _own_method(callback, "set_state")
+        )
         if hasattr(callback, "set_model"):
             callback.set_model(model)
 
@@ -48,6 +51,8 @@ class Hooks:
             self._callback.set_params(dict(verbose=self._verbose, epochs=epochs, steps=known_steps))
         self._has_begun = True
         self.call(hook, None, {})
+        if hook == "on_train_begin":
+            self.state.note_start()
 
     def call(self, hook: str, index: int | None, logs: Logs) -> dict[str, float]:
         """Returns the numbers that the hook has put into the logs."""
@@ -59,13 +64,6 @@ class Hooks:
             for name, value in logs.items()
             if value is not before.get(name) and _is_number(value)
         }
-
-    def save(self) -> str:
-        get_state = _own_method(self._callback, "get_state")
-        return json.dumps(get_state()) if get_state else ""
-
-    def restore(self, state: str) -> None:
-        self._callback.set_state(json.loads(state))
 
 
 def to_callbacks(

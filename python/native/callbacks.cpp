@@ -12,6 +12,7 @@ class PythonCallback : public Callback {
   explicit PythonCallback(nb::object hooks)
       : hooks_(std::move(hooks)),
         name_(nb::cast<std::string>(hooks_.attr("name"))),
+        checkpoint_name_(nb::cast<std::string>(hooks_.attr("state").attr("checkpoint_name"))),
         batch_hooks_(nb::cast<std::vector<std::string>>(hooks_.attr("batch_hooks"))) {}
 
   void on_train_begin() override { begin("on_train_begin"); }
@@ -47,11 +48,23 @@ class PythonCallback : public Callback {
 
   void on_checkpoint(Checkpoint& checkpoint) override {
     const nb::gil_scoped_acquire gil;
-    std::string state;
-    if (!checkpoint.is_restoring()) state = nb::cast<std::string>(hooks_.attr("save")());
-    checkpoint.keep(name_, state);
-    if (checkpoint.is_restoring() && !state.empty()) hooks_.attr("restore")(state);
+    std::string own;
+    std::string ours;
+    std::vector<Array> arrays;
+    if (!checkpoint.is_restoring()) {
+      const nb::object parts = hooks_.attr("state").attr("save")();
+      own = nb::cast<std::string>(parts[0]);
+      ours = nb::cast<std::string>(parts[1]);
+      arrays = to_arrays(nb::object(parts[2])).items();
+      if (own.empty() && ours.empty()) return;
+    }
+    checkpoint.keep(name_, own);
+    checkpoint.part(name_).keep("attributes", ours);
+    checkpoint.part(name_).keep("arrays", arrays);
+    if (checkpoint.is_restoring())
+      hooks_.attr("state").attr("restore")(own, ours, from_arrays(Group(arrays)));
   }
+  std::string checkpoint_name() const override { return checkpoint_name_; }
 
  private:
   static std::int64_t last(const Steps& steps) { return steps.first + steps.count - 1; }
@@ -79,6 +92,7 @@ class PythonCallback : public Callback {
 
   nb::object hooks_;
   std::string name_;
+  std::string checkpoint_name_;
   std::vector<std::string> batch_hooks_;
 };
 

@@ -50,6 +50,7 @@ struct Arguments {
   std::optional<std::int64_t> checkpoint_every;
   int keep_checkpoints = FitOptions().keep_checkpoints;
   std::string history;
+  bool no_save = false;
   CallbackArguments callbacks;
 
   std::string emit;
@@ -67,6 +68,8 @@ void add_tune_options(CLI::App& command, Arguments& arguments, const std::string
 
 Strategy open_strategy(const Arguments& arguments);
 
+/// Empty without --profile.
+std::string trace_path(const Arguments& arguments);
 // These do nothing without --profile.
 void check_profile(const Arguments& arguments, const Model& model);
 void report_profile(const Arguments& arguments, const Model& model);

@@ -2,30 +2,12 @@
 #include <fmt/ranges.h>
 #include <algorithm>
 
-#include <charconv>
 #include <iostream>
 
-#include "cli/arguments.h"
+#include "cli/outputs.h"
 
 namespace lockstep::cli {
 namespace {
-
-Epochs parse_epochs(std::string_view text) {
-  std::vector<int> numbers;
-  for (std::string_view rest = text; !rest.empty() || numbers.empty();) {
-    const std::string_view word = rest.substr(0, rest.find(','));
-    int number = 0;
-    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
-    if (error != std::errc() || end != word.data() + word.size() || number < 1) {
-      throw UsageError(fmt::format(
-          "--validation-freq: expected a period such as 2, or epochs such as 1,2,10; got \"{}\"",
-          text));
-    }
-    numbers.push_back(number);
-    rest.remove_prefix(std::min(rest.size(), word.size() + 1));
-  }
-  return text.find(',') == std::string_view::npos ? Epochs(numbers[0]) : Epochs(numbers);
-}
 
 bool is_chief(const Model& model) { return model.compile_options().strategy.is_chief(); }
 
@@ -36,55 +18,12 @@ RunOptions run_options(const Arguments& arguments) {
 
 }  // namespace
 
-void train(const Arguments& arguments) {
-  if (!(arguments.validation_split >= 0 && arguments.validation_split < 1)) {
-    throw UsageError(
-        fmt::format("--validation-split: expected a share of at least 0 and below 1, got {}",
-                    arguments.validation_split));
-  }
-  FitOptions options{.batch_size = arguments.batch_size,
-                     .epochs = arguments.epochs,
-                     .initial_epoch = arguments.initial_epoch,
-                     .steps_per_epoch = arguments.steps_per_epoch,
-                     .shuffle = !arguments.no_shuffle,
-                     .validation_split = arguments.validation_split,
-                     .validation_steps = arguments.validation_steps,
-                     .validation_freq = parse_epochs(arguments.validation_freq),
-                     .model_dir = arguments.model_dir,
-                     .checkpoint_every = arguments.checkpoint_every,
-                     .keep_checkpoints = arguments.keep_checkpoints,
-                     .verbose = arguments.verbose.value_or(kAutoVerbose)};
-  Model model = open_model(arguments);
-  expect_loss(model, arguments);
-  DataNames names = load_names(arguments);
-  const Data data = read_training_data(arguments, model, names, options);
-  options.callbacks = make_callbacks(arguments.callbacks, arguments.model_dir, options);
-
-  std::string output = arguments.output;
-  if (output.empty() && !arguments.model_dir.empty()) output = arguments.model_dir + "/model.keras";
-  if (is_chief(model)) {
-    if (!output.empty()) check_saveable(output);
-    if (!arguments.history.empty()) check_writable(arguments.history);
-    save_names(names, arguments, false);
-    if (output.empty())
-      std::cerr << "notice: the trained model will not be saved; give --output or --model-dir to "
-                   "keep it\n";
-  }
-
-  const History history = naming_files(arguments, [&] { return model.fit(data, options); });
-  if (!is_chief(model)) return;
-  if (!output.empty()) model.save(output);
-  save_names(names, arguments, true);
-  if (!arguments.history.empty()) write_file(arguments.history, history.to_json());
-  if (!output.empty() && options.verbose != 0) std::cout << "Saved " << output << '\n';
-  report_profile(arguments, model);
-}
-
 void evaluate(const Arguments& arguments) {
   Model model = open_model(arguments);
   expect_loss(model, arguments);
   RunOptions options = run_options(arguments);
   const Data data = read_data(arguments, model, true, options);
+  if (is_chief(model)) expect_separate_outputs(arguments, {{"--profile", trace_path(arguments)}});
   const Logs logs = naming_files(arguments, [&] { return model.evaluate(data, options); });
   if (!is_chief(model)) return;
   Config results = Config::object();
@@ -108,7 +47,11 @@ void predict(const Arguments& arguments) {
     throw UsageError(fmt::format("{} has {} outputs, so --output must be an .npz", arguments.model,
                                  model.outputs().size()));
   }
-  if (is_chief(model)) check_writable(arguments.output);
+  if (is_chief(model)) {
+    expect_separate_outputs(arguments,
+                            {{"--output", arguments.output}, {"--profile", trace_path(arguments)}});
+    check_writable(arguments.output);
+  }
   const Arrays outputs = naming_files(arguments, [&] { return model.predict(data, options); });
   if (!is_chief(model)) return;
   report_profile(arguments, model);
@@ -129,6 +72,15 @@ void explain(const Arguments& arguments) {
   if (is_chief(model)) std::cout << report;
 }
 
-void summary(const Arguments& arguments) { load_model(arguments.model).summary(); }
+void summary(const Arguments& arguments) {
+  const Model model = load_model(arguments.model);
+  model.summary();
+  const DataNames names = load_names(arguments, model);
+  for (const auto& [title, list] :
+       {std::pair("Labels", &names.labels), std::pair("Features", &names.features),
+        std::pair("Targets", &names.targets)}) {
+    if (!list->empty()) std::cout << fmt::format("{}: {}\n", title, fmt::join(*list, ", "));
+  }
+}
 
 }  // namespace lockstep::cli

@@ -111,7 +111,7 @@ Data read_data(const Arguments& arguments, const Model& model, bool with_targets
                RunOptions& options) {
   const DataFormat format = data_format(arguments.data);
   const bool has_names = format == DataFormat::Csv || format == DataFormat::Images;
-  DataNames names = has_names ? load_names(arguments) : DataNames();
+  DataNames names = has_names ? load_names(arguments, model) : DataNames();
   Data data = open_whole({arguments, ModelShapes(model), names}, arguments.data,
                          with_targets ? Purpose::Evaluation : Purpose::Prediction);
   if (data.dataset()) options.batch_size.reset();

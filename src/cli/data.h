@@ -33,7 +33,7 @@ struct DataArguments {
 
 void add_data_options(CLI::App& command, DataArguments& arguments, bool for_training);
 
-/// What the numbers that a model takes and gives stand for. They are saved beside it.
+/// What the numbers that a model takes and gives stand for. They are saved in its file.
 struct DataNames {
   std::vector<std::string> labels;
   /// The columns of a CSV.
@@ -44,10 +44,11 @@ struct DataNames {
 };
 
 /// Those of --labels, or those saved with the model, or none.
-DataNames load_names(const Arguments& arguments);
-/// Writes them into the run's folder and beside each model that the run saves. Until the run has
-/// ended well, files from an earlier run stay.
-void save_names(const DataNames& names, const Arguments& arguments, bool has_ended);
+DataNames load_names(const Arguments& arguments, const Model& model);
+/// Puts them into the model's notes, so that each file of it has them.
+void store_names(const DataNames& names, Model& model);
+/// The file beside a model in which the first release kept its names. Empty if there is none.
+std::string old_names_file(const std::string& model);
 
 /// Sets the validation data too, and clears the options that a dataset has taken over.
 Data read_training_data(const Arguments& arguments, const Model& model, DataNames& names,

@@ -7,9 +7,7 @@
 namespace lockstep::cli {
 namespace {
 
-std::string names_beside(const std::string& model) {
-  return std::filesystem::path(model).replace_extension(".labels.json");
-}
+constexpr const char* kNamesNote = "names";
 
 /// Other programs call their files labels.json too.
 bool holds_saved_names(const std::string& path) {
@@ -32,42 +30,39 @@ Config list_of(const std::vector<std::string>& texts) {
 
 }  // namespace
 
-DataNames load_names(const Arguments& arguments) {
+std::string old_names_file(const std::string& model) {
+  std::string beside = std::filesystem::path(model).replace_extension(".labels.json");
+  if (file_exists(beside)) return beside;
+  const std::string in_folder = std::filesystem::path(model).replace_filename("labels.json");
+  return holds_saved_names(in_folder) ? in_folder : "";
+}
+
+DataNames load_names(const Arguments& arguments, const Model& model) {
   if (arguments.reading.new_labels) return {};
-  std::string path = arguments.reading.labels;
-  const std::string in_folder =
-      std::filesystem::path(arguments.model).replace_filename("labels.json");
-  if (path.empty() && file_exists(names_beside(arguments.model)))
-    path = names_beside(arguments.model);
-  if (path.empty() && holds_saved_names(in_folder)) path = in_folder;
+  const bool is_inside = arguments.reading.labels.empty() && model.notes().has(kNamesNote);
+  std::string path = is_inside ? arguments.model : arguments.reading.labels;
+  if (path.empty()) path = old_names_file(arguments.model);
   if (path.empty()) return {};
-  const std::string json = read_file(path);
+  const std::string json = is_inside ? "" : read_file(path);
   try {
-    const Config saved = Config::parse(json);
+    const Config saved = is_inside ? model.notes()[kNamesNote] : Config::parse(json);
     if (saved.is_list()) return {texts_of(saved), {}, {}, path};
-    return {texts_of(saved["labels"]), texts_of(saved["features"]), texts_of(saved["targets"]),
-            path};
+    DataNames names{texts_of(saved["labels"]), texts_of(saved["features"]),
+                    texts_of(saved["targets"]), path};
+    if (names.labels.empty() && names.features.empty()) names.file.clear();
+    return names;
   } catch (const Error& error) {
     throw Error(fmt::format("cannot read the label names in {}: {}", path, error.what()));
   }
 }
 
-void save_names(const DataNames& names, const Arguments& arguments, bool has_ended) {
-  std::vector<std::string> paths;
-  if (!arguments.model_dir.empty()) paths.push_back(arguments.model_dir + "/labels.json");
-  if (!arguments.output.empty() && has_ended) paths.push_back(names_beside(arguments.output));
-  if (!arguments.callbacks.save_best.empty())
-    paths.push_back(names_beside(arguments.callbacks.save_best));
-  const Config saved = Config::object({{"labels", list_of(names.labels)},
-                                       {"features", list_of(names.features)},
-                                       {"targets", list_of(names.targets)}});
-  // Without names, only a file that would now mislead is written over.
-  const bool has_names = !names.labels.empty() || !names.features.empty();
-  for (const std::string& path : paths) {
-    const bool is_due =
-        has_ended ? has_names || holds_saved_names(path) : has_names && !file_exists(path);
-    if (is_due) write_file(path, saved.dump() + "\n");
-  }
+// Also when there are none, so that a file left beside the model cannot mislead.
+void store_names(const DataNames& names, Model& model) {
+  Config notes = model.notes().is_object() ? model.notes() : Config::object();
+  notes.set(kNamesNote, Config::object({{"labels", list_of(names.labels)},
+                                        {"features", list_of(names.features)},
+                                        {"targets", list_of(names.targets)}}));
+  model.set_notes(notes);
 }
 
 }  // namespace lockstep::cli

@@ -1,3 +1,5 @@
+#include <sys/resource.h>
+
 #include <CLI/CLI.hpp>
 #include <iostream>
 #include <utility>
@@ -117,7 +119,7 @@ void add_training_options(CLI::App& command, Arguments& arguments) {
                   "The rate rises to its value over so many steps, and then stays")
       ->check(at_least(0));
   command.add_flag("--no-nan-check", arguments.no_nan_check,
-                   "Carries on when the loss is NaN or infinite");
+                   "Carries on when the loss or a gradient is NaN or infinite");
   CLI::Option* const folder =
       command.add_option("--model-dir", arguments.model_dir,
                          "The run's folder, local or gs://: checkpoints, the model and summaries. "
@@ -131,8 +133,11 @@ void add_training_options(CLI::App& command, Arguments& arguments) {
       .add_option("--keep-checkpoints", arguments.keep_checkpoints, "How many of the newest stay")
       ->check(at_least(1))
       ->capture_default_str();
-  command.add_option("--output", arguments.output,
-                     "The trained model; by default, DIR/model.keras");
+  CLI::Option* const output = command.add_option("--output", arguments.output,
+                                                 "The trained model; by default, DIR/model.keras, "
+                                                 "or else a free name such as NAME-trained.keras");
+  command.add_flag("--no-save", arguments.no_save, "Does not save the trained model")
+      ->excludes(output);
   command.add_option("--history", arguments.history, "A JSON file of each epoch's logs");
 }
 
@@ -164,7 +169,7 @@ int run(int count, char** words) {
   const auto add_command = [&](const char* name, const char* purpose,
                                void (*action)(const Arguments&)) -> CLI::App& {
     CLI::App& command = *program.add_subcommand(name, purpose);
-    command.add_option("MODEL", arguments.model, "A Keras file")
+    command.add_option("MODEL", arguments.model, "A Keras file, or its unzipped folder")
         ->required()
         ->multi_option_policy(CLI::MultiOptionPolicy::Throw);
     return *command.callback([&arguments, action] { action(arguments); });
@@ -237,6 +242,13 @@ int main(int count, char** words) {
   } catch (const lockstep::Interrupted& interruption) {
     std::cerr << interruption.what() << '\n';
     return kSignalled + interruption.signal();
+  } catch (const std::bad_alloc&) {
+    // Arrays and files say what they need themselves, so this was something small.
+    rusage usage{};
+    ::getrusage(RUSAGE_SELF, &usage);
+    std::cerr << "error: out of memory: the command needs more than the " << usage.ru_maxrss / 1024
+              << " MiB that it got\n";
+    return kFailedRun;
   } catch (const std::exception& error) {
     std::cerr << "error: " << error.what() << '\n';
     return dynamic_cast<const UsageError*>(&error) != nullptr ? kBadUsage : kFailedRun;

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <iostream>
 
-#include "cli/arguments.h"
+#include "cli/outputs.h"
 
 namespace lockstep::cli {
 namespace {
@@ -30,9 +30,10 @@ std::string shell_word(const std::string& word) {
   return quoted + "'";
 }
 
-/// A file in the current folder, named after the model.
-std::string named_after(const std::string& model, const char* ending) {
-  return std::filesystem::path(model).stem().string() + ending;
+/// In the working folder. It replaces an earlier plot, but no other file.
+std::string default_plot(const std::string& model) {
+  const std::string path = std::filesystem::path(model).stem().string() + "-tuning.svg";
+  return file_exists(path) && looks_like_ours(path) ? path : free_name(model, "-tuning", ".svg");
 }
 
 void add_words(std::vector<std::string>& words, const std::string& option,
@@ -50,9 +51,9 @@ std::string training_command(std::vector<std::string> words, const Tuning& tunin
   if (tuning.warmup_steps > 0)
     add_words(words, "--warmup-steps", std::to_string(tuning.warmup_steps));
   add_words(words, "--steps-per-execution", std::to_string(tuning.steps_per_execution));
-  add_words(
-      words, "--output",
-      arguments.output.empty() ? named_after(arguments.model, "-trained.keras") : arguments.output);
+  add_words(words, "--output",
+            arguments.output.empty() ? free_name(arguments.model, "-trained", ".keras")
+                                     : arguments.output);
   std::transform(words.begin(), words.end(), words.begin(), shell_word);
   return fmt::format("{}", fmt::join(words, " "));
 }
@@ -72,9 +73,10 @@ void run_tuner(const Arguments& arguments, TuneArguments own) {
   Model model = open_model(arguments);
   expect_loss(model, arguments);
   const Strategy& strategy = model.compile_options().strategy;
-  const std::string plot = own.plot.value_or(named_after(arguments.model, "-tuning.svg"));
+  const std::string plot = own.plot.value_or(default_plot(arguments.model));
+  if (strategy.is_chief()) expect_separate_outputs(arguments, {{"--plot", plot}});
   if (own.plot && !plot.empty() && strategy.is_chief()) check_writable(plot);
-  DataNames names = load_names(arguments);
+  DataNames names = load_names(arguments, model);
   FitOptions unused;
   const Data data = read_training_data(arguments, model, names, unused);
   own.options.verbose = arguments.verbose.value_or(arguments.json ? 0 : 1);

@@ -21,10 +21,14 @@ void ask_for_huge_pages(void* block, size_t bytes) {
 
 // malloc with manual alignment: aligned_alloc is several times slower for the small arrays that
 // a fast step makes.
-std::shared_ptr<std::byte> allocate(size_t bytes) {
+std::shared_ptr<std::byte> allocate(const Array& array) {
+  const size_t bytes = array.byte_size();
   size_t space = bytes + kArraySlack + kCacheLine;
   void* const block = std::malloc(space);
-  require(block != nullptr, "out of memory: could not allocate {} bytes", bytes);
+  if (block == nullptr) {
+    fail("out of memory: {} values of shape {} need {:.1f} MiB", array.dtype(), array.shape(),
+         static_cast<double>(bytes) / (1 << 20));
+  }
   ask_for_huge_pages(block, space);
   void* aligned = block;
   std::align(kCacheLine, bytes + kArraySlack, aligned, space);
@@ -39,7 +43,7 @@ Array Array::uninitialized(const Shape& shape, DType dtype) {
   array.size_ = shape.elements();
   require(array.size_ < kMostElements, "an array of shape {} is too large", shape);
   array.dtype_ = dtype;
-  array.data_ = allocate(array.byte_size());
+  array.data_ = allocate(array);
   return array;
 }
 

@@ -44,13 +44,18 @@ class RowReader : public Reader {
 
 class RowSource : public Dataset::Source {
  public:
-  RowSource(RowRange rows, std::string kind, std::function<std::string()> detail)
-      : rows_(std::move(rows)), kind_(std::move(kind)), detail_(std::move(detail)) {}
+  RowSource(RowRange rows, std::string kind, std::function<std::string()> detail,
+            AddContents contents)
+      : rows_(std::move(rows)),
+        kind_(std::move(kind)),
+        detail_(std::move(detail)),
+        contents_(std::move(contents)) {}
 
   ReaderPointer open(const Pass& /*pass*/) const override { return read_rows(rows_); }
   int64_t size() const override { return rows_.count; }
   void describe(Recipe& recipe) const override {
     recipe.add(kind_, text(" of {} rows {}", rows_.count, detail_()));
+    if (contents_) recipe.contents.push_back(contents_);
   }
   std::optional<RowRange> plain_rows() const override { return rows_; }
 
@@ -58,6 +63,7 @@ class RowSource : public Dataset::Source {
   RowRange rows_;
   std::string kind_;
   std::function<std::string()> detail_;
+  AddContents contents_;
 };
 
 std::string describe_arrays(const Element& arrays) {
@@ -86,14 +92,21 @@ ReaderPointer read_rows(RowRange rows, std::optional<uint64_t> shuffle_key) {
   return std::make_unique<RowReader>(std::move(rows), shuffle_key);
 }
 
-Dataset dataset_of_rows(RowRange rows, std::string kind, std::function<std::string()> detail) {
-  return Dataset(std::make_shared<RowSource>(std::move(rows), std::move(kind), std::move(detail)));
+Dataset dataset_of_rows(RowRange rows, std::string kind, std::function<std::string()> detail,
+                        AddContents contents) {
+  return Dataset(std::make_shared<RowSource>(std::move(rows), std::move(kind), std::move(detail),
+                                             std::move(contents)));
 }
 
 Dataset Dataset::from_arrays(const Arrays& x, const Arrays& y, const Arrays& sample_weight) {
   const std::shared_ptr<const Element> arrays = Item::of({x, y, sample_weight}).whole;
-  return dataset_of_rows({Item{arrays, 0}, count_rows(*arrays)}, "arrays",
-                         [arrays] { return describe_arrays(*arrays); });
+  return dataset_of_rows(
+      {Item{arrays, 0}, count_rows(*arrays)}, "arrays",
+      [arrays] { return describe_arrays(*arrays); },
+      [arrays](Digest& digest) {
+        digest.add(join(arrays->x.names()) + ";" + join(arrays->y.names()));
+        arrays->for_each([&](const Array& array) { digest.add(array); });
+      });
 }
 
 }  // namespace lockstep

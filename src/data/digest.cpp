@@ -1,11 +1,21 @@
 #include "data/digest.h"
 
 #include "core/fail.h"
+#include "data/source.h"
 #include "io/crc32c.h"
+#include "io/file.h"
 
 namespace lockstep {
 
 void Digest::add(std::string_view bytes) { value_ = crc32c(bytes, value_); }
+
+void Digest::add(const Array& array) {
+  add(std::string_view(reinterpret_cast<const char*>(array.bytes()), array.byte_size()));
+}
+
+void Digest::add_files(const std::vector<std::string>& paths) {
+  for (const uint32_t checksum : checksums_of(paths)) add(fmt::format("{:08x}", checksum));
+}
 
 void Digest::add_sampled(uint64_t size, uint64_t most,
                          const std::function<void(uint64_t, char*, size_t)>& read) {
@@ -22,5 +32,17 @@ void Digest::add_sampled(uint64_t size, uint64_t most,
 }
 
 std::string Digest::text() const { return fmt::format("digest {:08x}", value_); }
+
+std::string digest_of_contents(const Dataset& data) {
+  const Dataset::Source& source = data.source();
+  if (source.contents_digest.empty()) {
+    Recipe recipe;
+    source.describe(recipe);
+    Digest digest;
+    for (const AddContents& add_contents : recipe.contents) add_contents(digest);
+    source.contents_digest = digest.text();
+  }
+  return source.contents_digest;
+}
 
 }  // namespace lockstep

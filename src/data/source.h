@@ -59,11 +59,17 @@ struct Pass {
   Pass of_whole_batches() const { return {number, peeking, {}}; }
 };
 
+class Digest;
+/// Adds all the data of a source.
+using AddContents = std::function<void(Digest&)>;
+
 /// What a checkpoint must know of a dataset to resume it.
 struct Recipe {
   /// A text for each stage that decides which rows come in which order, upstream first. They are
   /// equal from run to run and on every host.
   std::vector<std::string> stages;
+  /// One for each source whose stage sees only samples of its data.
+  std::vector<AddContents> contents;
   /// The keys that shuffles took from `set_random_seed`. A resume overwrites them.
   std::vector<std::atomic<uint64_t>*> drawn_keys;
   /// Skipping has to produce the elements and drop them.
@@ -109,6 +115,9 @@ class Dataset::Source {
   virtual bool is_per_host() const { return false; }
   /// The rows that it yields in order, if it is as simple as that.
   virtual std::optional<RowRange> plain_rows() const { return std::nullopt; }
+
+  /// Kept by `digest_of_contents`.
+  mutable std::string contents_digest;
 };
 
 using Reader = Dataset::Reader;
@@ -132,7 +141,8 @@ class Transform : public Dataset::Source {
 ReaderPointer read_rows(RowRange rows, std::optional<uint64_t> shuffle_key = {});
 
 /// A dataset of rows. `detail` follows `kind` in its recipe, and is asked for only then.
-Dataset dataset_of_rows(RowRange rows, std::string kind, std::function<std::string()> detail);
+Dataset dataset_of_rows(RowRange rows, std::string kind, std::function<std::string()> detail,
+                        AddContents contents = {});
 
 /// Throws unless every array has the same number of rows, and returns that.
 int64_t count_rows(const Element& element);

@@ -1,10 +1,8 @@
 #include "formats/checkpoint_file.h"
 
 #include <bit>
-#include <cstring>
 
 #include "core/fail.h"
-#include "io/crc32c.h"
 #include "lockstep/fields.h"
 
 namespace lockstep {
@@ -26,72 +24,66 @@ struct CheckpointEnvelope {
 
 constexpr size_t kChecksumEnd = offsetof(CheckpointEnvelope, version);
 
-CheckpointEnvelope envelope_of(std::string_view bytes) {
+CheckpointEnvelope envelope_of(const RandomFile& bytes) {
   CheckpointEnvelope envelope{};
-  require(bytes.size() >= sizeof(envelope), "it is cut short, to {} bytes", bytes.size());
-  std::memcpy(&envelope, bytes.data(), sizeof(envelope));
+  bytes.read_at(0, &envelope, sizeof(envelope));
   return envelope;
 }
 
-Array take_stored_array(const Config& description, std::string_view& bytes) {
-  const DType dtype = parse_dtype(description.at(0).text());
-  const auto shape = detail::decode<Shape>(description.at(1));
-  require(static_cast<uint64_t>(shape.elements()) <= bytes.size() / size_of(dtype),
-          "too few bytes remain for {} values of shape {}", dtype, shape);
-  Array array = Array::copy_of(bytes.data(), dtype, shape);
-  bytes.remove_prefix(array.byte_size());
-  return array;
+SharedFile in_envelope(const CheckpointEnvelope& envelope, const SharedFile& body) {
+  const auto file = std::make_shared<JoinedFile>();
+  file->add(std::string(reinterpret_cast<const char*>(&envelope), sizeof(envelope)));
+  file->add(body);
+  return file;
 }
 
 }  // namespace
 
-std::string encode_checkpoint(CheckpointFile file) {
+SharedFile encode_checkpoint(const CheckpointFile& file) {
   Config descriptions = Config::list();
-  size_t array_bytes = 0;
-  for (const Array& array : file.arrays) {
-    descriptions.push_back(Config::list({to_string(array.dtype()), detail::encode(array.shape())}));
-    array_bytes += array.byte_size();
-  }
-  const std::string json =
-      Config::object({{"values", file.values}, {"arrays", descriptions}}).dump();
-  CheckpointEnvelope envelope{
-      {}, 0, kCheckpointVersion, sizeof(envelope) + json.size() + array_bytes, json.size()};
+  for (const LazyArray& array : file.arrays)
+    descriptions.push_back(Config::list({to_string(array.dtype), detail::encode(array.shape)}));
+  const auto body = std::make_shared<JoinedFile>();
+  body->add(Config::object({{"values", file.values}, {"arrays", descriptions}}).dump());
+  CheckpointEnvelope envelope{{}, 0, kCheckpointVersion, 0, body->size()};
   kCheckpointMagic.copy(envelope.magic.data(), envelope.magic.size());
-
-  std::string bytes;
-  bytes.reserve(envelope.file_size);
-  bytes.append(reinterpret_cast<const char*>(&envelope), sizeof(envelope)).append(json);
-  for (Array& array : file.arrays) {
-    bytes.append(reinterpret_cast<const char*>(array.bytes()), array.byte_size());
-    array = {};
-  }
-  envelope.checksum = crc32c(std::string_view(bytes).substr(kChecksumEnd));
-  std::memcpy(bytes.data(), &envelope, sizeof(envelope));
-  return bytes;
+  for (const LazyArray& array : file.arrays) body->add(array);
+  envelope.file_size = sizeof(envelope) + body->size();
+  envelope.checksum = checksum_of(*in_envelope(envelope, body), kChecksumEnd);
+  return in_envelope(envelope, body);
 }
 
-void verify_checkpoint(std::string_view bytes) {
+std::optional<std::string> checkpoint_damage(const RandomFile& bytes) {
+  if (bytes.size() < sizeof(CheckpointEnvelope))
+    return text("it is cut short, to {} bytes", bytes.size());
   const CheckpointEnvelope envelope = envelope_of(bytes);
-  require(bytes.starts_with(kCheckpointMagic), "it does not start like a checkpoint");
-  require(envelope.file_size == bytes.size(), "it has {} bytes, not {}", bytes.size(),
-          envelope.file_size);
-  require(envelope.checksum == crc32c(bytes.substr(kChecksumEnd)), "its checksum is wrong");
+  if (!std::ranges::equal(envelope.magic, kCheckpointMagic))
+    return "it does not start like a checkpoint";
+  if (envelope.file_size != bytes.size())
+    return text("it has {} bytes, not {}", bytes.size(), envelope.file_size);
+  if (envelope.checksum != checksum_of(bytes, kChecksumEnd)) return "its checksum is wrong";
+  return std::nullopt;
 }
 
-CheckpointFile decode_checkpoint(std::string_view bytes) {
-  const CheckpointEnvelope envelope = envelope_of(bytes);
+CheckpointFile decode_checkpoint(const SharedFile& bytes) {
+  const CheckpointEnvelope envelope = envelope_of(*bytes);
   require(envelope.version >= 1 && envelope.version <= kCheckpointVersion,
           "it has format version {}, and this release reads only up to {}; use a newer release",
           envelope.version, kCheckpointVersion);
-  bytes.remove_prefix(sizeof(envelope));
-  require(envelope.json_size <= bytes.size(), "its header of {} bytes is longer than the file",
-          envelope.json_size);
-  const Config header = Config::parse(bytes.substr(0, envelope.json_size));
-  bytes.remove_prefix(envelope.json_size);
+  require(envelope.json_size <= bytes->size() - sizeof(envelope),
+          "its header of {} bytes is longer than the file", envelope.json_size);
+  const Config header =
+      Config::parse(stream_of(bytes, sizeof(envelope))->read_text(envelope.json_size));
   require(header["values"].is_object(), "its header has no values");
   CheckpointFile file{header["values"]};
-  for (const Config& description : header["arrays"].items())
-    file.arrays.push_back(take_stored_array(description, bytes));
+  uint64_t offset = sizeof(envelope) + envelope.json_size;
+  for (const Config& description : header["arrays"].items()) {
+    const DType dtype = parse_dtype(description.at(0).text());
+    const auto shape = detail::decode<Shape>(description.at(1));
+    require(static_cast<uint64_t>(shape.elements()) <= (bytes->size() - offset) / size_of(dtype),
+            "too few bytes remain for {} values of shape {}", dtype, shape);
+    offset += file.arrays.emplace_back(LazyArray::in_file(bytes, offset, shape, dtype)).byte_size();
+  }
   return file;
 }
 

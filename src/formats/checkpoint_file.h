@@ -1,10 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include "lockstep/array.h"
+#include "io/joined_file.h"
 #include "lockstep/config.h"
 
 namespace lockstep {
@@ -15,14 +15,14 @@ inline constexpr std::uint32_t kCheckpointVersion = 1;
 struct CheckpointFile {
   /// By name. A value refers to an array by its index.
   Config values = Config::object();
-  std::vector<Array> arrays{};
+  std::vector<LazyArray> arrays{};
 };
 
-/// Frees each array once it is copied.
-std::string encode_checkpoint(CheckpointFile file);
-/// Throws unless the bytes are a whole checkpoint, of whatever version.
-void verify_checkpoint(std::string_view bytes);
-/// For bytes that were verified.
-CheckpointFile decode_checkpoint(std::string_view bytes);
+/// Loads each array once now, for the checksum, and again when the result is read.
+SharedFile encode_checkpoint(const CheckpointFile& file);
+/// Nothing if the bytes are a whole checkpoint, of whatever version.
+std::optional<std::string> checkpoint_damage(const RandomFile& bytes);
+/// For bytes without damage. The arrays stay in them until they are loaded.
+CheckpointFile decode_checkpoint(const SharedFile& bytes);
 
 }  // namespace lockstep

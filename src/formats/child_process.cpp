@@ -13,6 +13,7 @@
 #include <system_error>
 
 #include "core/fail.h"
+#include "io/file.h"
 
 namespace lockstep {
 namespace {
@@ -108,7 +109,7 @@ std::optional<std::string> run_in_child(const ChildLimits& limits,
   if (!move_all(::read, child.output, reinterpret_cast<char*>(&size), sizeof(size)) ||
       size > limits.memory)
     return std::nullopt;
-  std::string result(size, '\0');
+  std::string result = blank_bytes(size);
   if (!move_all(::read, child.output, result.data(), size)) return std::nullopt;
   return result;
 }

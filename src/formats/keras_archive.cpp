@@ -4,45 +4,66 @@
 #include "formats/keras_weights.h"
 #include "formats/legacy/upgrade.h"
 #include "formats/network_config.h"
+#include "formats/weight_shards.h"
 
 namespace lockstep {
 namespace {
 
-Config parse_entry(const ZipReader& archive, const std::string& name) {
-  const uint64_t most = std::max<uint64_t>(16 << 20, 20 * archive.file_size());
-  const auto stream = archive.open(name);
+constexpr const char* kArchivedWeights = "model.weights.h5";
+
+}  // namespace
+
+bool KerasArchive::is_folder(const std::string& path) {
+  return !path.empty() && !file_exists(path) && file_exists(path + "/config.json");
+}
+
+KerasArchive::KerasArchive(const std::string& folder) : folder_(folder + "/") {
+  for (const FileEntry& entry : list_folder(folder)) names_.push_back(entry.name);
+}
+
+KerasArchive::KerasArchive(const SharedFile& zipped)
+    : zip_(std::make_unique<ZipReader>(zipped)), names_(zip_->names()) {}
+
+Config KerasArchive::parse(const std::string& name) const {
+  const auto stream = zip_ ? zip_->open(name) : nullptr;
   return with_context(name, [&] {
+    if (!stream) return Config::parse(read_prefix(folder_ + name, SIZE_MAX));
+    const uint64_t most = std::max<uint64_t>(16 << 20, 20 * zip_->file_size());
     require(stream->most_remaining() <= most, "it would expand to {} bytes; the limit is {}",
             stream->most_remaining(), most);
     return Config::parse(stream->read_text(stream->most_remaining()));
   });
 }
 
-bool is_from_keras2(const ZipReader& archive) {
-  if (!contains(archive.names(), "metadata.json")) return false;
-  const Config version = parse_entry(archive, "metadata.json")["keras_version"];
-  return version.is_text() && is_keras2(version.text());
+Hdf5File KerasArchive::open_weights() const {
+  if (zip_) return {zip_->open_whole(kArchivedWeights), zip_->file_size()};
+  const bool is_sharded =
+      !contains(names_, kArchivedWeights) && contains(names_, "model.weights.json");
+  const std::string name = is_sharded ? "model.weights.json" : kArchivedWeights;
+  return with_context(name, [&] {
+    if (is_sharded) return open_weight_shards(folder_ + name);
+    const SharedFile file = open_random(folder_ + name);
+    return Hdf5File(file, file->size());
+  });
 }
 
-}  // namespace
-
-Hdf5File open_archived_weights(const ZipReader& archive) {
-  return Hdf5File(archive.read("model.weights.h5"), archive.file_size());
-}
-
-ModelFile read_keras_archive(const ZipReader& archive) {
+ModelFile read_keras_archive(const KerasArchive& archive) {
   require(contains(archive.names(), "config.json"),
           "it is not a Keras model file: it has no config.json, only {}", join(archive.names()));
-  const Config config = parse_entry(archive, "config.json");
-  const bool keras2 = is_from_keras2(archive);
+  const Config config = archive.parse("config.json");
+  const Config metadata =
+      contains(archive.names(), "metadata.json") ? archive.parse("metadata.json") : Config();
+  const Config& version = metadata["keras_version"];
+  const bool keras2 = version.is_text() && is_keras2(version.text());
   const Config network = keras2 ? upgrade_network(config) : config;
   ModelFile model{load_network(network)};
+  model.notes = metadata[kNotesKey];
 
-  const Hdf5File weights = open_archived_weights(archive);
+  const Hdf5File weights = archive.open_weights();
   std::vector<NamedWeight> stored;
   for (const Variable& weight : read_layer_weights(weights, model.network, network))
     stored.push_back({weight, ""});
-  model.optimizer_state = read_numbered_arrays(weights, kOptimizerFolder);
+  model.optimizer_state = load_all(find_numbered_arrays(weights, kOptimizerFolder));
   if (config["compile_config"].is_object() && !config["compile_config"].keys().empty()) {
     model.compile_config = config["compile_config"];
     if (keras2) upgrade_training(model, stored);
@@ -50,16 +71,18 @@ ModelFile read_keras_archive(const ZipReader& archive) {
   return model;
 }
 
-std::string encode_keras_archive(const ModelFile& model) {
+SharedFile encode_keras_archive(const ModelFile& model) {
   Config config = describe_network(model.network);
   if (!model.compile_config.is_null()) config.set("compile_config", model.compile_config);
   Hdf5Writer weights;
   write_layer_weights(weights, model.network);
-  if (!model.optimizer_state.empty())
-    write_numbered_arrays(weights, kOptimizerFolder, model.optimizer_state);
-  return make_zip({{"metadata.json", Config::object({{"keras_version", kKerasVersion}}).dump()},
-                   {"config.json", config.dump()},
-                   {"model.weights.h5", weights.image()}});
+  if (!model.optimizer_variables.empty())
+    write_numbered_arrays(weights, kOptimizerFolder, values_of(model.optimizer_variables));
+  Config metadata = Config::object({{"keras_version", kKerasVersion}});
+  if (!model.notes.is_null()) metadata.set(kNotesKey, model.notes);
+  return zip_of({{"metadata.json", file_of_bytes(metadata.dump())},
+                 {"config.json", file_of_bytes(config.dump())},
+                 {kArchivedWeights, weights.finish()}});
 }
 
 }  // namespace lockstep

@@ -4,6 +4,7 @@
 #include "formats/config_edits.h"
 #include "nn/catalog.h"
 #include "nn/network.h"
+#include "runtime/state.h"
 
 namespace lockstep {
 namespace {
@@ -88,34 +89,46 @@ class Placement {
 
 }  // namespace
 
-std::vector<Array> read_numbered_arrays(const Hdf5File& file, const std::string& folder) {
-  std::vector<Array> arrays;
+std::vector<LazyArray> values_of(const std::vector<Variable>& variables) {
+  std::vector<LazyArray> values;
+  for (const Variable& variable : variables) values.push_back(LazyArray::value_of(variable));
+  return values;
+}
+
+std::vector<Array> load_all(const std::vector<LazyArray>& arrays) {
+  std::vector<Array> loaded;
+  for (const LazyArray& array : arrays) loaded.push_back(array.load());
+  return loaded;
+}
+
+std::vector<LazyArray> find_numbered_arrays(const Hdf5File& file, const std::string& folder) {
+  std::vector<LazyArray> arrays;
   while (file.has(text("{}/{}", folder, arrays.size())))
-    arrays.push_back(file.read(text("{}/{}", folder, arrays.size())));
+    arrays.push_back(file.find(text("{}/{}", folder, arrays.size())));
   return arrays;
 }
 
 void write_numbered_arrays(Hdf5Writer& file, const std::string& folder,
-                           const std::vector<Array>& arrays) {
+                           const std::vector<LazyArray>& arrays) {
   file.add_group(folder);
   for (size_t i = 0; i < arrays.size(); ++i) file.write(text("{}/{}", folder, i), arrays[i]);
 }
 
 void PendingWeights::add(const Layer& layer, const std::vector<Variable>& variables,
-                         const std::vector<Array>& arrays) {
+                         const std::vector<LazyArray>& arrays) {
   require(arrays.size() == variables.size(),
           "layer \"{}\" has {} weights, but the file holds {} for it", layer.name(),
           variables.size(), arrays.size());
   for (size_t i = 0; i < arrays.size(); ++i) {
-    require(arrays[i].shape() == variables[i].shape(),
+    require(arrays[i].shape == variables[i].shape(),
             "the {} of layer \"{}\" has shape {}, but the file's has shape {}", variables[i].name(),
-            layer.name(), variables[i].shape(), arrays[i].shape());
+            layer.name(), variables[i].shape(), arrays[i].shape);
     values_.emplace_back(variables[i], arrays[i]);
   }
 }
 
 void PendingWeights::assign() {
-  for (auto& [variable, value] : values_) variable.set_value(std::exchange(value, {}));
+  for (const auto& [variable, value] : values_) variable.state().take_over(value.load);
 }
 
 std::vector<Variable> read_layer_weights(const Hdf5File& file, const Layer& layer,
@@ -126,7 +139,7 @@ std::vector<Variable> read_layer_weights(const Hdf5File& file, const Layer& laye
     const LayerDefinition::State& state = inner.definition().state();
     std::vector<Variable> variables;
     for (const auto& weight : state.weights) variables.push_back(weight.variable);
-    pending.add(inner, variables, read_numbered_arrays(file, folder + state.weights_folder));
+    pending.add(inner, variables, find_numbered_arrays(file, folder + state.weights_folder));
     append(stored, variables);
   }
   pending.assign();
@@ -136,8 +149,8 @@ std::vector<Variable> read_layer_weights(const Hdf5File& file, const Layer& laye
 void write_layer_weights(Hdf5Writer& file, const Layer& layer) {
   for (const auto& [inner, folder] : Placement(nullptr, layer, {}).placed) {
     const LayerDefinition::State& state = inner.definition().state();
-    std::vector<Array> arrays;
-    for (const auto& weight : state.weights) arrays.push_back(weight.variable.value());
+    std::vector<LazyArray> arrays;
+    for (const auto& weight : state.weights) arrays.push_back(LazyArray::value_of(weight.variable));
     file.add_group(folder + "vars");
     write_numbered_arrays(file, folder + state.weights_folder, arrays);
   }

@@ -10,20 +10,22 @@ namespace lockstep {
 
 inline constexpr const char* kOptimizerFolder = "optimizer/vars";
 
-std::vector<Array> read_numbered_arrays(const Hdf5File& file, const std::string& folder);
+std::vector<LazyArray> find_numbered_arrays(const Hdf5File& file, const std::string& folder);
 void write_numbered_arrays(Hdf5Writer& file, const std::string& folder,
-                           const std::vector<Array>& arrays);
+                           const std::vector<LazyArray>& arrays);
+std::vector<LazyArray> values_of(const std::vector<Variable>& variables);
+std::vector<Array> load_all(const std::vector<LazyArray>& arrays);
 
-/// Holds values back until all of them are known to fit.
+/// Reads no value until all of them are known to fit.
 class PendingWeights {
  public:
   /// Throws unless the arrays match the variables in number and shape.
   void add(const Layer& layer, const std::vector<Variable>& variables,
-           const std::vector<Array>& arrays);
+           const std::vector<LazyArray>& arrays);
   void assign();
 
  private:
-  std::vector<std::pair<Variable, Array>> values_;
+  std::vector<std::pair<Variable, LazyArray>> values_;
 };
 
 /// Changes no weight unless all of them fit, and returns them in the file's order. `config` is the

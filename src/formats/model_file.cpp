@@ -5,7 +5,7 @@
 #include "formats/keras_weights.h"
 #include "formats/legacy/hdf5_model.h"
 #include "formats/legacy/named_weights.h"
-#include "io/zip.h"
+#include "formats/weight_shards.h"
 
 namespace lockstep {
 namespace {
@@ -17,30 +17,31 @@ bool names_hdf5_model(const std::string& path) {
          path.ends_with(".hd5");
 }
 
-Hdf5File open_hdf5(const RandomFile& file) {
-  require(looks_like_hdf5(read_prefix(file, 8)), "it is not HDF5");
-  return Hdf5File(read_prefix(file, SIZE_MAX), file.size());
+Hdf5File open_weights(const std::string& path) {
+  if (KerasArchive::is_folder(path)) return KerasArchive(path).open_weights();
+  const SharedFile file = open_random(path);
+  const std::string prefix = read_prefix(*file, 4);
+  if (looks_like_zip(prefix)) return KerasArchive(file).open_weights();
+  return prefix.starts_with('{') ? open_weight_shards(path) : Hdf5File(file, file->size());
 }
 
 }  // namespace
 
 ModelFile read_model_file(const std::string& path) {
   return with_context("cannot load " + path, [&] {
-    const std::shared_ptr<const RandomFile> file = open_random(path);
+    if (KerasArchive::is_folder(path)) return read_keras_archive(KerasArchive(path));
+    const SharedFile file = open_random(path);
     const std::string prefix = read_prefix(*file, 8);
     require(!prefix.empty(), "the file is empty");
-    if (looks_like_hdf5(prefix)) return read_hdf5_model(open_hdf5(*file));
+    if (looks_like_hdf5(prefix)) return read_hdf5_model(Hdf5File(file, file->size()));
     require(looks_like_zip(prefix), "it is not a Keras model file");
-    return read_keras_archive(ZipReader(file));
+    return read_keras_archive(KerasArchive(file));
   });
 }
 
 void read_weights_file(const std::string& path, const Layer& network) {
   with_context("cannot load " + path, [&] {
-    const std::shared_ptr<const RandomFile> bytes = open_random(path);
-    const Hdf5File file = looks_like_zip(read_prefix(*bytes, 4))
-                              ? open_archived_weights(ZipReader(bytes))
-                              : open_hdf5(*bytes);
+    const Hdf5File file = open_weights(path);
     if (has_named_weights(file)) {
       read_named_weights(file, network, MatchLayers::ByOrder);
     } else {
@@ -54,7 +55,7 @@ void write_weights_file(const std::string& path, const Layer& network) {
           "cannot write {}: the path of a weights file must end in {}", path, kWeightsEnding);
   Hdf5Writer file;
   write_layer_weights(file, network);
-  write_file(path, file.image());
+  write_file(path, *file.finish());
 }
 
 void check_model_path(const std::string& path) {
@@ -68,7 +69,7 @@ void check_model_path(const std::string& path) {
 void write_model_file(const std::string& path, const ModelFile& model) {
   check_model_path(path);
   const auto encode = names_hdf5_model(path) ? encode_hdf5_model : encode_keras_archive;
-  write_file(path, with_context("cannot write " + path, [&] { return encode(model); }));
+  write_file(path, *with_context("cannot write " + path, [&] { return encode(model); }));
 }
 
 }  // namespace lockstep

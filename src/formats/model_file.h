@@ -11,15 +11,21 @@ namespace lockstep {
 /// The version whose files ours follow.
 inline constexpr const char* kKerasVersion = "3.15.0";
 
+/// Where a file has the model's notes: a key of metadata.json, or an attribute in HDF5.
+inline constexpr const char* kNotesKey = "lockstep_notes";
+
 /// What a model file holds.
 struct ModelFile {
   Layer network;
   /// Keras 3's arguments to `compile`; null if it has none.
   Config compile_config{};
-  /// In the order of Optimizer::variables.
+  /// As it was read, in the order of Optimizer::variables.
   std::vector<Array> optimizer_state{};
   /// Set if Keras 2 wrote the file: puts `optimizer_state` into that order, or throws.
   std::function<std::vector<Array>(const std::vector<Array>&)> upgrade_optimizer_state{};
+  /// For writing, which reads them one at a time.
+  std::vector<Variable> optimizer_variables{};
+  Config notes{};
 };
 
 /// Knows the format by its content.

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "core/fail.h"
+#include "io/joined_file.h"
 #include "io/storage.h"
 
 namespace lockstep {
@@ -76,7 +77,7 @@ std::vector<std::string> match_files(const std::string& glob) {
 }
 
 std::shared_ptr<const char> RandomFile::view(uint64_t offset, size_t size) const {
-  const auto copy = std::make_shared<std::string>(size, '\0');
+  const auto copy = std::make_shared<std::string>(blank_bytes(size));
   read_at(offset, copy->data(), size);
   return {copy, copy->data()};
 }
@@ -94,7 +95,7 @@ std::unique_ptr<RandomFile> open_random(const std::string& path) {
 }
 
 std::string read_prefix(const RandomFile& file, size_t size) {
-  std::string bytes(std::min<uint64_t>(size, file.size()), '\0');
+  std::string bytes = blank_bytes(std::min<uint64_t>(size, file.size()));
   file.read_at(0, bytes.data(), bytes.size());
   return bytes;
 }
@@ -103,12 +104,37 @@ std::string read_prefix(const std::string& path, size_t size) {
   return read_prefix(*open_random(path), size);
 }
 
-std::string read_file(const std::string& path) {
-  return with_context("cannot read " + path, [&] { return read_prefix(path, SIZE_MAX); });
+std::string read_file_start(const std::string& path, size_t size) {
+  return with_context("cannot read " + path, [&] { return read_prefix(path, size); });
+}
+
+std::string read_file(const std::string& path) { return read_file_start(path, SIZE_MAX); }
+
+std::string blank_bytes(size_t size) {
+  try {
+    std::string bytes(size, '\0');
+    return bytes;
+  } catch (const std::bad_alloc&) {
+    fail("out of memory: reading it needs {:.1f} MiB", static_cast<double>(size) / (1 << 20));
+  }
+}
+
+void for_each_piece(const RandomFile& file, uint64_t offset,
+                    const std::function<void(std::string_view)>& use) {
+  std::string piece;
+  for (; offset < file.size(); offset += piece.size()) {
+    piece.resize(std::min<uint64_t>(file.best_read_size(), file.size() - offset));
+    file.read_at(offset, piece.data(), piece.size());
+    use(piece);
+  }
+}
+
+void write_file(const std::string& path, const RandomFile& contents) {
+  with_context("cannot write " + path, [&] { storage_of(path).write(path, contents); });
 }
 
 void write_file(const std::string& path, std::string_view contents) {
-  with_context("cannot write " + path, [&] { storage_of(path).write(path, contents); });
+  write_file(path, BorrowedBytes(contents));
 }
 
 void check_writable(const std::string& path) {

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,12 +20,17 @@ struct FileEntry {
   std::string name;
   bool is_folder = false;
   uint64_t size = 0;
+  /// The CRC-32C of the contents, where the storage knows it.
+  std::optional<uint32_t> checksum{};
 };
 
 /// Sorted by name. Empty if there is no such folder.
 std::vector<FileEntry> list_folder(const std::string& path);
 /// Removes the unfinished files that killed writers left in a folder.
 void remove_abandoned_writes(const std::string& folder);
+
+/// The CRC-32C of each file's contents. A bucket knows them without a download.
+std::vector<uint32_t> checksums_of(const std::vector<std::string>& paths);
 
 // The errors of what follows leave out the path, which the reader of each format adds.
 
@@ -40,6 +46,7 @@ class RandomFile {
   void read_at(uint64_t offset, void* target, size_t size) const;
   /// A range of the file, mapped into memory if it is local, and else copied.
   virtual std::shared_ptr<const char> view(uint64_t offset, size_t size) const;
+  virtual bool maps_views() const { return false; }
 
  protected:
   /// The range is within the file, and not empty.
@@ -78,6 +85,16 @@ std::unique_ptr<ByteStream> open_maybe_gzipped(const std::string& path);
 /// At most `size` bytes from the start of a file.
 std::string read_prefix(const RandomFile& file, size_t size);
 std::string read_prefix(const std::string& path, size_t size);
+
+/// Room for bytes that are about to be read. Throws an Error if there is no memory for them.
+std::string blank_bytes(size_t size);
+/// Passes on the bytes from `offset` to the end, in pieces that take little memory.
+void for_each_piece(const RandomFile& file, uint64_t offset,
+                    const std::function<void(std::string_view)>& use);
+/// The CRC-32C of the bytes from `offset` to the end.
+uint32_t checksum_of(const RandomFile& file, uint64_t offset = 0);
+/// Writes piece by piece. Its errors name the path.
+void write_file(const std::string& path, const RandomFile& contents);
 
 /// Reads the values of an array whose header has been read.
 Array read_values(ByteStream& stream, const Shape& shape, DType dtype, bool big_endian);

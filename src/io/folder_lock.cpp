@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <random>
 #include <system_error>
 #include <thread>
 
@@ -28,10 +29,13 @@ int take_folder_lock(int descriptor) {
 
 }  // namespace
 
-FolderLock::FolderLock(const std::string& folder) {
+FolderLock::FolderLock(const std::string& folder) : folder_(folder) {
   const std::string path = folder + "/.lock";
   check_writable(path);
-  if (!is_local(folder)) return;
+  if (!is_local(folder)) {
+    writer_ = read_writer();
+    return;
+  }
   descriptor_ = ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
   require(descriptor_ >= 0, "cannot write {}: {}", path, std::generic_category().message(errno));
   const int error = take_folder_lock(descriptor_);
@@ -40,10 +44,26 @@ FolderLock::FolderLock(const std::string& folder) {
     fail("{} is in use by another job that is still running; stop that one, or use another folder",
          folder);
   }
-  if (error != 0) {
-    warn(text("{} cannot be locked ({}), so take care that no other job uses it", folder,
-              std::generic_category().message(error)));
-  }
+  is_locked_ = error == 0;
+  if (!is_locked_) writer_ = read_writer();
+}
+
+std::string FolderLock::read_writer() const {
+  const std::string path = folder_ + "/.writer";
+  return file_exists(path) ? read_file(path) : "";
+}
+
+void FolderLock::confirm() {
+  if (is_locked_) return;
+  require(read_writer() == writer_,
+          "another job has written to {} since this one started; give each job a folder of its own",
+          folder_);
+  if (is_writer_) return;
+  std::random_device random;
+  const std::string mark = text("{:08x}{:08x}\n", random(), random());
+  write_file(folder_ + "/.writer", mark);
+  writer_ = mark;
+  is_writer_ = true;
 }
 
 FolderLock::~FolderLock() {

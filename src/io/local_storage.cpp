@@ -52,17 +52,13 @@ class LocalFile : public RandomFile {
     size_ = status.st_size;
   }
   uint64_t size() const override { return size_; }
+  bool maps_views() const override { return true; }
 
   std::shared_ptr<const char> view(uint64_t offset, size_t size) const override {
-    const size_t lead = offset % ::sysconf(_SC_PAGESIZE);
-    const size_t length = lead + size;
     // Touching a mapping past the end of its file would kill the process.
-    void* const start =
-        offset + size > static_cast<uint64_t>(file_.status().st_size)
-            ? MAP_FAILED
-            : ::mmap(nullptr, length, PROT_READ, MAP_PRIVATE, file_.number(), offset - lead);
-    if (start == MAP_FAILED) return RandomFile::view(offset, size);
-    return {static_cast<const char*>(start) + lead, [=](const char*) { ::munmap(start, length); }};
+    const bool is_there = offset + size <= static_cast<uint64_t>(file_.status().st_size);
+    auto mapped = is_there ? map_range(file_.number(), offset, size) : nullptr;
+    return mapped ? mapped : RandomFile::view(offset, size);
   }
 
  private:
@@ -92,12 +88,17 @@ class PendingFile {
   PendingFile(const PendingFile&) = delete;
   PendingFile& operator=(const PendingFile&) = delete;
 
-  void commit(std::string_view contents) {
-    while (!contents.empty()) {
-      const ssize_t count = ::write(file_->number(), contents.data(), contents.size());
-      if (count < 0 && errno != EINTR) fail_with_errno();
-      contents.remove_prefix(std::max<ssize_t>(count, 0));
-    }
+  void commit(const RandomFile& contents) {
+    // A private file stays private.
+    if (struct stat before{}; ::stat(target_.c_str(), &before) == 0)
+      ::fchmod(file_->number(), before.st_mode & ACCESSPERMS);
+    for_each_piece(contents, 0, [&](std::string_view rest) {
+      while (!rest.empty()) {
+        const ssize_t count = ::write(file_->number(), rest.data(), rest.size());
+        if (count < 0 && errno != EINTR) fail_with_errno();
+        rest.remove_prefix(std::max<ssize_t>(count, 0));
+      }
+    });
     if (::fsync(file_->number()) != 0 || ::rename(temporary_.c_str(), target_.c_str()) != 0)
       fail_with_errno();
     temporary_.clear();
@@ -141,7 +142,7 @@ class LocalStorage : public Storage {
   std::unique_ptr<RandomFile> open(const std::string& path) override {
     return std::make_unique<LocalFile>(path);
   }
-  void write(const std::string& path, std::string_view contents) override {
+  void write(const std::string& path, const RandomFile& contents) override {
     PendingFile(path).commit(contents);
   }
   void check_writable(const std::string& path) override { const PendingFile probe(path); }
@@ -178,6 +179,14 @@ class LocalStorage : public Storage {
 };
 
 }  // namespace
+
+std::shared_ptr<const char> map_range(int descriptor, uint64_t offset, size_t size) {
+  const size_t lead = offset % ::sysconf(_SC_PAGESIZE);
+  const size_t length = lead + size;
+  void* const start = ::mmap(nullptr, length, PROT_READ, MAP_PRIVATE, descriptor, offset - lead);
+  if (start == MAP_FAILED) return nullptr;
+  return {static_cast<const char*>(start) + lead, [=](const char*) { ::munmap(start, length); }};
+}
 
 Storage& local_storage() {
   static LocalStorage storage;

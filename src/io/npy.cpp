@@ -58,7 +58,7 @@ Array read_npy(ByteStream& stream) {
   return header.column_major ? from_column_major(array) : array;
 }
 
-std::string encode_npy(const Array& given) {
+SharedFile encode_npy(const Array& given) {
   const Array array =
       given.astype(given.dtype() == DType::BFloat16 ? DType::Float32 : given.dtype());
   std::string header = text("{{'descr': '{}{}', 'fortran_order': False, 'shape': {}, }}",
@@ -69,8 +69,10 @@ std::string encode_npy(const Array& given) {
   header.back() = '\n';
   std::string bytes(kNpyMagic);
   bytes += {1, 0, static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)};
-  bytes += header;
-  return bytes.append(reinterpret_cast<const char*>(array.bytes()), array.byte_size());
+  const auto file = std::make_shared<JoinedFile>();
+  file->add(bytes + header);
+  file->add(LazyArray(array));
+  return file;
 }
 
 }  // namespace
@@ -129,15 +131,15 @@ Arrays load_npz(const std::string& path) {
   });
 }
 
-void save_npy(const std::string& path, const Array& array) { write_file(path, encode_npy(array)); }
+void save_npy(const std::string& path, const Array& array) { write_file(path, *encode_npy(array)); }
 
 void save_npz(const std::string& path, const Arrays& arrays) {
   require(!arrays.empty() && arrays.names().size() == arrays.size(),
           "cannot write {}: an .npz needs arrays with names", path);
-  std::vector<std::pair<std::string, std::string>> entries;
+  std::vector<std::pair<std::string, SharedFile>> entries;
   for (size_t i = 0; i < arrays.size(); ++i)
     entries.emplace_back(arrays.names()[i] + ".npy", encode_npy(arrays[i]));
-  write_file(path, make_zip(entries));
+  write_file(path, *zip_of(entries));
 }
 
 }  // namespace lockstep

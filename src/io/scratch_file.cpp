@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "core/fail.h"
+#include "io/storage.h"
 
 namespace lockstep {
 namespace {
@@ -34,6 +35,25 @@ void ScratchFile::append(const void* bytes, size_t size) {
   constexpr size_t kMostPending = 1 << 20;
   if (pending_.size() + size > kMostPending) write_pending();
   pending_.append(static_cast<const char*>(bytes), size);
+}
+
+void ScratchFile::append_rest(ByteStream& stream) {
+  std::string piece(size_t{1} << 18, '\0');
+  while (const size_t count = stream.read_up_to(piece.data(), piece.size()))
+    append(piece.data(), count);
+  if (written_ > 0) write_pending();
+}
+
+std::shared_ptr<const char> ScratchFile::view(uint64_t offset, size_t size) const {
+  auto mapped = offset + size <= written_ ? map_range(descriptor_, offset, size) : nullptr;
+  return mapped ? mapped : RandomFile::view(offset, size);
+}
+
+std::shared_ptr<const RandomFile> local_copy(std::shared_ptr<const RandomFile> file) {
+  if (file->maps_views()) return file;
+  const auto copy = std::make_shared<ScratchFile>();
+  copy->append_rest(*stream_of(std::move(file)));
+  return copy;
 }
 
 void ScratchFile::write_pending() {

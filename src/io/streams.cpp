@@ -100,7 +100,7 @@ void ByteStream::read(void* target, size_t size) {
 std::string ByteStream::read_text(size_t size) {
   require(size <= most_remaining(), "it is cut short: {} bytes were expected, but {} remain", size,
           most_remaining());
-  std::string bytes(size, '\0');
+  std::string bytes = blank_bytes(size);
   read(bytes.data(), size);
   return bytes;
 }

@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "io/limits.h"
+#include "io/scratch_file.h"
 
 namespace lockstep {
 
@@ -24,6 +25,8 @@ class ZipReader::Source {
   }
 
   uint64_t size() const { return file_->size(); }
+  const SharedFile& file() const { return file_; }
+  uint64_t position() const { return position_; }
   void throw_failure() {
     if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
   }
@@ -169,37 +172,22 @@ std::string ZipReader::read(const std::string& name) const {
   return with_context(name, [&] { return stream->read_text(stream->most_remaining()); });
 }
 
-std::string make_zip(const std::vector<std::pair<std::string, std::string>>& entries) {
-  const std::unique_ptr<zip_source_t, decltype(&zip_source_free)> memory(
-      zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);
-  std::unique_ptr<zip, void (*)(zip*)> archive(
-      zip_open_from_source(memory.get(), ZIP_TRUNCATE, nullptr), zip_discard);
-  require(archive != nullptr, "a zip archive could not be started");
-  zip_source_keep(memory.get());
-  const auto expect = [&](bool succeeded) {
-    if (!succeeded) fail("a zip archive could not be made: {}", zip_strerror(archive.get()));
-  };
-  for (const auto& [name, contents] : entries) {
-    zip_source_t* const source =
-        zip_source_buffer(archive.get(), contents.data(), contents.size(), 0);
-    const zip_int64_t index = zip_file_add(archive.get(), name.c_str(), source, ZIP_FL_ENC_UTF_8);
-    if (index < 0) zip_source_free(source);
-    constexpr zip_uint16_t kFirstDayOf1980 = 0x21;
-    expect(index >= 0 && zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0 &&
-           zip_file_set_dostime(archive.get(), index, 0, kFirstDayOf1980, 0) == 0);
-  }
-  expect(zip_close(archive.get()) == 0);
-  std::ignore = archive.release();
-
-  zip_stat_t status;
-  zip_stat_init(&status);
-  require(zip_source_stat(memory.get(), &status) == 0 && zip_source_open(memory.get()) == 0,
-          "a zip archive could not be finished");
-  std::string bytes(status.size, '\0');
-  const zip_int64_t count = zip_source_read(memory.get(), bytes.data(), bytes.size());
-  zip_source_close(memory.get());
-  require(count == std::ssize(bytes), "a zip archive could not be finished");
-  return bytes;
+SharedFile ZipReader::open_whole(const std::string& name) const {
+  const auto stream = open(name);
+  return with_context(name, [&]() -> SharedFile {
+    zip_stat_t status;
+    require(zip_stat(archive_.get(), name.c_str(), 0, &status) == 0, "it is damaged");
+    if (status.comp_method != ZIP_CM_STORE || !source_->file()->maps_views()) {
+      const auto copy = std::make_shared<ScratchFile>();
+      copy->append_rest(*stream);
+      return copy;
+    }
+    // libzip does not tell where an entry lies, but checking it leaves the source at its end.
+    std::string piece(size_t{1} << 18, '\0');
+    while (stream->read_up_to(piece.data(), piece.size()) > 0) continue;
+    require(stream->most_remaining() == 0 && source_->position() >= status.size, "it is cut short");
+    return part_of_file(source_->file(), source_->position() - status.size, status.size);
+  });
 }
 
 }  // namespace lockstep

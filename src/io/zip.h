@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "io/file.h"
+#include "io/joined_file.h"
 
 struct zip;
 
@@ -23,6 +23,9 @@ class ZipReader {
   /// The stream throws if the entry's checksum is wrong. It must not outlive the reader.
   std::unique_ptr<ByteStream> open(const std::string& name) const;
   std::string read(const std::string& name) const;
+  /// An entry whose checksum holds, to be read in any order: in place if it is stored in a local
+  /// file, and else from a scratch copy. It may outlive the reader.
+  SharedFile open_whole(const std::string& name) const;
 
   class Source;
 
@@ -33,6 +36,9 @@ class ZipReader {
 };
 
 /// An archive of (name, contents), stored without compression. Its bytes depend on them alone.
+/// Each is read once now, for its checksum.
+SharedFile zip_of(const std::vector<std::pair<std::string, SharedFile>>& entries);
+/// The same, in memory.
 std::string make_zip(const std::vector<std::pair<std::string, std::string>>& entries);
 
 }  // namespace lockstep

@@ -30,6 +30,8 @@ struct Variable::State {
   /// Moves the value to the strategy's device, unless it is there.
   Buffer* bring_to(const std::shared_ptr<Strategy::State>& strategy);
   Array copy_to_host() const;
+  /// Sets the value without a copy. Nothing else may write to the array, which has its shape.
+  void take_over(const std::function<Array()>& make);
   void set_to_zero();
 };
 

@@ -33,8 +33,16 @@ Tensor StepContext::add_feed(const Type& type) {
 TensorList& StepContext::versions_of(const Variable& variable) {
   Use*& use = use_of_[&variable.state()];
   if (use == nullptr)
-    use = &uses_.emplace_back(Use{variable, {trace_->parameter(variable.state().type)}});
+    use = &uses_.emplace_back(
+        Use{variable, {trace_->parameter(variable.state().type)}, Trace::current().scope()});
   return use->versions;
+}
+
+std::string StepContext::describe(const Variable& variable) {
+  versions_of(variable);
+  const std::string& layer = use_of_[&variable.state()]->layer;
+  return layer.empty() ? text("\"{}\"", variable.name())
+                       : text("\"{}\" in layer \"{}\"", variable.name(), layer);
 }
 
 void StepContext::expect_outside_loop(std::string_view action) const {
@@ -55,11 +63,12 @@ void StepContext::add_check(const Tensor& condition, const Tensor& values, Check
 }
 
 TracedStep StepContext::finish(const Logs& logs) {
+  finite_checks.add_to(*this);
   TracedStep step{
       .program = Program{}, .variables = {}, .output_names = logs.names(), .checks = checks_};
   TensorList parameters;
   TensorList results = {fault_code_, fault_value_};
-  for (const auto& [variable, versions] : uses_) {
+  for (const auto& [variable, versions, layer] : uses_) {
     if (versions.size() > 1) {
       step.program.updated.push_back(count_of(parameters));
       results.push_back(versions.back());

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "graph/trace.h"
+#include "runtime/finite_checks.h"
 #include "runtime/state.h"
 
 namespace lockstep {
@@ -37,6 +38,8 @@ class StepContext {
   Tensor add_feed(const Type& type);
   /// The value at the start of the step, then each one assigned.
   TensorList& versions_of(const Variable& variable);
+  /// Its name, and the layer that first used it.
+  std::string describe(const Variable& variable);
   void add_check(const Tensor& condition, const Tensor& values, Check check);
   void expect_outside_loop(std::string_view action) const;
   TracedStep finish(const Logs& logs);
@@ -45,11 +48,13 @@ class StepContext {
   DType compute_dtype = DType::Float32;
   /// Pairs of a layer and a loss that it added.
   std::vector<std::pair<const void*, Tensor>> added_losses;
+  FiniteChecks finite_checks;
 
  private:
   struct Use {
     Variable variable;
     TensorList versions;
+    std::string layer;
   };
 
   Trace::Session trace_;

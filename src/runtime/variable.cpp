@@ -10,10 +10,32 @@
 
 namespace lockstep {
 
+namespace {
+
+/// So that running out of memory says for what.
+template <class Make>
+auto naming_variable(const Variable::State& variable, const Make& make) {
+  try {
+    return make();
+  } catch (const Error& error) {
+    fail("variable \"{}\": {}", variable.options.name, error.what());
+  }
+}
+
+}  // namespace
+
 Array Variable::State::copy_to_host() const {
-  if (!on_device) return on_host.defined() ? on_host.clone() : Array::zeros(type.shape, type.dtype);
-  if (const auto strategy = holder.lock()) ++strategy->variable_downloads;
-  return on_device->download();
+  return naming_variable(*this, [&] {
+    if (!on_device)
+      return on_host.defined() ? on_host.clone() : Array::zeros(type.shape, type.dtype);
+    if (const auto strategy = holder.lock()) ++strategy->variable_downloads;
+    return on_device->download();
+  });
+}
+
+void Variable::State::take_over(const std::function<Array()>& make) {
+  on_host = naming_variable(*this, [&] { return make().astype(type.dtype); });
+  on_device.reset();
 }
 
 Buffer* Variable::State::bring_to(const std::shared_ptr<Strategy::State>& strategy) {
@@ -88,6 +110,7 @@ void Variable::assign_sub(const Tensor& value) const {
 // The loss may have read a variable before an assignment or after it, so every version counts.
 std::vector<Gradient> gradients(const Tensor& loss, const std::vector<Variable>& variables) {
   require(is_float(loss.dtype()), "only floats have gradients; the loss is {}", loss.dtype());
+  StepContext::current().finite_checks.note_gradients(variables);
   TensorList sources;
   for (const Variable& variable : variables)
     append(sources, StepContext::current().versions_of(variable));

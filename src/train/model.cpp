@@ -21,6 +21,7 @@ std::string describe_structure(const Model& model) {
 }
 
 Logs trace_phase(Model& model, Phase phase, const Batch& batch) {
+  StepContext::current().finite_checks.is_on = model.compile_options().stop_on_nan;
   if (phase == Phase::Test) return model.test_step(batch);
   Logs logs;
   if (phase == Phase::Predict) {
@@ -115,6 +116,10 @@ void Model::compile(const CompileOptions& options) {
 }
 
 const CompileOptions& Model::compile_options() const { return state_->options; }
+
+const Config& Model::notes() const { return state_->notes; }
+
+void Model::set_notes(const Config& notes) { state_->notes = notes; }
 
 const Optimizer& Model::optimizer() const {
   const std::optional<Optimizer>& optimizer = state_->options.optimizer;

@@ -13,6 +13,7 @@ enum class Phase : std::uint8_t { Train, Test, Predict };
 struct Model::State {
   CompileOptions options;
   bool compiled = false;
+  Config notes;
   std::optional<Objective> objective{options};
   std::atomic<bool> stop_requested = false;
 

@@ -1,8 +1,7 @@
-#include <cmath>
-
 #include "formats/model_file.h"
 #include "lockstep/files.h"
 #include "nn/catalog.h"
+#include "runtime/finite_checks.h"
 #include "train/model_state.h"
 
 // A model's training settings, to and from Keras's arguments to `compile`.
@@ -121,14 +120,14 @@ void restore_optimizer(const Optimizer& optimizer, const Model& model,
     require(stored[i].shape() == variables[i].shape(), "array {} has shape {}, not {}", i,
             stored[i].shape(), variables[i].shape());
   }
-  for (size_t i = 0; i < stored.size(); ++i) variables[i].set_value(stored[i]);
+  for (size_t i = 0; i < stored.size(); ++i)
+    variables[i].state().take_over([&] { return stored[i]; });
 }
 
 void expect_finite_weights(const Model& model, const std::string& path) {
   for (const Variable& weight : model.weights()) {
-    const std::vector<float> values = weight.value().to_vector();
     require(
-        std::all_of(values.begin(), values.end(), [](float value) { return std::isfinite(value); }),
+        is_all_finite(weight.value()),
         "{} was not written: the weight \"{}\" holds NaN or inf. Turn stop_on_nan off to save it "
         "anyway",
         path, weight.name());
@@ -148,10 +147,9 @@ void Model::save(const std::string& path) const {
               path));
     file.compile_config = {};
   }
-  if (!file.compile_config["optimizer"].is_null()) {
-    for (const Variable& variable : optimizer().variables(trainable_variables()))
-      file.optimizer_state.push_back(variable.value());
-  }
+  if (!file.compile_config["optimizer"].is_null())
+    file.optimizer_variables = optimizer().variables(trainable_variables());
+  file.notes = notes();
   write_model_file(path, file);
 }
 
@@ -166,6 +164,7 @@ void Model::load_weights(const std::string& path) const { read_weights_file(path
 Model load_model(const std::string& path, const Strategy& strategy) {
   const ModelFile file = read_model_file(path);
   Model model(file.network);
+  model.set_notes(file.notes);
   const Config& config = file.compile_config;
   CompileOptions options{.strategy = strategy};
   if (!config.is_null()) options.optimizer.reset();

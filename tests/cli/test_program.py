@@ -92,12 +92,6 @@ def test_the_seed_decides_the_run(model, tmp_path):
     assert saved("a", 1) == saved("b", 1) != saved("c", 2)
 
 
-def test_without_an_output_there_is_a_notice(model, tmp_path):
-    done = lockstep("train", "model.keras", "--data", "data.npz", cwd=tmp_path)
-    assert "not be saved" in done.stderr
-    assert done.stdout.startswith("Epoch 1/1 - 1 step")
-
-
 @pytest.mark.parametrize(
     ("arguments", "status", "words"),
     [

@@ -117,8 +117,7 @@ def test_image_classes_keep_their_numbers(files, expected):
     x, y = expected["rgb"], expected["rgb_labels"]
     ours = history(files / "rgb", "--output", "out/trained.keras")
     assert_close(ours["loss"], history(save_data("data.npz", x=x, y=y))["loss"])
-    saved = json.loads(Path("out/trained.labels.json").read_text())
-    assert saved["labels"] == ["ant", "bee", "cat", "dog"]
+    assert "Labels: ant, bee, cat, dog\n" in lockstep("summary", "out/trained.keras").stdout
 
     shutil.copytree(files / "rgb/dog", "some/dog")
     dogs = keras.saving.load_model("out/trained.keras").evaluate(x[y == 3], y[y == 3], verbose=0)
@@ -184,7 +183,7 @@ def test_a_csv_is_read_with_the_names_of_the_run():
     done = lockstep("train", "model.keras", "--data", "all.csv", *options, status=1)
     assert "3 columns of features" in done.stderr and "id, a, b" in done.stderr
     logs = history("all.csv", "--ignore", "id", *options)
-    assert json.loads(Path("run/labels.json").read_text())["labels"] == ["k", "l", "m"]
+    assert "Labels: k, l, m\n" in lockstep("summary", "run/model.keras").stdout
 
     trained = keras.saving.load_model("run/model.keras")
     loss = trained.evaluate(x[:1], np.eye(3)[[2]], verbose=0)[0]

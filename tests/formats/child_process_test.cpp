@@ -32,7 +32,7 @@ TEST(ChildProcess, KeepsTheFaultsOfHdf5FromUs) {
     std::string image = whole;
     image[place] = static_cast<char>(~image[place]);
     try {
-      return Hdf5File(image, image.size()).read_text("", "name");
+      return Hdf5File(file_of_bytes(image), image.size()).read_text("", "name");
     } catch (const Error& error) {
       return error.what();
     }
@@ -43,7 +43,7 @@ TEST(ChildProcess, KeepsTheFaultsOfHdf5FromUs) {
   // heap. Either way this process goes on, and its own reading is unharmed.
   for (const int place : {893, 894, 895, 2074, 2079}) {
     outcome_of_change_at(place);
-    EXPECT_EQ(Hdf5File(whole, whole.size()).read_text("", "name"), "text");
+    EXPECT_EQ(Hdf5File(file_of_bytes(whole), whole.size()).read_text("", "name"), "text");
   }
 }
 

@@ -39,7 +39,7 @@ void train_in(const RunFolder& folder, int steps) {
 }
 
 void resume_from(const std::string& bytes) {
-  verify_checkpoint(bytes);
+  require(!checkpoint_damage(BorrowedBytes(bytes)), "it is damaged");
   const RunFolder folder;
   write_file(folder.checkpoint, bytes);
   train_in(folder, 2);
@@ -64,9 +64,9 @@ std::string mutate_checkpoint(const std::string& bytes, Random& random) {
     const uint32_t checksum = crc32c(changed.substr(12));
     return changed.replace(8, 4, reinterpret_cast<const char*>(&checksum), 4);
   }
-  CheckpointFile file = decode_checkpoint(bytes);
+  CheckpointFile file = decode_checkpoint(file_of_bytes(bytes));
   file.values = Config::parse(mutate_json(file.values.dump(), random));
-  return encode_checkpoint(file);
+  return read_prefix(*encode_checkpoint(file), SIZE_MAX);
 }
 
 }  // namespace

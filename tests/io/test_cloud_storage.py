@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from cloud import Answer, as_json
 from harness import BIN, lockstep, normal, run, save_data
+from small_model import X, Y, saved_classifier
 
 MIB = 1 << 20
 
@@ -301,3 +302,19 @@ def test_without_a_token_nothing_goes_to_the_real_service(monkeypatch, gateway):
     gateway.fail("/token", Answer(404))
     assert "no access token came" in files("cat", "gs://bucket/a", status=1)
     assert gateway.calls == gateway.seen("GET /computeMetadata")
+
+
+def test_a_job_stops_once_another_has_written_to_its_folder(bucket, tmp_path):
+    np.savez("d.npz", x=X, y=Y)
+    words = ["train", saved_classifier(tmp_path), "--data", "d.npz", "--model-dir", bucket / "run"]
+    lockstep(*words)
+    first_mark = bucket.read("run/checkpoints/.writer")
+    command = list(map(str, [BIN / "lockstep", *words, "--epochs", 10**6, "--verbose", 0]))
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as job:
+        try:
+            while job.poll() is None and bucket.read("run/checkpoints/.writer") == first_mark:
+                time.sleep(0.01)
+            bucket.write("run/checkpoints/.writer", b"the mark of a third job")
+            assert "another job has written to" in job.communicate(timeout=60)[1]
+        finally:
+            job.kill()

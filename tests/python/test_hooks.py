@@ -126,3 +126,52 @@ def test_a_run_resumes_with_the_state_of_its_callbacks(tmp_path):
         run(Counter(fail_at=10), **options)
     # It would fail again if it counted from 0.
     np.testing.assert_equal(run(Counter(fail_at=2), **options), run(Counter()))
+
+
+def test_the_callbacks_of_keras_resume_in_any_order(tmp_path):
+    def run(folder, *more, order=1):
+        def fail(epoch, logs):
+            if epoch in more:
+                raise InterruptedError
+
+        own = keras.callbacks
+        listed = [
+            own.EarlyStopping("loss", min_delta=9, patience=4, restore_best_weights=True),
+            own.ReduceLROnPlateau("loss", factor=0.5, patience=3, min_delta=9),
+            own.CSVLogger(tmp_path / f"{folder}.csv"),
+        ][::order]
+        lockstep.set_random_seed(3)
+        model = lockstep.load_model(path)
+        listed.append(callbacks.LambdaCallback(on_epoch_begin=fail))
+        history = model.fit(X, Y, epochs=9, callbacks=listed, model_dir=folder, verbose=0)
+        rows = csv.DictReader((tmp_path / f"{folder}.csv").read_text().splitlines())
+        return model.get_weights(), history.history, [row["loss"] for row in rows]
+
+    path = saved_classifier(tmp_path)
+    with pytest.raises(InterruptedError):
+        run("broken", 2)
+    np.testing.assert_equal(run("broken", order=-1), run("whole"))
+
+
+def test_a_state_that_cannot_be_kept_is_named(tmp_path):
+    class Forgetful(lockstep.Callback):
+        def __init__(self):
+            self.limit, self.losses = 3, []
+
+        def on_epoch_end(self, epoch, logs):
+            self.losses.append(logs["loss"])
+
+    class OneWay(lockstep.Callback):
+        def get_state(self):
+            return 1
+
+    def run(epochs, callback):
+        model = lockstep.load_model(path)
+        model.fit(X, Y, epochs=epochs, callbacks=[callback], model_dir="run", verbose=0)
+
+    path = saved_classifier(tmp_path)
+    with pytest.raises(TypeError, match="no set_state"):
+        run(1, OneWay())
+    run(1, Forgetful())
+    with pytest.warns(lockstep.LockstepWarning, match="Forgetful resumes without losses;"):
+        run(2, Forgetful())

@@ -223,8 +223,8 @@ TEST_F(Checkpoints, ADamagedOneFallsBackToTheOneBefore) {
   for (size_t at = 0; at < whole.size(); at += at < 40 ? 1 : 61) {
     std::string changed = whole;
     changed[at] ^= 4;
-    EXPECT_THROW(verify_checkpoint(changed), Error) << at;
-    EXPECT_THROW(verify_checkpoint(whole.substr(0, at)), Error) << at;
+    EXPECT_TRUE(checkpoint_damage(BorrowedBytes(changed))) << at;
+    EXPECT_TRUE(checkpoint_damage(BorrowedBytes(whole.substr(0, at)))) << at;
   }
   write_file(file_of(7), whole.substr(0, whole.size() / 2));
   write_file(file_of(99), "");
@@ -302,7 +302,9 @@ TEST_F(Checkpoints, NeverHoldWeightsThatAreNotFinite) {
   job.recorder.action = [&](const std::string& event) {
     if (event == "/steps 3") job.model.weights().back().set_value(floats({NAN}));
   };
+  const Warnings warnings;
   EXPECT_THAT(error_of([&] { job.fit(); }), HasSubstr("NaN"));
+  EXPECT_THAT(warnings.messages, ElementsAre(HasSubstr("step 3 is left out: the weight \"bias\"")));
   EXPECT_THAT(files(), ElementsAre("step-000000001.ckpt", "step-000000002.ckpt"));
 }
 

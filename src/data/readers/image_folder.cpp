@@ -58,9 +58,19 @@ class ImageFiles : public LazyRows {
   int64_t count() const { return std::ssize(ends_); }
   std::string describe() const { return text("{}, {}", shape_, listing_.text()); }
 
-  Element read(int64_t row) const override {
+  void add_contents(Digest& digest) const {
+    std::vector<std::string> paths;
+    for (int64_t row = 0; row < count(); ++row) paths.push_back(path_of(row));
+    digest.add_files(paths);
+  }
+
+  std::string path_of(int64_t row) const {
     const size_t start = row == 0 ? 0 : ends_[row - 1];
-    const std::string path = root_ + names_.substr(start, ends_[row] - start);
+    return root_ + names_.substr(start, ends_[row] - start);
+  }
+
+  Element read(int64_t row) const override {
+    const std::string path = path_of(row);
     Element element{with_context("cannot read " + path, [&] {
       const std::unique_ptr<RandomFile> file = open_random(path);
       require(file->size() <= kLargestImageFile, "it has {} bytes; the limit for an image is {}",
@@ -120,8 +130,10 @@ NamedRows read_images(const std::string& folder, const ImageOptions& options) {
     files->report_left_out();
     require(files->count() > 0, "it holds no JPEG or PNG files");
   });
-  return {dataset_of_rows({Item{.row = 0, .lazy = files}, files->count()}, "images",
-                          [files] { return files->describe(); }),
+  return {dataset_of_rows(
+              {Item{.row = 0, .lazy = files}, files->count()}, "images",
+              [files] { return files->describe(); },
+              [files](Digest& digest) { files->add_contents(digest); }),
           labels};
 }
 

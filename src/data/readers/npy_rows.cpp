@@ -110,12 +110,17 @@ Dataset read_npy(const Labelled<std::string>& paths) {
             first.path(), first.count(), file->path(), file->count());
     rows->is_remote = rows->is_remote || !is_local(file->path());
   });
-  return dataset_of_rows({Item{.row = 0, .lazy = rows}, first.count()}, "npy files", [rows] {
-    std::string description;
-    Digest digest;
-    rows->files.for_each([&](const auto& file) { description += file->describe(digest); });
-    return description + digest.text();
-  });
+  return dataset_of_rows(
+      {Item{.row = 0, .lazy = rows}, first.count()}, "npy files",
+      [rows] {
+        std::string description;
+        Digest digest;
+        rows->files.for_each([&](const auto& file) { description += file->describe(digest); });
+        return description + digest.text();
+      },
+      [paths](Digest& digest) {
+        paths.for_each([&](const std::string& path) { digest.add_files({path}); });
+      });
 }
 
 }  // namespace lockstep

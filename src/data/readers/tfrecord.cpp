@@ -103,6 +103,7 @@ class ExampleShards : public Transform {
       });
     }
     recipe.add("TFRecords of " + features_, text("in {} files, {}", count, digest.text()));
+    recipe.contents.emplace_back([this](Digest& whole) { whole.add_files(paths_); });
     Transform::describe(recipe);
   }
 

@@ -4,6 +4,7 @@
 #include "formats/hdf5/library.h"
 #include "formats/hdf5/listing.h"
 #include "io/limits.h"
+#include "io/scratch_file.h"
 
 namespace lockstep {
 namespace {
@@ -27,23 +28,27 @@ std::string_view take_text(std::string_view& rest) { return take_bytes(rest, tak
 
 bool looks_like_hdf5(std::string_view prefix) { return prefix.starts_with("\x89HDF\r\n\x1a\n"); }
 
-Hdf5File::Hdf5File(std::string image, uint64_t stored_size)
-    : image_(std::move(image)), bytes_left_(most_expanded(stored_size)) {
-  require(looks_like_hdf5(image_), "it is not HDF5");
+void Hdf5File::add_shard(const SharedFile& file, uint64_t stored_size) {
+  require(looks_like_hdf5(read_prefix(*file, 8)), "it is not HDF5");
+  const SharedFile local = local_copy(file);
+  const uint64_t most_bytes = most_expanded(stored_size);
+  // Of a mapped file, only the pages that describe the arrays are ever touched.
+  const std::shared_ptr<const char> image = local->view(0, local->size());
   // With the lock, no other thread is inside the library when this process is copied.
   const auto lock = lock_hdf5();
   std::optional<std::string> listing =
-      run_in_child({.seconds = 2 + image_.size() / 1'000'000, .memory = 4 * bytes_left_},
-                   [&] { return list_hdf5(image_, bytes_left_); });
+      run_in_child({.seconds = 2 + local->size() / 1'000'000, .memory = 4 * most_bytes}, [&] {
+        return list_hdf5({image.get(), local->size()}, most_bytes);
+      });
   if (!listing) fail(kHdf5Damaged);
-  listing_ = std::move(*listing);
-  read_listing();
+  bytes_left_ += most_bytes;
+  read_listing(*listings_.emplace_back(std::make_shared<std::string>(std::move(*listing))), local);
 }
 
 // The child's memory may have been corrupted, so nothing in the listing is taken on trust.
-void Hdf5File::read_listing() {
+void Hdf5File::read_listing(std::string_view listing, const SharedFile& file) {
   Object* object = &objects_[""];
-  for (std::string_view rest = listing_; !rest.empty();) {
+  for (std::string_view rest = listing; !rest.empty();) {
     const auto record = static_cast<Hdf5Record>(take_number(rest));
     if (record == Hdf5Record::Object) {
       // Keras on Windows wrote backslashes.
@@ -58,9 +63,16 @@ void Hdf5File::read_listing() {
       object->shape.clear();
       for (uint64_t axes = take_number(rest); axes > 0; --axes)
         object->shape.push_back(take_number(rest));
-      std::string_view source = image_;
-      if (record == Hdf5Record::ArrayInFile) take_bytes(source, take_number(rest));
-      object->values = record == Hdf5Record::ArrayInFile ? source : take_text(rest);
+      if (record == Hdf5Record::ArrayInFile) {
+        const uint64_t offset = take_number(rest);
+        require(offset <= file->size(), kHdf5Damaged);
+        object->values = part_of_file(file, offset, file->size() - offset);
+      } else {
+        // It keeps the listing alive, for arrays that outlive this reader.
+        object->values =
+            SharedFile(new BorrowedBytes(take_text(rest)),
+                       [owner = listings_.back()](const RandomFile* bytes) { delete bytes; });
+      }
     } else if (record == Hdf5Record::BadArray) {
       object->problem = take_text(rest);
     } else if (record == Hdf5Record::Attribute) {
@@ -81,14 +93,15 @@ void Hdf5File::count_read(uint64_t bytes) const {
   bytes_left_ -= bytes;
 }
 
-Array Hdf5File::read(const std::string& path) const {
+LazyArray Hdf5File::find(const std::string& path) const {
   require(has(path), "it has no {}", path);
   const Object& object = objects_.at(path);
   require(object.problem.empty(), "{}: {}", path, object.problem);
   const uint64_t count = object.shape.elements();
-  require(count <= object.values.size() / size_of(object.dtype), "{}: {}", path, kHdf5Damaged);
+  require(object.values && count <= object.values->size() / size_of(object.dtype), "{}: {}", path,
+          kHdf5Damaged);
   count_read(count * size_of(object.dtype));
-  return Array::copy_of(object.values.data(), object.dtype, object.shape);
+  return LazyArray::in_file(object.values, 0, object.shape, object.dtype);
 }
 
 bool Hdf5File::has_attribute(const std::string& group, const std::string& name) const {

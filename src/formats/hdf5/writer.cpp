@@ -24,13 +24,13 @@ void write_strings(hid_t file, const std::string& group, const std::string& name
 
 Hdf5Writer::Hdf5Writer() : lock_(lock_hdf5()) {
   silence_hdf5();
-  const Hdf5Handle access(H5Pcreate(H5P_FILE_ACCESS), kHdf5Failed);
-  H5Pset_fapl_core(access, size_t{1} << 20, false);
-  file_ = H5Fcreate(unused_hdf5_name().c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access);
+  file_ = layout_->create_file();
   require(file_ >= 0, kHdf5Failed);
 }
 
-Hdf5Writer::~Hdf5Writer() { H5Fclose(file_); }
+Hdf5Writer::~Hdf5Writer() {
+  if (file_ >= 0) H5Fclose(file_);
+}
 
 void Hdf5Writer::add_group(const std::string& path) {
   if (path.empty() || has(path)) return;
@@ -41,19 +41,26 @@ void Hdf5Writer::add_group(const std::string& path) {
   paths_.insert(path);
 }
 
-void Hdf5Writer::write(const std::string& path, const Array& array) {
+void Hdf5Writer::write(const std::string& path, const LazyArray& array) {
   if (contains(path, '/')) add_group(path.substr(0, path.rfind('/')));
-  const Array values = array.astype(is_float(array.dtype()) ? DType::Float32 : DType::Int32);
-  const std::vector<hsize_t> sizes(array.shape().begin(), array.shape().end());
+  const LazyArray values = array.astype(is_float(array.dtype) ? DType::Float32 : DType::Int32);
+  const std::vector<hsize_t> sizes(array.shape.begin(), array.shape.end());
   const Hdf5Handle space(H5Screate_simple(count_of(sizes), sizes.data(), nullptr), kHdf5Failed);
   // Without times, so that equal models give equal files.
   const Hdf5Handle creation(H5Pcreate(H5P_DATASET_CREATE), kHdf5Failed);
   H5Pset_obj_track_times(creation, false);
-  const hid_t type = native_type(values.dtype());
+  // The library only makes room for the values.
+  H5Pset_alloc_time(creation, H5D_ALLOC_TIME_EARLY);
+  H5Pset_fill_time(creation, H5D_FILL_TIME_NEVER);
+  const hid_t type = native_type(values.dtype);
   const Hdf5Handle dataset(
       H5Dcreate2(file_, path.c_str(), type, space, H5P_DEFAULT, creation, H5P_DEFAULT),
       kHdf5Failed);
-  require(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.bytes()) >= 0, kHdf5Failed);
+  if (values.byte_size() > 0) {
+    const haddr_t offset = H5Dget_offset(dataset);
+    require(offset != HADDR_UNDEF, kHdf5Failed);
+    arrays_.emplace(offset, values);
+  }
   paths_.insert(path);
 }
 
@@ -75,11 +82,20 @@ void Hdf5Writer::write_text(const std::string& group, const std::string& name,
   write_strings(file_, "/" + group, name, Hdf5Handle(H5Screate(H5S_SCALAR), kHdf5Failed), &string);
 }
 
-std::string Hdf5Writer::image() const {
-  require(H5Fflush(file_, H5F_SCOPE_GLOBAL) >= 0, kHdf5Failed);
-  std::string bytes(std::max<ssize_t>(H5Fget_file_image(file_, nullptr, 0), 0), '\0');
-  require(H5Fget_file_image(file_, bytes.data(), bytes.size()) > 0, kHdf5Failed);
-  return bytes;
+SharedFile Hdf5Writer::finish() {
+  require(file_ >= 0 && H5Fclose(std::exchange(file_, -1)) >= 0, kHdf5Failed);
+  lock_.unlock();
+  const auto file = std::make_shared<JoinedFile>();
+  const auto add_layout_up_to = [&](uint64_t end) {
+    require(file->size() <= end && end <= layout_->size(), kHdf5Failed);
+    file->add(part_of_file(layout_, file->size(), end - file->size()));
+  };
+  for (const auto& [offset, array] : arrays_) {
+    add_layout_up_to(offset);
+    file->add(array);
+  }
+  add_layout_up_to(layout_->size());
+  return file;
 }
 
 }  // namespace lockstep

@@ -1,6 +1,7 @@
 #include "formats/legacy/hdf5_model.h"
 
 #include "formats/config_edits.h"
+#include "formats/keras_weights.h"
 #include "formats/legacy/named_weights.h"
 #include "formats/network_config.h"
 #include "nn/catalog.h"
@@ -43,22 +44,24 @@ ModelFile read_hdf5_model(const Hdf5File& file) {
       load_network(keras2 ? upgrade_network(config) : edit_objects(config, restore_op_module))};
   const std::vector<NamedWeight> stored =
       read_named_weights(file, model.network, MatchLayers::ByName);
+  if (file.has_attribute("", kNotesKey)) model.notes = parse_attribute(file, kNotesKey);
   if (!file.has_attribute("", "training_config")) return model;
 
   model.compile_config = parse_attribute(file, "training_config");
   rename_key(model.compile_config, "optimizer_config", "optimizer");
-  model.optimizer_state = read_listed_arrays(file, kOptimizerWeights);
+  model.optimizer_state = load_all(find_listed_arrays(file, kOptimizerWeights));
   if (keras2) upgrade_training(model, stored);
   return model;
 }
 
-std::string encode_hdf5_model(const ModelFile& model) {
+SharedFile encode_hdf5_model(const ModelFile& model) {
   require(as_network(model.network) != nullptr,
           "HDF5 holds only sequential and functional models; save this one as .keras");
   Hdf5Writer file;
   file.write_text("", "keras_version", kKerasVersion);
   file.write_text("", "model_config",
                   edit_objects(describe_network(model.network), flatten_tuple).dump());
+  if (!model.notes.is_null()) file.write_text("", kNotesKey, model.notes.dump());
   write_named_weights(file, model.network);
   // Keras cannot read training settings that lack an optimizer.
   if (!model.compile_config["optimizer"].is_null()) {
@@ -66,10 +69,10 @@ std::string encode_hdf5_model(const ModelFile& model) {
     rename_key(training, "optimizer", "optimizer_config");
     file.write_text("", "training_config", training.dump());
     write_listed_arrays(file, kOptimizerWeights,
-                        std::vector<std::string>(model.optimizer_state.size(), "variable"),
-                        model.optimizer_state);
+                        std::vector<std::string>(model.optimizer_variables.size(), "variable"),
+                        values_of(model.optimizer_variables));
   }
-  return file.image();
+  return file.finish();
 }
 
 }  // namespace lockstep

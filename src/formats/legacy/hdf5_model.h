@@ -8,6 +8,6 @@ namespace lockstep {
 
 ModelFile read_hdf5_model(const Hdf5File& file);
 /// As Keras 3 writes it.
-std::string encode_hdf5_model(const ModelFile& model);
+SharedFile encode_hdf5_model(const ModelFile& model);
 
 }  // namespace lockstep

@@ -58,15 +58,15 @@ bool has_named_weights(const Hdf5File& file) {
   return file.has(kModelWeights) || !read_name_list(file, "", kLayerNames).empty();
 }
 
-std::vector<Array> read_listed_arrays(const Hdf5File& file, const std::string& group) {
-  std::vector<Array> arrays;
+std::vector<LazyArray> find_listed_arrays(const Hdf5File& file, const std::string& group) {
+  std::vector<LazyArray> arrays;
   for (const std::string& name : read_name_list(file, group, kWeightNames))
-    arrays.push_back(file.read(below(group, name)));
+    arrays.push_back(file.find(below(group, name)));
   return arrays;
 }
 
 void write_listed_arrays(Hdf5Writer& file, const std::string& group, std::vector<std::string> names,
-                         const std::vector<Array>& arrays) {
+                         const std::vector<LazyArray>& arrays) {
   for (size_t i = 0; i < names.size(); ++i) {
     while (file.has(below(group, names[i]))) names[i] += text("_{}", i);
     file.write(below(group, names[i]), arrays[i]);
@@ -96,7 +96,7 @@ std::vector<NamedWeight> read_named_weights(const Hdf5File& file, const Layer& n
     const Layer layer =
         match == MatchLayers::ByName ? layer_named(layers, upgrade_name(groups[i])) : layers[i];
     const std::vector<Variable> variables = in_stored_order(layer, keras3);
-    std::vector<Array> arrays = read_listed_arrays(file, group);
+    std::vector<LazyArray> arrays = find_listed_arrays(file, group);
     if (!keras3) upgrade_kernels(layer, variables, arrays, theano);
     pending.add(layer, variables, arrays);
     const std::vector<std::string> names = read_name_list(file, group, kWeightNames);
@@ -110,10 +110,10 @@ void write_named_weights(Hdf5Writer& file, const Layer& network) {
   std::vector<std::string> groups;
   for (const Layer& layer : network.layers()) {
     std::vector<std::string> names;
-    std::vector<Array> arrays;
+    std::vector<LazyArray> arrays;
     for (const Variable& weight : in_stored_order(layer, true)) {
       names.push_back(below(layer.name(), weight.name()));
-      arrays.push_back(weight.value());
+      arrays.push_back(LazyArray::value_of(weight));
     }
     write_listed_arrays(file, below(kModelWeights, layer.name()), names, arrays);
     groups.push_back(layer.name());

@@ -16,9 +16,9 @@ std::vector<NamedWeight> read_named_weights(const Hdf5File& file, const Layer& n
                                             MatchLayers match);
 void write_named_weights(Hdf5Writer& file, const Layer& network);
 
-std::vector<Array> read_listed_arrays(const Hdf5File& file, const std::string& group);
+std::vector<LazyArray> find_listed_arrays(const Hdf5File& file, const std::string& group);
 /// A name that repeats gets a number.
 void write_listed_arrays(Hdf5Writer& file, const std::string& group, std::vector<std::string> names,
-                         const std::vector<Array>& arrays);
+                         const std::vector<LazyArray>& arrays);
 
 }  // namespace lockstep

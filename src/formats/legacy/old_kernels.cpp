@@ -46,7 +46,7 @@ Array from_cudnn_bias(const Array& bias, const Shape& shape) {
 }  // namespace
 
 void upgrade_kernels(const Layer& layer, const std::vector<Variable>& variables,
-                     std::vector<Array>& arrays, bool theano) {
+                     std::vector<LazyArray>& arrays, bool theano) {
   if (arrays.size() != variables.size()) return;
   for (const Layer& inner : flatten_layers(layer)) {
     const auto& weights = inner.definition().state().weights;
@@ -56,17 +56,18 @@ void upgrade_kernels(const Layer& layer, const std::vector<Variable>& variables,
     };
     const size_t at =
         std::find_if(variables.begin(), variables.end(), is_first) - variables.begin();
-    if (arrays[at].shape() != variables[at].shape()) continue;
+    if (arrays[at].shape != variables[at].shape()) continue;
     const std::string class_name = inner.class_name();
-    if (theano && class_name.starts_with("Conv")) arrays[at] = mirror_window(arrays[at]);
+    if (theano && class_name.starts_with("Conv")) arrays[at] = mirror_window(arrays[at].load());
     if ((class_name != "LSTM" && class_name != "GRU") || weights.size() != 3) continue;
 
     const Shape& recurrent = variables[at + 1].shape();
-    if (arrays[at + 1].shape() != recurrent || arrays[at + 2].shape() != Shape{2 * recurrent[1]} ||
+    if (arrays[at + 1].shape != recurrent || arrays[at + 2].shape != Shape{2 * recurrent[1]} ||
         (class_name == "GRU" && variables[at + 2].shape().rank() != 2))
       continue;
-    for (const size_t i : {at, at + 1}) arrays[i] = from_cudnn_kernel(arrays[i], recurrent[0]);
-    arrays[at + 2] = from_cudnn_bias(arrays[at + 2], variables[at + 2].shape());
+    for (const size_t i : {at, at + 1})
+      arrays[i] = from_cudnn_kernel(arrays[i].load(), recurrent[0]);
+    arrays[at + 2] = from_cudnn_bias(arrays[at + 2].load(), variables[at + 2].shape());
   }
 }
 

@@ -1,5 +1,7 @@
 #include "io/gcs/client.h"
 
+#include <openssl/evp.h>
+
 #include <charconv>
 
 #include "core/fail.h"
@@ -70,6 +72,19 @@ std::string encode_checksum(uint32_t crc) {
   std::string bytes;
   for (int shift = 24; shift >= 0; shift -= 8) bytes += static_cast<char>(crc >> shift);
   return base64(bytes);
+}
+
+std::optional<uint32_t> checksum_of_object(const Config& metadata) {
+  const Config& given = metadata["crc32c"];
+  std::array<unsigned char, 6> bytes{};
+  if (!given.is_text() || given.text().size() != 8 ||
+      metadata["contentEncoding"] == Config("gzip") ||
+      EVP_DecodeBlock(bytes.data(), reinterpret_cast<const unsigned char*>(given.text().data()),
+                      8) < 0)
+    return std::nullopt;
+  uint32_t crc = 0;
+  for (int i = 0; i < 4; ++i) crc = (crc << 8U) | bytes[i];
+  return crc;
 }
 
 uint64_t size_of_object(const Config& metadata) {

@@ -37,11 +37,13 @@ class Client {
 
 /// As the API writes a CRC-32C.
 std::string encode_checksum(uint32_t crc);
+/// That of the bytes which a read gives, unless the metadata lacks it.
+std::optional<uint32_t> checksum_of_object(const Config& metadata);
 /// The API writes sizes as text.
 uint64_t size_of_object(const Config& metadata);
 
 std::unique_ptr<RandomFile> open_object(Client& client, const ObjectPath& path);
-void upload_object(Client& client, const ObjectPath& path, std::string_view contents);
+void upload_object(Client& client, const ObjectPath& path, const RandomFile& contents);
 /// Starts an upload and cancels it.
 void check_upload(Client& client, const ObjectPath& path);
 

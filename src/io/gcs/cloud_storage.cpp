@@ -12,7 +12,7 @@ class CloudStorage : public Storage {
   std::unique_ptr<RandomFile> open(const std::string& path) override {
     return open_object(client_, ObjectPath(path));
   }
-  void write(const std::string& path, std::string_view contents) override {
+  void write(const std::string& path, const RandomFile& contents) override {
     upload_object(client_, ObjectPath(path), contents);
   }
   void check_writable(const std::string& path) override { check_upload(client_, ObjectPath(path)); }
@@ -21,9 +21,10 @@ class CloudStorage : public Storage {
 
   std::vector<FileEntry> list(const std::string& folder, const std::string& prefix) override {
     const ObjectPath path(folder + "/");
-    const std::string url = text("{}?delimiter=%2F&prefix={}&fields={}", path.list_url(),
-                                 percent_encoded(path.name + prefix),
-                                 percent_encoded("items(name,size),prefixes,nextPageToken"));
+    const std::string url =
+        text("{}?delimiter=%2F&prefix={}&fields={}", path.list_url(),
+             percent_encoded(path.name + prefix),
+             percent_encoded("items(name,size,crc32c,contentEncoding),prefixes,nextPageToken"));
     std::vector<FileEntry> entries;
     std::set<std::string> pages;
     for (std::string page; pages.insert(page).second;) {
@@ -51,18 +52,20 @@ class CloudStorage : public Storage {
 
   static void add_entries(const Config& listing, const std::string& folder,
                           std::vector<FileEntry>& entries) {
-    const auto add = [&](const std::string& full_name, bool is_folder, uint64_t size) {
+    const auto add = [&](const std::string& full_name, bool is_folder, uint64_t size,
+                         std::optional<uint32_t> checksum) {
       std::string name = full_name.starts_with(folder) ? full_name.substr(folder.size()) : "";
       if (is_folder && name.ends_with('/')) name.pop_back();
       // Some tools mark a folder with an empty object of its name.
-      if (!name.empty() && !contains(name, '/')) entries.push_back({name, is_folder, size});
+      if (!name.empty() && !contains(name, '/'))
+        entries.push_back({name, is_folder, size, checksum});
     };
     if (listing["items"].is_list()) {
       for (const Config& item : listing["items"].items())
-        add(item["name"].text(), false, size_of_object(item));
+        add(item["name"].text(), false, size_of_object(item), checksum_of_object(item));
     }
     if (listing["prefixes"].is_list()) {
-      for (const Config& name : listing["prefixes"].items()) add(name.text(), true, 0);
+      for (const Config& name : listing["prefixes"].items()) add(name.text(), true, 0, {});
     }
   }
 

@@ -1,5 +1,4 @@
 #include "core/fail.h"
-#include "io/crc32c.h"
 #include "io/gcs/client.h"
 
 // Resumable uploads. The object changes only when the last byte has come and the checksum holds.
@@ -11,7 +10,7 @@ constexpr size_t kUploadChunk = size_t{16} << 20;
 constexpr int kMostSessions = 3;
 
 /// Returns the session's URL, which lets anyone write the object and so is never shown.
-std::string start_session(Client& client, const ObjectPath& path, std::string_view contents,
+std::string start_session(Client& client, const ObjectPath& path, uint64_t size,
                           const std::string& checksum) {
   require(!path.name.empty() && !path.name.ends_with('/'), "it is a folder");
   const std::string metadata = Config::object({{"crc32c", checksum}}).dump();
@@ -21,7 +20,7 @@ std::string start_session(Client& client, const ObjectPath& path, std::string_vi
                                percent_encoded(path.name)),
                    .headers = {"Content-Type: application/json; charset=UTF-8",
                                "X-Upload-Content-Type: application/octet-stream",
-                               text("X-Upload-Content-Length: {}", contents.size())},
+                               text("X-Upload-Content-Length: {}", size)},
                    .body = metadata});
   require(response.status != 404, "there is no bucket {}", path.bucket);
   if (!response.succeeded()) client.refuse(response);
@@ -49,17 +48,19 @@ size_t stored_bytes(const Response& response) {
 }
 
 /// Returns the answer that ends the session, for better or worse.
-Response send_chunks(Client& client, const std::string& session, std::string_view contents) {
+Response send_chunks(Client& client, const std::string& session, const RandomFile& contents) {
+  std::string chunk;
   size_t stored = 0;
   size_t furthest = 0;
   // After a failure, an empty request asks the server how much it has.
   bool asks = false;
   for (Backoff backoff;;) {
-    const std::string_view chunk = contents.substr(stored, asks ? 0 : kUploadChunk);
+    chunk.resize(std::min<uint64_t>(contents.size() - stored, asks ? 0 : kUploadChunk));
+    contents.read_at(stored, chunk.data(), chunk.size());
     Response response = client.send_once(chunk_request(session, chunk, stored, contents.size()));
     const bool is_incomplete = response.failure.empty() && response.status == 308;
     if (!is_incomplete && !response.is_transient) return response;
-    if (is_incomplete) stored = std::min(stored_bytes(response), contents.size());
+    if (is_incomplete) stored = std::min<uint64_t>(stored_bytes(response), contents.size());
     if (stored > furthest) {
       furthest = stored;
       backoff.note_progress();
@@ -72,10 +73,10 @@ Response send_chunks(Client& client, const std::string& session, std::string_vie
 
 }  // namespace
 
-void upload_object(Client& client, const ObjectPath& path, std::string_view contents) {
-  const std::string checksum = encode_checksum(crc32c(contents));
+void upload_object(Client& client, const ObjectPath& path, const RandomFile& contents) {
+  const std::string checksum = encode_checksum(checksum_of(contents));
   for (int attempt = 1;; ++attempt) {
-    const std::string session = start_session(client, path, contents, checksum);
+    const std::string session = start_session(client, path, contents.size(), checksum);
     Response response = send_chunks(client, session, contents);
     if (response.succeeded()) {
       const Config stored =
@@ -97,7 +98,7 @@ void upload_object(Client& client, const ObjectPath& path, std::string_view cont
 void check_upload(Client& client, const ObjectPath& path) {
   // A session that is not cancelled expires, and leaves nothing.
   client.send_once({.method = "DELETE",
-                    .url = start_session(client, path, "", encode_checksum(0)),
+                    .url = start_session(client, path, 0, encode_checksum(0)),
                     .headers = {"Content-Length: 0"}});
 }
 

@@ -5,7 +5,7 @@
 #include "backend/reference/interpreter.h"
 #include "graph/trace.h"
 #include "nn/optimizers/update_probe.h"
-#include "runtime/state.h"
+#include "runtime/step_context.h"
 
 namespace lockstep {
 namespace {
@@ -174,6 +174,8 @@ void Optimizer::apply(const std::vector<Gradient>& gradients) const {
   const bool is_probed = probe != nullptr && probe->subject_ && probe->subject_->state_ == state_;
   if (is_probed) append(probe->gradients_, present);
   if (probe != nullptr && !probe->rate_.defined()) return;
+  for (const Gradient& gradient : present)
+    StepContext::current().finite_checks.note_update(gradient, is_set(state_->options.clipvalue));
   Tensor is_update = full({}, 1, DType::Bool);
   if (state_->calls_per_update() > 1) {
     is_update = equal(mod(state_->calls + 1, state_->calls_per_update()), 0);

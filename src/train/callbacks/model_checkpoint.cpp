@@ -95,8 +95,12 @@ void ModelCheckpoint::on_train_batch_end(const Steps& steps, const Logs& logs) {
   if (options_.save_freq > 0 && steps.total % options_.save_freq == 0) save(logs);
 }
 
-void ModelCheckpoint::on_epoch_end(int /*epoch*/, Logs& logs) {
+void ModelCheckpoint::on_epoch_end(int epoch, Logs& logs) {
   if (options_.save_freq == 0) save(logs);
+  if (options_.save_best_only && !best_ && epoch + 1 == run().epochs && run().is_chief) {
+    warn(text("ModelCheckpoint has not saved {}, since no epoch had a number for {}", filepath_,
+              options_.monitor));
+  }
 }
 
 void ModelCheckpoint::on_checkpoint(Checkpoint& checkpoint) {
@@ -105,10 +109,16 @@ void ModelCheckpoint::on_checkpoint(Checkpoint& checkpoint) {
 }
 
 void ModelCheckpoint::save(const Logs& logs) {
+  if (options_.save_best_only &&
+      !(logs.has(options_.monitor) && is_better(logs[options_.monitor], best_)))
+    return;
   for (const std::string& name : monitored()) {
-    if (!logs.has(name)) return;
+    if (logs.has(name)) continue;
+    if (run().is_chief)
+      warn(text("ModelCheckpoint skips epoch {}, which has no {} for {}", epoch_ + 1, name,
+                filepath_));
+    return;
   }
-  if (options_.save_best_only && !is_better(logs[options_.monitor], best_)) return;
   if (run().is_chief) {
     const std::string path = fill_path(filepath_, [&](const std::string& name) {
       if (is_counter(name))

@@ -43,6 +43,11 @@ MonitorCallback::MonitorCallback(std::string monitor, std::string mode, double m
   require(std::isfinite(min_delta), "min_delta must be finite, got {}", min_delta);
 }
 
+// The best of one score says nothing of another.
+std::string MonitorCallback::checkpoint_name() const {
+  return Callback::checkpoint_name() + " of " + monitor_;
+}
+
 void MonitorCallback::on_train_begin() {
   maximizes_ = mode_ == "auto" ? should_maximize(model(), monitor_) : mode_ == "max";
 }

@@ -47,7 +47,6 @@ void EarlyStopping::on_train_end(const Logs& /*logs*/) {
 }
 
 void EarlyStopping::on_checkpoint(Checkpoint& checkpoint) {
-  Checkpoint part = checkpoint.part(options_.monitor);
   checkpoint.keep("best", progress_.best);
   checkpoint.keep("best_epoch", progress_.best_epoch);
   checkpoint.keep("stopped_epoch", progress_.stopped_epoch);

@@ -1,8 +1,7 @@
 #include "train/checkpoints/contents.h"
 
-#include <cmath>
-
 #include "core/fail.h"
+#include "data/digest.h"
 #include "data/source.h"
 #include "lockstep/layer.h"
 
@@ -46,24 +45,44 @@ Config describe_stages(const std::vector<std::string>& stages) {
 
 }  // namespace
 
-int Checkpoint::Contents::add(Array array) {
+int Checkpoint::Contents::add(LazyArray array) {
   file.arrays.push_back(std::move(array));
   return count_of(file.arrays) - 1;
 }
 
-const Array& Checkpoint::Contents::array_at(const Config& index) const {
+const LazyArray& Checkpoint::Contents::array_at(const Config& index) const {
   require(index.integer() >= 0 && index.integer() < std::ssize(file.arrays),
           "it refers to array {}, but has {}", index.integer(), file.arrays.size());
   return file.arrays[index.integer()];
 }
 
-bool Checkpoint::Contents::has_finite_weights() const {
-  return std::ranges::all_of(stored_variables, [&](const auto& entry) {
-    const Array& value = file.arrays[entry.second];
-    if (!entry.first->options.trainable || value.dtype() != DType::Float32) return true;
-    const float* const first = value.data<float>();
-    return std::all_of(first, first + value.size(), [](float x) { return std::isfinite(x); });
-  });
+bool Checkpoint::Contents::copy_variables() {
+  std::vector<LazyArray> copies = file.arrays;
+  try {
+    for (const auto& [state, stored] : stored_variables)
+      copies[stored.index] = stored.variable.value();
+  } catch (const Error&) {
+    return false;
+  }
+  file.arrays = std::move(copies);
+  return true;
+}
+
+std::optional<std::string> Checkpoint::Contents::non_finite_weight() const {
+  for (const auto& [state, stored] : stored_variables) {
+    if (stored.variable.trainable() && !is_all_finite(file.arrays[stored.index].load()))
+      return stored.variable.name();
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string> Checkpoint::Contents::left_over(const std::string& prefix) const {
+  std::vector<std::string> names;
+  for (const std::string& name : file.values.keys()) {
+    if (name.starts_with(prefix) && !asked_for.contains(name) && !file.values[name].is_null())
+      names.push_back(name.substr(prefix.size()));
+  }
+  return names;
 }
 
 Checkpoint::Checkpoint(std::shared_ptr<Contents> contents, bool restoring)
@@ -82,6 +101,7 @@ void Checkpoint::store(const std::string& name, Config value) {
 
 const Config* Checkpoint::find(const std::string& name) const {
   const Config& values = contents_->file.values;
+  if (restoring_) contents_->asked_for.insert(prefix_ + name);
   return values.has(prefix_ + name) ? &values[prefix_ + name] : nullptr;
 }
 
@@ -95,7 +115,7 @@ void Checkpoint::keep(const std::string& name, std::string& bytes) {
 void Checkpoint::keep(const std::string& name, Array& array) {
   if (!restoring_) return store(name, array.defined() ? contents_->add(array.clone()) : Config());
   if (const Config* index = find(name))
-    array = index->is_null() ? Array() : contents_->array_at(*index).clone();
+    array = index->is_null() ? Array() : contents_->array_at(*index).load();
 }
 
 void Checkpoint::keep(const std::string& name, std::vector<Array>& arrays) {
@@ -106,7 +126,7 @@ void Checkpoint::keep(const std::string& name, std::vector<Array>& arrays) {
   } else if (const Config* indices = find(name)) {
     arrays.clear();
     for (const Config& index : indices->items())
-      arrays.push_back(contents_->array_at(index).clone());
+      arrays.push_back(contents_->array_at(index).load());
   }
 }
 
@@ -130,28 +150,29 @@ void Checkpoint::keep_variables(const std::string& name, const std::vector<Varia
     Config entries = Config::list();
     for (size_t i = 0; i < variables.size(); ++i) {
       const auto [place, is_new] = contents_->stored_variables.try_emplace(&variables[i].state());
-      if (is_new) place->second = contents_->add(variables[i].value());
-      entries.push_back(Config::list({names[i], place->second}));
+      if (is_new) place->second = {variables[i], contents_->add(LazyArray::value_of(variables[i]))};
+      entries.push_back(Config::list({names[i], place->second.index}));
     }
     return store(name, std::move(entries));
   }
   const Config* const entries = find(name);
   if (entries == nullptr) return;
-  std::map<std::string, Array> stored;
+  std::map<std::string, const LazyArray*> stored;
   for (const Config& entry : entries->items())
-    stored[entry.at(0).text()] = contents_->array_at(entry.at(1));
+    stored[entry.at(0).text()] = &contents_->array_at(entry.at(1));
   for (size_t i = 0; i < variables.size(); ++i) {
     require(stored.contains(names[i]),
             "it belongs to another model: it has no variable \"{}\" in {}{}", names[i], prefix_,
             name);
-    require(stored[names[i]].shape() == variables[i].shape(),
+    require(stored[names[i]]->shape == variables[i].shape(),
             "it belongs to another model: the variable \"{}\" had shape {}, and now has {}",
-            names[i], stored[names[i]].shape(), variables[i].shape());
+            names[i], stored[names[i]]->shape, variables[i].shape());
   }
   require(stored.size() == variables.size(),
           "it belongs to another model: {}{} had {} variables, and now has {}", prefix_, name,
           stored.size(), variables.size());
-  for (size_t i = 0; i < variables.size(); ++i) variables[i].set_value(stored[names[i]]);
+  for (size_t i = 0; i < variables.size(); ++i)
+    variables[i].state().take_over(stored[names[i]]->load);
 }
 
 void Checkpoint::keep(const std::string& name, const Variable& variable) {
@@ -185,6 +206,7 @@ void Checkpoint::keep(const std::string& name, const Dataset& data) {
          join(recipe.stages, "; "));
   }
   expect(name, describe_stages(recipe.stages));
+  expect("the contents of " + name, digest_of_contents(data));
   std::vector<int64_t> keys;
   for (const std::atomic<uint64_t>* key : recipe.drawn_keys)
     keys.push_back(static_cast<int64_t>(key->load()));
@@ -192,6 +214,12 @@ void Checkpoint::keep(const std::string& name, const Dataset& data) {
   require(keys.size() == recipe.drawn_keys.size(), "it has {} shuffle keys for {}, not {}",
           keys.size(), name, recipe.drawn_keys.size());
   for (size_t i = 0; restoring_ && i < keys.size(); ++i) *recipe.drawn_keys[i] = keys[i];
+}
+
+std::string digest_of_weights(const Layer& layer) {
+  Digest digest;
+  for (const Variable& weight : layer.weights()) digest.add(weight.value());
+  return digest.text();
 }
 
 void Checkpoint::expect(const std::string& name, const Config& settings) {

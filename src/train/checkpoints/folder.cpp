@@ -4,7 +4,7 @@
 #include <csignal>
 
 #include "core/fail.h"
-#include "io/file.h"
+#include "io/scratch_file.h"
 
 namespace lockstep {
 
@@ -57,14 +57,16 @@ std::vector<int64_t> CheckpointFolder::list_steps() const {
 }
 
 // A file that cannot be read is an error rather than damage: the next try may read it.
-std::string CheckpointFolder::read_newest() {
+SharedFile CheckpointFolder::open_newest() {
   std::vector<std::string> faults;
   for (const int64_t step : list_steps()) {
-    std::string bytes = read_file(path_of(step));
-    try {
-      verify_checkpoint(bytes);
-    } catch (const Error& error) {
-      faults.push_back(text("{} is damaged: {}", path_of(step), error.what()));
+    SharedFile bytes;
+    const std::optional<std::string> damage = with_context("cannot read " + path_of(step), [&] {
+      bytes = local_copy(open_random(path_of(step)));
+      return checkpoint_damage(*bytes);
+    });
+    if (damage) {
+      faults.push_back(text("{} is damaged: {}", path_of(step), *damage));
       damaged_steps_.push_back(step);
       continue;
     }
@@ -78,10 +80,25 @@ std::string CheckpointFolder::read_newest() {
   return {};
 }
 
+// In pieces, so that no host holds it all in memory.
+SharedFile CheckpointFolder::from_chief(SharedFile file) {
+  if (hosts_->layout().hosts() == 1) return file;
+  constexpr uint64_t kPiece = 4 << 20;
+  const uint64_t size = std::stoull(hosts_->broadcast(std::to_string(file ? file->size() : 0)));
+  const auto copy = std::make_shared<ScratchFile>();
+  for (uint64_t offset = 0; offset < size; offset += kPiece) {
+    std::string piece(std::min(kPiece, size - offset), '\0');
+    if (file) file->read_at(offset, piece.data(), piece.size());
+    piece = hosts_->broadcast(std::move(piece));
+    if (!file) copy->append(piece.data(), piece.size());
+  }
+  return copy->size() > 0 ? copy : file;
+}
+
 std::optional<CheckpointFolder::Saved> CheckpointFolder::newest() {
   wait();
-  const std::string bytes = hosts_->broadcast(is_chief() ? read_newest() : "");
-  if (bytes.empty()) return std::nullopt;
+  const SharedFile bytes = from_chief(is_chief() ? open_newest() : nullptr);
+  if (!bytes) return std::nullopt;
   last_step_ = std::stoll(hosts_->broadcast(std::to_string(committed_step_.value_or(0))));
   const Saved saved{path_of(last_step_), last_step_, std::make_shared<Checkpoint::Contents>()};
   saved.contents->file =
@@ -98,14 +115,23 @@ void CheckpointFolder::save(int64_t step, const Lister& list) {
   const auto contents = std::make_shared<Checkpoint::Contents>();
   Checkpoint checkpoint(contents, false);
   list(checkpoint);
-  if (only_finite_ && !contents->has_finite_weights()) return;
-  writing_ = std::async(std::launch::async,
-                        [this, step, contents] { commit(step, std::move(contents->file)); });
+  const bool is_copied = contents->copy_variables();
+  if (const auto weight = only_finite_ ? contents->non_finite_weight() : std::nullopt) {
+    return warn(text("the checkpoint of step {} is left out: the weight \"{}\" holds NaN or inf",
+                     step, *weight));
+  }
+  // Without memory for a copy, training waits while the variables go out one at a time.
+  if (!is_copied) return commit(step, contents->file);
+  writing_ = std::async(std::launch::async, [this, step, contents] {
+    commit(step, std::exchange(contents->file, {}));
+  });
 }
 
 // Older files go only once the new one is safe.
-void CheckpointFolder::commit(int64_t step, CheckpointFile file) {
-  write_file(path_of(step), encode_checkpoint(std::move(file)));
+void CheckpointFolder::commit(int64_t step, const CheckpointFile& file) {
+  if (lock_) lock_->confirm();
+  write_file(path_of(step), *with_context("cannot write " + path_of(step),
+                                          [&] { return encode_checkpoint(file); }));
   committed_step_ = step;
   int kept = 1;
   for (const int64_t other : list_steps()) {

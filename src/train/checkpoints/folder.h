@@ -24,7 +24,8 @@ class CheckpointFolder {
     void restore(const Lister& list) const;
   };
 
-  /// With `only_finite`, a checkpoint whose weights hold NaN or inf is not written.
+  /// With `only_finite`, a checkpoint whose weights hold NaN or inf is left out, with a
+  /// warning.
   CheckpointFolder(const std::string& model_dir, std::shared_ptr<HostExchange> hosts, int keep,
                    bool only_finite);
   /// Waits for the last write, and only warns if it failed.
@@ -47,8 +48,10 @@ class CheckpointFolder {
   std::string path_of(int64_t step) const;
   /// Newest first.
   std::vector<int64_t> list_steps() const;
-  std::string read_newest();
-  void commit(int64_t step, CheckpointFile file);
+  /// Null if there is none.
+  SharedFile open_newest();
+  SharedFile from_chief(SharedFile file);
+  void commit(int64_t step, const CheckpointFile& file);
 
   SignalCatcher signals_;
   std::string folder_;

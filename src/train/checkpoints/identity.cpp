@@ -1,6 +1,7 @@
 #include "train/checkpoints/identity.h"
 
 #include "core/fail.h"
+#include "data/digest.h"
 #include "data/source.h"
 #include "io/crc32c.h"
 #include "lockstep/checkpoint.h"
@@ -47,17 +48,27 @@ Config describe_optimizer(const std::optional<Optimizer>& optimizer) {
 }
 
 /// The chief cannot see the other hosts' own shares, so each sends a digest.
+Config gather_digests(const Model& model, const std::string& own) {
+  std::vector<std::string> digests;
+  for (const auto& words : model.state().hosts()->gather({static_cast<int32_t>(crc32c(own))}))
+    digests.push_back(text("{:08x}", static_cast<uint32_t>(words[0])));
+  return text("{} shares with digests {}", digests.size(), join(digests));
+}
+
 Config describe_shares(const Model& model, const std::optional<Dataset>& data) {
   if (!data || !data->source().is_per_host()) return {};
   Recipe recipe;
   data->source().describe(recipe);
   for (const std::atomic<uint64_t>* key : recipe.drawn_keys)
     recipe.stages.push_back(std::to_string(key->load()));
-  std::vector<std::string> digests;
-  for (const auto& words :
-       model.state().hosts()->gather({static_cast<int32_t>(crc32c(join(recipe.stages)))}))
-    digests.push_back(text("{:08x}", static_cast<uint32_t>(words[0])));
-  return text("{} shares with digests {}", digests.size(), join(digests));
+  return gather_digests(model, join(recipe.stages));
+}
+
+/// Reads all the data now, also where it is not shared out: after a signal there would be no time.
+Config describe_share_contents(const Model& model, const std::optional<Dataset>& data) {
+  if (!data) return {};
+  const std::string own = digest_of_contents(*data);
+  return data->source().is_per_host() ? gather_digests(model, own) : Config();
 }
 
 }  // namespace
@@ -80,6 +91,9 @@ RunIdentity::RunIdentity(const Model& model, const FitData& data, const FitOptio
                       {"validation", data.validation ? "on" : "off"},
                       {"data of each host", describe_shares(model, data.training)},
                       {"validation data of each host", describe_shares(model, data.validation)}});
+  settings_.set("contents of each host's data", describe_share_contents(model, data.training));
+  settings_.set("contents of each host's validation data",
+                describe_share_contents(model, data.validation));
 }
 
 void RunIdentity::keep(Checkpoint& checkpoint) const {

@@ -1,7 +1,5 @@
 #include "train/checkpoints/resumption.h"
 
-#include <typeinfo>
-
 #include "core/fail.h"
 #include "core/random.h"
 #include "nn/layer_state.h"
@@ -14,18 +12,6 @@ struct ValidationCutShort : std::exception {
   explicit ValidationCutShort(int number) : signal(number) {}
   int signal;
 };
-
-/// Callbacks are told apart by their class and their place among those of that class.
-std::vector<std::string> callback_keys(const std::vector<CallbackRef>& callbacks) {
-  std::map<std::string, int> counts;
-  std::vector<std::string> keys;
-  for (const CallbackRef& callback : callbacks) {
-    const Callback& object = *callback.operator->();
-    const std::string kind = typeid(object).name();
-    keys.push_back(text("callbacks/{} {}", kind, ++counts[kind]));
-  }
-  return keys;
-}
 
 void keep_progress(Checkpoint checkpoint, FitProgress& progress) {
   checkpoint.keep("epoch", progress.epoch);
@@ -89,6 +75,7 @@ Resumption::Resumption(Model& model, const FitData& data, const FitOptions& opti
       folder_(options.model_dir, model.state().hosts(), options.keep_checkpoints,
               model.compile_options().stop_on_nan),
       identity_(model, data, options),
+      callbacks_(options.callbacks),
       saved_(folder_.newest()),
       requested_rate_(fixed_learning_rate()) {
   const auto& [rate_at_start, rate_at_end] = model.state().rates_of_last_fit;
@@ -119,12 +106,10 @@ std::optional<double> Resumption::fixed_learning_rate() const {
 void Resumption::keep_request(Checkpoint& checkpoint) {
   std::optional<double> rate = requested_rate_;
   int64_t seed = current_random_seed();
-  std::vector<std::string> callbacks = callback_keys(options_.callbacks);
   checkpoint.keep("requested learning rate", rate);
   checkpoint.keep("seed", seed);
-  checkpoint.keep("callbacks", callbacks);
+  callbacks_.keep_list(checkpoint);
   if (!checkpoint.is_restoring()) return;
-  has_other_callbacks_ = callbacks != callback_keys(options_.callbacks);
   has_new_rate_ = rate != requested_rate_;
 
   FitProgress reached;
@@ -176,26 +161,28 @@ void Resumption::keep_state(Checkpoint& checkpoint) {
   keep_progress(checkpoint.part("progress"), progress_);
   keep_history(checkpoint.part("history"), progress_.history);
   checkpoint.keep("positions", positions_);
-  const std::vector<std::string> keys = callback_keys(options_.callbacks);
-  for (size_t i = 0; i < keys.size(); ++i) {
-    Checkpoint part = checkpoint.part(keys[i]);
-    options_.callbacks[i]->on_checkpoint(part);
-  }
+  callbacks_.keep_states(checkpoint);
 }
 
 void Resumption::restore() {
+  restore_state();
+  if (saved_ && model_.compile_options().strategy.is_chief())
+    callbacks_.report_dropped(*saved_->contents);
+}
+
+void Resumption::restore_state() {
   if (!saved_) return;
   saved_->restore([&](Checkpoint& checkpoint) { keep_state(checkpoint); });
   // Unless each has its own share, hosts are all at one place, however many there were.
   const size_t host = model_.compile_options().strategy.host_index();
   progress_.position = positions_.empty() ? std::nullopt : positions_[host % positions_.size()];
-  if (has_other_callbacks_) progress_.was_stopped = false;
+  if (callbacks_.have_changed()) progress_.was_stopped = false;
   if (has_new_rate_ && requested_rate_) model_.optimizer().set_learning_rate(*requested_rate_);
   saved_step_ = progress_.history.steps;
 }
 
 void Resumption::finish_restoring() {
-  if (progress_.in_epoch) restore();
+  if (progress_.in_epoch) restore_state();
   saved_.reset();
 }
 

@@ -2,6 +2,7 @@
 
 #include "train/batch_stream.h"
 #include "train/callback_list.h"
+#include "train/checkpoints/callback_states.h"
 #include "train/checkpoints/folder.h"
 #include "train/checkpoints/identity.h"
 
@@ -52,6 +53,7 @@ class Resumption {
 
  private:
   void save();
+  void restore_state();
   void keep_state(Checkpoint& checkpoint);
   void keep_model(Checkpoint& checkpoint);
   void keep_request(Checkpoint& checkpoint);
@@ -62,6 +64,7 @@ class Resumption {
   FitProgress& progress_;
   CheckpointFolder folder_;
   RunIdentity identity_;
+  CallbackStates callbacks_;
   std::optional<CheckpointFolder::Saved> saved_;
   std::map<Phase, BatchGroup> samples_;
   /// The weights that have been trainable at some time, and so have optimizer slots.
@@ -71,7 +74,6 @@ class Resumption {
   /// The rate that the caller asked for, before any callback changed it.
   std::optional<double> requested_rate_;
   bool has_new_rate_ = false;
-  bool has_other_callbacks_ = false;
   int64_t saved_step_ = 0;
   bool is_saved_ = true;
 };

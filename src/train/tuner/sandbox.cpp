@@ -20,6 +20,8 @@ Sandbox::~Sandbox() {
 CompiledStep Sandbox::training_step() {
   return {model_.compile_options().strategy, [this](const Batch& batch) {
             const bool was_built = model_.built();
+            // Experiments are meant to diverge, and the weights get their old bits back.
+            StepContext::current().finite_checks.is_on = false;
             const UpdateProbe probe(model_.compile_options().optimizer, rate_.read());
             Logs logs = model_.train_step(batch);
             uses_optimizer_ = !probe.gradients().empty();

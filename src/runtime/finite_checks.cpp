@@ -1,0 +1,87 @@
+#include "runtime/finite_checks.h"
+
+#include <cmath>
+#include <set>
+
+#include "core/fail.h"
+#include "lockstep/ops.h"
+#include "runtime/step_context.h"
+
+namespace lockstep {
+namespace {
+
+Tensor sum_of_magnitudes(const Tensor& x) { return sum(abs(cast(x, DType::Float32))); }
+
+/// A bound on the elements of a large gradient, from the smaller values that it is made of.
+/// Checks precede all updates, so summing the gradient itself would cost a pass over it, and keep
+/// it in memory until all the others are made. Undefined if there is no such short cut.
+Tensor bound_from_operands(const Tensor& gradient, int depth = 0) {
+  constexpr int64_t kLarge = 1 << 15;
+  constexpr int kDeepest = 6;
+  const int64_t size = gradient.shape().elements();
+  if (size < kLarge || depth > kDeepest) return {};
+  const auto operand = [&](int index) { return Trace::operand_of(gradient, index); };
+  const auto size_of_operand = [&](int index) { return operand(index).shape().elements(); };
+  switch (Trace::producer_of(gradient).op) {
+    case Op::Convert:
+    case Op::Reshape:
+    case Op::Transpose: return bound_from_operands(operand(0), depth + 1);
+    case Op::ScatterAdd:
+      return size_of_operand(0) < size ? sum_of_magnitudes(operand(0)) : Tensor();
+    case Op::MatMul:
+      if (size_of_operand(0) + size_of_operand(1) > size) return {};
+      return sum_of_magnitudes(operand(0)) * sum_of_magnitudes(operand(1));
+    case Op::Add: {
+      const Tensor first = bound_from_operands(operand(0), depth + 1);
+      const Tensor second = bound_from_operands(operand(1), depth + 1);
+      if (!first.defined() && !second.defined()) return {};
+      return (first.defined() ? first : sum_of_magnitudes(operand(0))) +
+             (second.defined() ? second : sum_of_magnitudes(operand(1)));
+    }
+    default: return {};
+  }
+}
+
+}  // namespace
+
+bool is_all_finite(const Array& array) {
+  if (!is_float(array.dtype())) return true;
+  const Array values = array.astype(DType::Float32);
+  const float* const first = values.data<float>();
+  return std::all_of(first, first + values.size(), [](float x) { return std::isfinite(x); });
+}
+
+void FiniteChecks::note_update(const Gradient& gradient, bool clips_values) {
+  const Tensor& value = gradient.value;
+  Tensor witness =
+      clips_values ? sum(where(equal(value, value), 0, value)) : bound_from_operands(value);
+  if (!witness.defined()) witness = sum(value);
+  witnesses_.push_back({gradient.variable, witness});
+}
+
+void FiniteChecks::note_gradients(const std::vector<Variable>& weights) {
+  append(differentiated_, weights);
+}
+
+// A NaN spreads backwards from where it arose, so the last weight that has one says the most.
+void FiniteChecks::add_to(StepContext& context) const {
+  if (!is_on) return;
+  const Trace::Scope scope("optimizer");
+  std::set<const Variable::State*> checked;
+  for (auto entry = witnesses_.rbegin(); entry != witnesses_.rend(); ++entry) {
+    checked.insert(&entry->variable.state());
+    context.add_check(
+        is_finite(entry->value), entry->value,
+        {text("the gradient of {} is {{}}", context.describe(entry->variable)), true});
+  }
+  for (auto weight = differentiated_.rbegin(); weight != differentiated_.rend(); ++weight) {
+    const TensorList& versions = context.versions_of(*weight);
+    if (versions.size() == 1 || !checked.insert(&weight->state()).second) continue;
+    const Tensor total = sum(versions.back());
+    context.add_check(
+        is_finite(total), total,
+        {text("the update from the gradient of {} is {{}}", context.describe(*weight)), true});
+  }
+}
+
+}  // namespace lockstep
