@@ -55,6 +55,12 @@ Model open_model(const Arguments& arguments) {
     options.optimizer = from_option("--optimizer", [&] { return Optimizer(arguments.optimizer); });
   if ((arguments.learning_rate || arguments.warmup_steps > 0) && options.optimizer) {
     options.optimizer = from_option("--learning-rate", [&] {
+      // In place if it can be, since a new optimizer copies the state.
+      if (arguments.warmup_steps == 0 &&
+          options.optimizer->to_config()["config"]["learning_rate"].is_number()) {
+        options.optimizer->set_learning_rate(*arguments.learning_rate);
+        return *options.optimizer;
+      }
       return options.optimizer->with_learning_rate(
           arguments.learning_rate.value_or(options.optimizer->learning_rate()),
           arguments.warmup_steps);
