@@ -20,9 +20,8 @@ bool names_hdf5_model(const std::string& path) {
 Hdf5File open_weights(const std::string& path) {
   if (KerasArchive::is_folder(path)) return KerasArchive(path).open_weights();
   const SharedFile file = open_random(path);
-  const std::string prefix = read_prefix(*file, 4);
-  if (looks_like_zip(prefix)) return KerasArchive(file).open_weights();
-  return prefix.starts_with('{') ? open_weight_shards(path) : Hdf5File(file, file->size());
+  if (looks_like_zip(read_prefix(*file, 4))) return KerasArchive(file).open_weights();
+  return path.ends_with(".json") ? open_weight_shards(path) : Hdf5File(file, file->size());
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include <bit>
 
+#include "data/digest.h"
 #include "io/crc32c.h"
 #include "support/testing.h"
 
@@ -25,6 +26,27 @@ std::string framed_example(int value, bool is_long) {
   std::string example = field(0x0a, field(0x0a, field(0x0a, "x") + field(0x12, feature)));
   if (is_long) example += "\x7a\x80\x80\x04" + std::string(1 << 16, 'z');
   return record_header(example.size()) + with_masked_checksum(example);
+}
+
+TEST(Records, EveryShardCountsForAResume) {
+  const TemporaryFolder folder;
+  constexpr int kShards = 20;
+  const auto write_shard = [&](const char* copy, int shard, int value) {
+    write_file(folder / text("{}/part-{:02}", copy, shard), framed_example(value, false));
+  };
+  const auto digest = [&](const char* copy) {
+    return digest_of_contents(
+        read_tfrecords(folder / text("{}/part-*", copy), {.x = Feature{"x", {}}}).batch(2));
+  };
+  for (int shard = 0; shard < kShards; ++shard) {
+    for (const char* copy : {"a", "b"}) write_shard(copy, shard, 1);
+  }
+  EXPECT_EQ(digest("a"), digest("b"));
+  for (int shard = 0; shard < kShards; ++shard) {
+    write_shard("b", shard, 2);
+    EXPECT_NE(digest("a"), digest("b")) << shard;
+    write_shard("b", shard, 1);
+  }
 }
 
 TEST(Records, ShuffledShardsResumeAnywhere) {

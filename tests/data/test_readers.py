@@ -207,7 +207,7 @@ def test_the_labels_file_of_another_program_is_left_alone():
     assert scores(*options) == scores("model.keras", save_data("data.npz", x=x, y=[0, 1, 2]))
     given = scores(*options, "--labels", "labels.json")
     assert given == scores("model.keras", save_data("data.npz", x=x, y=[1, 0, 2]))
-    history("data.npz", "--model-dir", ".")
+    history("data.npz", "--model-dir", ".", "--output", "trained.keras")
     assert Path("labels.json").read_text() == '["b", "a", "c"]'
 
 

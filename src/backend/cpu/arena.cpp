@@ -1,7 +1,6 @@
 #include "backend/cpu/arena.h"
 
 #include "backend/cpu/simd/vector_ops.h"
-#include "core/fail.h"
 
 namespace lockstep::cpu {
 
@@ -12,9 +11,7 @@ void WorkingMemory::reserve(int64_t floats) {
   const bool is_large = floats > kHugePage / 8;
   block_ = {};
   size_ = -1;
-  block_ = with_context("a step's working memory, which a smaller batch makes less", [&] {
-    return Array::uninitialized({is_large ? round_up(floats, kHugePage) + kHugePage : floats});
-  });
+  block_ = Array::uninitialized({is_large ? round_up(floats, kHugePage) + kHugePage : floats});
   data_ = block_.data<float>();
   if (is_large) data_ += -(reinterpret_cast<std::uintptr_t>(data_) / sizeof(float)) % kHugePage;
   size_ = floats;
