@@ -14,7 +14,7 @@ target_link_libraries(lockstep_tests PRIVATE lockstep fmt::fmt PkgConfig::highwa
 target_compile_definitions(lockstep_tests PRIVATE LOCKSTEP_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 add_test(NAME lockstep_tests COMMAND lockstep_tests)
 
-foreach(program file_tool host_scenarios long_run)
+foreach(program file_tool host_scenarios long_run op_values)
   add_executable(${program} programs/${program}.cpp)
   lockstep_defaults(${program} LIGHT)
   target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/src)

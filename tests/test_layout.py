@@ -12,7 +12,7 @@ PUBLIC = {
     "io": "files",
     "graph": "tensor",
     "ops": "ops",
-    "runtime": "logs strategy variable",
+    "runtime": "gradient_check logs strategy variable",
     "data": "dataset readers",
     "nn": "functions layer layers losses metrics optimizers",
     "train": "callback callbacks checkpoint lockstep model tune",

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <iosfwd>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -11,8 +12,7 @@
 
 namespace lockstep {
 
-/// Arrays hold any of these. Traced code computes in Bool, Int32, BFloat16 and Float32, and in
-/// Float64 on the reference device.
+/// Arrays and tensors hold any of these.
 enum class DType : std::uint8_t {
   Bool,
   Int8,
@@ -132,5 +132,9 @@ class Array {
 
 /// Joins arrays along their first axis.
 Array concatenate(const std::vector<Array>& arrays);
+
+/// The values in nested brackets. A large array shows the ends of each axis.
+std::string to_string(const Array& array);
+std::ostream& operator<<(std::ostream& out, const Array& array);
 
 }  // namespace lockstep

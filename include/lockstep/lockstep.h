@@ -4,6 +4,7 @@
 #include "lockstep/callbacks.h"
 #include "lockstep/error.h"
 #include "lockstep/files.h"
+#include "lockstep/gradient_check.h"
 #include "lockstep/layers.h"
 #include "lockstep/model.h"
 #include "lockstep/random.h"

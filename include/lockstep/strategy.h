@@ -12,7 +12,8 @@ namespace lockstep {
 class CompiledStep;
 using StepFunction = std::function<Logs(const Batch&)>;
 
-/// A traced function, ready to run. It is traced and compiled once for each shape of batch.
+/// A traced function, ready to run. It is traced and compiled once for each shape of batch, and
+/// keeps the programs of the 128 shapes that it used last.
 class Step {
  public:
   Logs operator()(const Element& batch) const;
@@ -30,6 +31,12 @@ class Step {
   std::shared_ptr<CompiledStep> compiled_;
 };
 
+struct FunctionOptions {
+  /// Whether the batch's arrays arrive in their own dtypes. Otherwise floats arrive as float32 and
+  /// integers as int32, as they do in a model.
+  bool keep_dtypes = false;
+};
+
 struct StrategyOptions {
   /// In this process. 0 means every core of a TPU, every GPU, and on a CPU one replica with all
   /// threads.
@@ -44,6 +51,9 @@ struct StrategyOptions {
   std::string topology{};
   /// Times every kernel, for `Strategy::profile`. Only on the device "cpu".
   bool profile = false;
+  /// Makes a step whose results would hold a NaN fail, and name the op and layer that made it. Each
+  /// step then takes several times as long.
+  bool debug_nans = false;
 };
 
 /// Where the time of all steps so far went, on the first replica.
@@ -76,7 +86,7 @@ class Strategy {
   static Strategy on(const std::string& device, const StrategyOptions& options = {});
   static bool is_device_name(const std::string& name);
 
-  Step compile(StepFunction function) const;
+  Step compile(StepFunction function, const FunctionOptions& options = {}) const;
 
   std::string device() const;
   /// Over all hosts.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <iosfwd>
 #include <memory>
 #include <vector>
 
@@ -8,18 +9,23 @@
 namespace lockstep {
 
 class Trace;
+struct LazyNode;
 
-/// A value inside a traced step. It has a dtype and a shape, but no numbers yet: code that uses
-/// tensors runs once, to record a program that the device then runs many times.
+/// The result of ops. It has a dtype and a shape at once, and its numbers later.
+///
+/// Inside a step, code that uses tensors runs once, to record a program that the device then runs
+/// many times. Outside a step, what was recorded runs on the CPU when a value is read.
 class Tensor {
  public:
   Tensor() = default;
 
-  bool defined() const { return trace_ != nullptr; }
+  bool defined() const { return id_ >= 0; }
   DType dtype() const;
   const Shape& shape() const;
   int rank() const { return shape().rank(); }
   std::int64_t dim(int axis) const { return shape().dim(axis); }
+  /// The numbers of a tensor that was made outside a step. Inside one, use `print` or the logs.
+  Array value() const;
 
   /// Which positions are real rather than padding; undefined if all are. Layers pass masks on,
   /// and losses and metrics honour them. Plain ops drop them.
@@ -28,11 +34,16 @@ class Tensor {
 
  private:
   friend class Trace;
+  friend struct LazyNode;
 
   std::shared_ptr<Trace> trace_;
+  std::shared_ptr<LazyNode> lazy_;
   int id_ = -1;
   std::shared_ptr<const Tensor> mask_;
 };
+
+/// Writes its value; or, for a tensor of a step, its dtype and shape.
+std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
 
 using Tensors = Group<Tensor>;
 /// What a traced step receives: the whole batch, however many replicas share it.

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "lockstep/tensor.h"
+#include "lockstep/ops/control.h"
 
 namespace lockstep {
 
@@ -25,6 +25,7 @@ class Variable {
   struct State;
 
   Variable() = default;
+  /// With the array's dtype.
   explicit Variable(const Array& initial_value, VariableOptions options = {});
 
   bool defined() const { return state_ != nullptr; }
@@ -33,11 +34,11 @@ class Variable {
   const Shape& shape() const;
   bool trainable() const;
 
-  // On the host, between steps. Setting a value never recompiles.
+  // On the host, between steps; inside one they throw. Setting a value never recompiles.
   Array value() const;
   void set_value(const Array& value) const;
 
-  // Inside a traced step. A read sees the assignments before it.
+  // As tensors. A read sees the assignments before it. Outside a step, those happen at once.
   Tensor read() const;
   operator Tensor() const { return read(); }
   void assign(const Tensor& value) const;
@@ -75,6 +76,16 @@ class RandomStream {
   /// In [0, 1).
   Tensor uniform(const Shape& shape) const;
   Tensor normal(const Shape& shape) const;
+  /// From `low` up to, but without, `high`.
+  Tensor integers(const Shape& shape, std::int64_t low, std::int64_t high,
+                  DType dtype = DType::Int32) const;
+  /// For logits of (..., classes), int32 classes of (..., count), by the odds of their softmax.
+  Tensor categorical(const Tensor& logits, std::int64_t count = 1) const;
+  /// The numbers below `count`, in a random order.
+  Tensor permutation(std::int64_t count) const;
+  Tensor shuffle(const Tensor& x, int axis = 0) const;
+  /// Int32 values with all their bits random.
+  Tensor bits(const Shape& shape) const;
   /// The number of draws so far.
   const Variable& counter() const { return counter_; }
 
@@ -83,9 +94,5 @@ class RandomStream {
   std::array<Variable, 2> key_;
   Variable counter_;
 };
-
-/// Makes the step fail wherever `condition` is false: it then changes no variable, and throws an
-/// Error with `message`, in which "{}" stands for an offending one of `values`.
-void check(const Tensor& condition, const Tensor& values, std::string message);
 
 }  // namespace lockstep

@@ -66,10 +66,11 @@ class MpiHosts : public Hosts {
 
   void all_reduce(void* values, int64_t count, DType dtype, double timeout_seconds) override {
     require(count <= INT32_MAX, "cannot all-reduce {} values at once", count);
+    MPI_Datatype floats = size_of(dtype) == 4 ? MPI_FLOAT : MPI_DOUBLE;
+    MPI_Datatype integers = size_of(dtype) == 4 ? MPI_INT32_T : MPI_INT64_T;
     run_collective(timeout_seconds, [&](MPI_Request* request) {
       return MPI_Iallreduce(MPI_IN_PLACE, values, static_cast<int>(count),
-                            is_float(dtype) ? MPI_FLOAT : MPI_INT32_T, MPI_SUM, session_.world,
-                            request);
+                            is_float(dtype) ? floats : integers, MPI_SUM, session_.world, request);
     });
   }
 

@@ -6,12 +6,18 @@
 namespace lockstep {
 namespace {
 
-void add_words(void* total, const void* values, int64_t count, DType dtype) {
-  if (is_float(dtype))
+template <class T>
+void add_each(void* total, const void* values, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) static_cast<T*>(total)[i] += static_cast<const T*>(values)[i];
+}
+
+void add_values(void* total, const void* values, int64_t count, DType dtype) {
+  if (dtype == DType::Float32)
     return cpu::vector_ops().add_into(static_cast<float*>(total), static_cast<const float*>(values),
                                       count);
-  for (int64_t i = 0; i < count; ++i)
-    static_cast<uint32_t*>(total)[i] += static_cast<const uint32_t*>(values)[i];
+  if (dtype == DType::Float64) return add_each<double>(total, values, count);
+  dtype == DType::Int32 ? add_each<uint32_t>(total, values, count)
+                        : add_each<uint64_t>(total, values, count);
 }
 
 }  // namespace
@@ -65,25 +71,26 @@ void ReplicaGroup::wait_for_all() {
 
 // Each replica sums its share of every operand into one buffer, which hosts then sum in one call.
 void ReplicaGroup::all_reduce(int index, std::span<const Summand> summands, DType dtype) {
+  const auto width = static_cast<int64_t>(size_of(dtype));
   int64_t total = 0;
   for (const Summand& summand : summands) total += summand.count;
   offered_[index] = summands;
   wait_for_all();
-  if (totals_.size() < total) {
+  if (totals_.size() < total * width) {
     wait_for_all();
-    if (index == 0) totals_ = Array::uninitialized({total});
+    if (index == 0) totals_ = Array::uninitialized({total * width}, DType::UInt8);
     wait_for_all();
   }
-  auto* const totals = totals_.data<float>();
+  std::byte* const totals = totals_.bytes();
   for (size_t i = 0, start = 0; i < summands.size(); start += summands[i++].count) {
     const int64_t first = summands[i].count * index / layout_.local;
     const int64_t count = summands[i].count * (index + 1) / layout_.local - first;
     const auto part_of = [&](int replica) {
-      return static_cast<const float*>(offered_[replica][i].input) + first;
+      return static_cast<const std::byte*>(offered_[replica][i].input) + first * width;
     };
-    std::memcpy(totals + start + first, part_of(0), count * sizeof(float));
+    std::memcpy(totals + (start + first) * width, part_of(0), count * width);
     for (int replica = 1; replica < layout_.local; ++replica)
-      add_words(totals + start + first, part_of(replica), count, dtype);
+      add_values(totals + (start + first) * width, part_of(replica), count, dtype);
   }
   wait_for_all();
   if (hosts_) {
@@ -91,7 +98,7 @@ void ReplicaGroup::all_reduce(int index, std::span<const Summand> summands, DTyp
     wait_for_all();
   }
   for (size_t i = 0, start = 0; i < summands.size(); start += summands[i++].count) {
-    std::memcpy(summands[i].output, totals + start, summands[i].count * sizeof(float));
+    std::memcpy(summands[i].output, totals + start * width, summands[i].count * width);
   }
 }
 

@@ -9,7 +9,7 @@
 
 namespace lockstep {
 
-/// One operand of an all-reduce, as one replica has it. Elements take four bytes.
+/// One operand of an all-reduce, as one replica has it.
 struct Summand {
   const void* input;
   void* output;
@@ -26,7 +26,8 @@ class ReplicaGroup {
     int index = 0;
 
     int replica_id() const { return group->layout().first + index; }
-    /// Every replica must make the same call. Sums follow the order of the replicas.
+    /// Every replica must make the same call. Sums follow the order of the replicas. The dtype
+    /// is a float or a signed integer of 32 or 64 bits.
     void all_reduce(std::span<const Summand> summands, DType dtype) const {
       group->all_reduce(index, summands, dtype);
     }

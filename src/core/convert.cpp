@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "core/fail.h"
 
@@ -29,33 +30,14 @@ std::uint16_t to_float16(double value) {
   return sign | ((exponent + 14) * 1024 + units);
 }
 
-/// Calls `action` with a value of the C++ type that stores `dtype`.
-template <class Action>
-void with_storage_type(DType dtype, const Action& action) {
-  switch (dtype) {
-    case DType::Int8: return action(std::int8_t{});
-    case DType::Bool:
-    case DType::UInt8: return action(std::uint8_t{});
-    case DType::Int16: return action(std::int16_t{});
-    case DType::Float16:
-    case DType::BFloat16:
-    case DType::UInt16: return action(std::uint16_t{});
-    case DType::Int32: return action(int32_t{});
-    case DType::UInt32: return action(uint32_t{});
-    case DType::Int64: return action(int64_t{});
-    case DType::UInt64: return action(uint64_t{});
-    case DType::Float32: return action(float{});
-    case DType::Float64: return action(double{});
-  }
-}
-
 template <class Wide>
 void widen(const std::byte* from, DType dtype, Wide* to, int64_t count) {
   const auto* halves = reinterpret_cast<const std::uint16_t*>(from);
   if (dtype == DType::Float16) {
-    for (int64_t i = 0; i < count; ++i) to[i] = from_float16(halves[i]);
+    for (int64_t i = 0; i < count; ++i) to[i] = static_cast<Wide>(from_float16(halves[i]));
   } else if (dtype == DType::BFloat16) {
-    for (int64_t i = 0; i < count; ++i) to[i] = std::bit_cast<float>(uint32_t{halves[i]} << 16U);
+    for (int64_t i = 0; i < count; ++i)
+      to[i] = static_cast<Wide>(std::bit_cast<float>(uint32_t{halves[i]} << 16U));
   } else {
     with_storage_type(dtype, [&]<class T>(T) {
       const auto* values = reinterpret_cast<const T*>(from);
@@ -64,7 +46,13 @@ void widen(const std::byte* from, DType dtype, Wide* to, int64_t count) {
   }
 }
 
-void narrow(const double* from, std::byte* to, DType dtype, int64_t count) {
+template <class T, class Number>
+[[noreturn]] void refuse_value(Number value, DType dtype) {
+  fail("the value {} does not fit {}, whose range is {} to {}", value, dtype,
+       +std::numeric_limits<T>::lowest(), +std::numeric_limits<T>::max());
+}
+
+void narrow(const double* from, std::byte* to, DType dtype, int64_t count, bool saturates) {
   auto* halves = reinterpret_cast<std::uint16_t*>(to);
   if (dtype == DType::Bool) {
     for (int64_t i = 0; i < count; ++i) to[i] = from[i] != 0 ? std::byte{1} : std::byte{0};
@@ -80,17 +68,49 @@ void narrow(const double* from, std::byte* to, DType dtype, int64_t count) {
       for (int64_t i = 0; i < count; ++i) {
         const bool fits = from[i] >= static_cast<double>(Limits::lowest()) &&
                           from[i] < static_cast<double>(Limits::max()) + 1;
-        if (Limits::is_integer && !fits) {
-          fail("the value {} does not fit {}, whose range is {} to {}", from[i], dtype,
-               +Limits::lowest(), +Limits::max());
+        T& value = reinterpret_cast<T*>(to)[i];
+        if (fits || !Limits::is_integer) {
+          value = static_cast<T>(from[i]);
+        } else if (saturates) {
+          value = from[i] > 0 ? Limits::max() : from[i] < 0 ? Limits::lowest() : 0;
+        } else {
+          refuse_value<T>(from[i], dtype);
         }
-        reinterpret_cast<T*>(to)[i] = static_cast<T>(from[i]);
       }
     });
   }
 }
 
+/// Between int64 and uint64, where a double would lose digits.
+template <class From, class To>
+void change_sign(const std::byte* from, std::byte* to, DType to_dtype, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    const From value = reinterpret_cast<const From*>(from)[i];
+    if (!std::in_range<To>(value)) refuse_value<To>(value, to_dtype);
+    reinterpret_cast<To*>(to)[i] = static_cast<To>(value);
+  }
+}
+
 }  // namespace
+
+void load_values(const std::byte* from, DType dtype, double* to, int64_t count) {
+  widen(from, dtype, to, count);
+}
+
+void load_values(const std::byte* from, DType dtype, int64_t* to, int64_t count) {
+  widen(from, dtype, to, count);
+}
+
+void store_values(const double* from, std::byte* to, DType dtype, int64_t count) {
+  narrow(from, to, dtype, count, /*saturates=*/true);
+}
+
+void store_values(const int64_t* from, std::byte* to, DType dtype, int64_t count) {
+  with_width_of(dtype, [&]<class T>(T) {
+    for (int64_t i = 0; i < count; ++i)
+      reinterpret_cast<T*>(to)[i] = static_cast<T>(dtype == DType::Bool ? from[i] != 0 : from[i]);
+  });
+}
 
 float round_to_bfloat16(float value) {
   if (std::isnan(value)) return NAN;
@@ -102,12 +122,20 @@ void convert_values(const std::byte* from, DType from_dtype, std::byte* to, DTyp
                     int64_t count) {
   if (to_dtype == DType::Float32)
     return widen(from, from_dtype, reinterpret_cast<float*>(to), count);
+  if (from_dtype == DType::Int64 && to_dtype == DType::UInt64)
+    return change_sign<int64_t, uint64_t>(from, to, to_dtype, count);
+  if (from_dtype == DType::UInt64 && to_dtype == DType::Int64)
+    return change_sign<uint64_t, int64_t>(from, to, to_dtype, count);
+  if (from_dtype == to_dtype && size_of(to_dtype) == 8) {
+    std::copy_n(from, 8 * count, to);
+    return;
+  }
   constexpr int64_t kBlock = 256;
   std::array<double, kBlock> block;
   for (int64_t done = 0; done < count; done += kBlock) {
     const int64_t size = std::min(kBlock, count - done);
     widen(from + done * size_of(from_dtype), from_dtype, block.data(), size);
-    narrow(block.data(), to + done * size_of(to_dtype), to_dtype, size);
+    narrow(block.data(), to + done * size_of(to_dtype), to_dtype, size, /*saturates=*/false);
   }
 }
 

@@ -1,5 +1,8 @@
 #include <array>
+#include <cmath>
+#include <limits>
 
+#include "core/dtypes.h"
 #include "core/fail.h"
 
 namespace lockstep {
@@ -27,11 +30,49 @@ constexpr std::array<DTypeFacts, 13> kDTypes = {{
     {"float64", 8},
 }};
 
+// In the order of the enum, along both sides. An integer meets a float as that float, as in Keras.
+constexpr std::array<std::array<DType, 13>, 13> kPromotions = [] {
+  constexpr DType b = DType::Bool, i8 = DType::Int8, u8 = DType::UInt8, i16 = DType::Int16,
+                  u16 = DType::UInt16, i32 = DType::Int32, u32 = DType::UInt32, i64 = DType::Int64,
+                  u64 = DType::UInt64, f16 = DType::Float16, bf = DType::BFloat16,
+                  f32 = DType::Float32, f64 = DType::Float64;
+  return std::array<std::array<DType, 13>, 13>{{
+      {b, i8, u8, i16, u16, i32, u32, i64, u64, f16, bf, f32, f64},
+      {i8, i8, i16, i16, i32, i32, i64, i64, f64, f16, bf, f32, f64},
+      {u8, i16, u8, i16, u16, i32, u32, i64, u64, f16, bf, f32, f64},
+      {i16, i16, i16, i16, i32, i32, i64, i64, f64, f16, bf, f32, f64},
+      {u16, i32, u16, i32, u16, i32, u32, i64, u64, f16, bf, f32, f64},
+      {i32, i32, i32, i32, i32, i32, i64, i64, f64, f16, bf, f32, f64},
+      {u32, i64, u32, i64, u32, i64, u32, i64, u64, f16, bf, f32, f64},
+      {i64, i64, i64, i64, i64, i64, i64, i64, f64, f16, bf, f32, f64},
+      {u64, f64, u64, f64, u64, f64, u64, f64, u64, f16, bf, f32, f64},
+      {f16, f16, f16, f16, f16, f16, f16, f16, f16, f16, f32, f32, f64},
+      {bf, bf, bf, bf, bf, bf, bf, bf, bf, f32, bf, f32, f64},
+      {f32, f32, f32, f32, f32, f32, f32, f32, f32, f32, f32, f32, f64},
+      {f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64, f64},
+  }};
+}();
+
 }  // namespace
 
 std::string to_string(DType dtype) { return std::string(kDTypes[static_cast<int>(dtype)].name); }
 
 std::size_t size_of(DType dtype) { return kDTypes[static_cast<int>(dtype)].size; }
+
+DType promote(DType a, DType b) { return kPromotions[static_cast<int>(a)][static_cast<int>(b)]; }
+
+bool holds(DType dtype, double number) {
+  const int bits = 8 * static_cast<int>(size_of(dtype));
+  const double end = std::ldexp(1.0, is_unsigned(dtype) ? bits : bits - 1);
+  return number >= (is_unsigned(dtype) ? 0 : -end) && number < end;
+}
+
+Array lowest_of(DType dtype) {
+  double lowest = -HUGE_VAL;
+  if (!is_float(dtype))
+    with_storage_type(dtype, [&]<class T>(T) { lowest = std::numeric_limits<T>::lowest(); });
+  return Array::full({}, lowest, dtype);
+}
 
 DType parse_dtype(std::string_view name) {
   for (std::size_t i = 0; i < kDTypes.size(); ++i) {

@@ -1,7 +1,7 @@
 #include "graph/autodiff.h"
 
 #include "core/fail.h"
-#include "graph/trace.h"
+#include "graph/lazy.h"
 
 namespace lockstep {
 namespace {
@@ -23,6 +23,7 @@ std::vector<bool> varying_values(const Graph& graph, const std::vector<ValueId>&
 
 TensorList backpropagate(const TensorList& outputs, const TensorList& cotangents,
                          const TensorList& inputs) {
+  if (!Trace::active()) return LazyNode::backpropagate(outputs, cotangents, inputs);
   Trace& trace = Trace::current();
   const Graph& graph = trace.graph();
   std::vector<ValueId> sources;
@@ -49,17 +50,49 @@ TensorList backpropagate(const TensorList& outputs, const TensorList& cotangents
       continue;
     }
     const OpRules& rules = rules_of(node.op);
-    require(rules.gradient != nullptr, "the op {} has no derivative", rules.name);
-    Backward backward{node, trace.tensors_of(node.inputs), trace.tensors_of(node.outputs), {}};
+    require(rules.gradient != nullptr || rules.decompose != nullptr, "the op {} has no derivative",
+            rules.name);
+    Backward backward{node, trace.tensors_of(node.inputs), trace.tensors_of(node.outputs), {}, {}};
+    for (const ValueId input : node.inputs) backward.wanted.push_back(varying[input]);
     for (const ValueId output : node.outputs) backward.cotangents.push_back(totals[output]);
     const Trace::Scope scope(node.scope);
-    const TensorList parts = rules.gradient(backward);
+    const TensorList parts =
+        rules.gradient != nullptr ? rules.gradient(backward) : gradient_by_decomposition(backward);
     for (size_t i = 0; i < parts.size(); ++i) accumulate(node.inputs[i], parts[i]);
   }
 
   TensorList found;
   for (const ValueId source : sources) found.push_back(totals[source]);
   return found;
+}
+
+TensorList pull_back(const TracedFunction& function, const TensorList& arguments,
+                     const TensorList& cotangents, const std::vector<bool>& wanted) {
+  // Nodes of their own, so that a tensor that is passed twice gets each share once.
+  TensorList leaves = arguments;
+  TensorList sources;
+  for (size_t i = 0; i < leaves.size(); ++i) {
+    if (wanted[i]) sources.push_back(leaves[i] = emit(Op::Convert, {leaves[i]}, leaves[i].dtype()));
+  }
+  const TensorList parts = backpropagate(function(leaves), cotangents, sources);
+  TensorList found(leaves.size());
+  for (size_t i = 0, next = 0; i < leaves.size(); ++i) {
+    if (wanted[i]) found[i] = parts[next++];
+  }
+  return found;
+}
+
+TensorList pull_back(const Graph& graph, const TensorList& arguments, const TensorList& cotangents,
+                     const std::vector<bool>& wanted) {
+  return pull_back([&](const TensorList& leaves) { return replay(graph, leaves); }, arguments,
+                   cotangents, wanted);
+}
+
+TensorList gradient_by_decomposition(const Backward& backward) {
+  const auto decomposed = [&](const TensorList& leaves) {
+    return rules_of(backward.node.op).decompose(leaves, backward.node.attributes);
+  };
+  return pull_back(decomposed, backward.inputs, backward.cotangents, backward.wanted);
 }
 
 }  // namespace lockstep

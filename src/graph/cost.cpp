@@ -8,6 +8,11 @@ double count_flops(const Graph& graph, const Node& node) {
   };
   const std::vector<ValueId>& in = node.inputs;
   const ValueId out = node.output();
+  if (const BodySpec* spec = node.bodies()) {
+    double flops = 0;
+    for (const auto& body : spec->bodies) flops += count_flops(*body);
+    return flops * static_cast<double>(runs_of(*spec));
+  }
   switch (node.op) {
     case Op::Parameter:
     case Op::Constant:
@@ -21,10 +26,6 @@ double count_flops(const Graph& graph, const Node& node) {
     case Op::LstmLayerGrad: return 4 * size(in[0]) / dim(in[0], -1) * (size(in[1]) + size(in[5]));
     case Op::Lstm:
     case Op::LstmGrad: return 2 * size(in[0]) * dim(in[0], -1) / 4;
-    case Op::Scan: {
-      const auto& spec = node.get<ScanSpec>();
-      return dim(in[spec.carries], 0) * count_flops(*spec.body);
-    }
     default: return size(out);
   }
 }
@@ -33,10 +34,6 @@ double count_flops(const Graph& graph) {
   double flops = 0;
   for (const Node& node : graph.nodes()) flops += count_flops(graph, node);
   return flops;
-}
-
-int64_t byte_size(const Type& type) {
-  return type.shape.elements() * static_cast<int64_t>(size_of(type.dtype));
 }
 
 }  // namespace lockstep

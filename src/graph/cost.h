@@ -9,6 +9,8 @@ namespace lockstep {
 double count_flops(const Graph& graph);
 double count_flops(const Graph& graph, const Node& node);
 
-int64_t byte_size(const Type& type);
+/// How often a step runs each body of a node, as far as shapes tell: a While without a limit counts
+/// once, and so does each branch of a Cond.
+inline int64_t runs_of(const BodySpec& spec) { return std::max<int64_t>(spec.length, 1); }
 
 }  // namespace lockstep

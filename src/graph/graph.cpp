@@ -12,17 +12,44 @@ std::vector<Type> Graph::types(const std::vector<ValueId>& values) const {
   return found;
 }
 
-const Node& Graph::add(Op op, std::vector<ValueId> inputs, Attributes attributes,
-                       std::string scope) {
+Types infer_types(Op op, const Types& inputs, const Attributes& attributes) {
   const OpRules& rules = rules_of(op);
-  std::vector<Type> output_types;
   try {
-    output_types = rules.infer(types(inputs), attributes);
+    return rules.infer(inputs, attributes);
   } catch (const Error& error) {
     fail("{}: {}", rules.name, error.what());
   }
-  Node node{op, std::move(inputs), std::move(attributes), std::move(scope), {}};
-  for (Type& type : output_types) {
+}
+
+AxisRule axis_rule(const Graph& graph, const Node& node) {
+  return rules_of(node.op).axes(
+      {graph.types(node.inputs), graph.types(node.outputs), node.attributes});
+}
+
+std::optional<SharedAxis> shared_first_axis(const Graph& graph, const Node& node) {
+  if (node.outputs.size() > 1) return std::nullopt;
+  for (const SharedAxis& shared : axis_rule(graph, node)) {
+    if (!shared.in_blocks && shared.outputs[0] <= 0 && !shared.inputs.empty() &&
+        std::ranges::max(shared.inputs) == 0)
+      return shared;
+  }
+  return std::nullopt;
+}
+
+std::string_view name_of(const Node& node) {
+  const auto* own = node.as_private<PrivateOp>();
+  return own != nullptr ? own->name() : rules_of(node.op).name;
+}
+
+const Node& Graph::add(Op op, std::vector<ValueId> inputs, Attributes attributes,
+                       std::string scope) {
+  Types outputs = infer_types(op, types(inputs), attributes);
+  return add_typed({op, std::move(inputs), std::move(attributes), std::move(scope), {}},
+                   std::move(outputs));
+}
+
+const Node& Graph::add_typed(Node node, Types outputs) {
+  for (Type& type : outputs) {
     node.outputs.push_back(value_count());
     values_.push_back({std::move(type), count_of(nodes_)});
   }
@@ -47,7 +74,9 @@ void verify(const Graph& graph) {
       require(std::count(graph.parameters.begin(), graph.parameters.end(), defined) == 1,
               "parameter %{} is not listed exactly once", defined);
     }
-    if (node.op == Op::Scan) verify(*node.get<ScanSpec>().body);
+    if (const BodySpec* spec = node.bodies()) {
+      for (const auto& body : spec->bodies) verify(*body);
+    }
     defined += count_of(node.outputs);
   }
   for (const ValueId value : graph.parameters) {
@@ -70,10 +99,46 @@ std::vector<bool> ancestors_of(const Graph& graph, const std::vector<ValueId>& v
   return marked;
 }
 
+Graph without_unused_nodes(const Graph& graph) {
+  const std::vector<bool> is_used = ancestors_of(graph, graph.results);
+  Graph kept;
+  std::vector<ValueId> renamed(graph.value_count());
+  for (const ValueId parameter : graph.parameters)
+    renamed[parameter] = kept.add_parameter(graph.type(parameter));
+  for (int index = 0; index < count_of(is_used); ++index) {
+    if (!is_used[index] || graph.nodes()[index].op == Op::Parameter) continue;
+    Node node = graph.nodes()[index];
+    const std::vector<ValueId> outputs = std::exchange(node.outputs, {});
+    for (ValueId& input : node.inputs) input = renamed[input];
+    const Node& added = kept.add_typed(std::move(node), graph.types(outputs));
+    for (size_t i = 0; i < outputs.size(); ++i) renamed[outputs[i]] = added.outputs[i];
+  }
+  for (const ValueId result : graph.results) kept.results.push_back(renamed[result]);
+  return kept;
+}
+
+Attributes with_bodies(const Node& node, const std::function<Graph(const Graph&)>& change) {
+  Attributes attributes = node.attributes;
+  if (auto* spec = std::get_if<BodySpec>(&attributes)) {
+    for (auto& body : spec->bodies) body = std::make_shared<Graph>(change(*body));
+  }
+  return attributes;
+}
+
+bool has_node(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& test) {
+  return std::ranges::any_of(graph.nodes(), [&](const Node& node) {
+    const auto is_in = [&](const auto& body) { return has_node(*body, test); };
+    return test(graph, node) ||
+           (node.bodies() != nullptr && std::ranges::any_of(node.bodies()->bodies, is_in));
+  });
+}
+
 int program_size(const Graph& graph) {
   int size = count_of(graph.nodes());
   for (const Node& node : graph.nodes()) {
-    if (node.op == Op::Scan) size += program_size(*node.get<ScanSpec>().body);
+    if (const BodySpec* spec = node.bodies()) {
+      for (const auto& body : spec->bodies) size += program_size(*body);
+    }
   }
   return size;
 }

@@ -11,32 +11,14 @@ struct AttributePrinter {
   std::string operator()(const Shape& shape) const { return to_string(shape); }
   std::string operator()(const Axes& axes) const { return "axes " + join(axes, " "); }
   std::string operator()(const Array& value) const {
-    return value.size() == 1 ? text("{}", value.item()) : "...";
+    return value.size() == 1 ? to_string(value.reshape({})) : "...";
   }
-  std::string operator()(const SliceSpec& s) const {
-    return text("axis {}, start {}, count {}, step {}", s.axis, s.start, s.count, s.step);
+  std::string operator()(const std::shared_ptr<const PrivateOp>& own) const {
+    return own->describe();
   }
-  std::string operator()(const PadSpec& s) const {
-    return text("axis {}, start {}, size {}, step {}", s.axis, s.start, s.size, s.step);
-  }
-  std::string operator()(const MatMulSpec& s) const {
-    return text("a{} b{}", s.transpose_a ? "'" : "", s.transpose_b ? "'" : "");
-  }
-  std::string operator()(const Window& window) const {
-    const auto& [h, w, groups] = window;
-    return text("{}x{} to {}x{}, size {}x{}, stride {}x{}, dilation {}x{}, pad {}x{}, groups {}",
-                h.input, w.input, h.output, w.output, h.size, w.size, h.stride, w.stride,
-                h.dilation, w.dilation, h.pad_before, w.pad_before, groups);
-  }
-  std::string operator()(const ScanSpec& s) const {
-    return text("carries {}, sequences {}{}", s.carries, s.sequences, s.reverse ? ", reverse" : "");
-  }
-  std::string operator()(const SlicedSpec& s) const {
-    return text("{} rows in slices of {}, {} runs, {} sums", s.rows, s.slice_rows,
-                s.run_starts.size() - 1, s.sums);
-  }
-  std::string operator()(const NormalizeSpec& s) const {
-    return text("{}, epsilon {}", (*this)(s.axes), s.epsilon);
+  template <class Spec>
+  std::string operator()(const Spec& spec) const {
+    return spec.describe();
   }
 };
 
@@ -47,7 +29,7 @@ std::string value_names(const std::vector<ValueId>& values) {
 void print_graph(const Graph& graph, const std::string& indent, std::string& out) {
   out += text("{}graph({}) {{\n", indent, value_names(graph.parameters));
   for (const Node& node : graph.nodes()) {
-    out += text("{}  {} = {}({})", indent, value_names(node.outputs), rules_of(node.op).name,
+    out += text("{}  {} = {}({})", indent, value_names(node.outputs), name_of(node),
                 value_names(node.inputs));
     const bool shown_by_type = std::holds_alternative<Type>(node.attributes) ||
                                std::holds_alternative<Shape>(node.attributes);
@@ -55,8 +37,11 @@ void print_graph(const Graph& graph, const std::string& indent, std::string& out
       out += " [" + describe(node.attributes) + "]";
     out += " : " + join(graph.types(node.outputs));
     out += node.scope.empty() ? "\n" : "  # " + node.scope + "\n";
-    if (node.op == Op::Scan) print_graph(*node.get<ScanSpec>().body, indent + "    ", out);
-    if (node.op == Op::Sliced) print_graph(*node.get<SlicedSpec>().body, indent + "    ", out);
+    if (const BodySpec* spec = node.bodies()) {
+      for (const auto& body : spec->bodies) print_graph(*body, indent + "    ", out);
+    }
+    if (const auto* own = node.as_private<PrivateOp>(); own != nullptr && own->shown() != nullptr)
+      print_graph(*own->shown(), indent + "    ", out);
   }
   out += text("{0}  return {1}\n{0}}}\n", indent, value_names(graph.results));
 }
@@ -73,6 +58,16 @@ std::string to_string(const Graph& graph) {
   std::string out;
   print_graph(graph, "", out);
   return out;
+}
+
+std::string fingerprint(const Graph& graph) {
+  std::string all = to_string(graph);
+  has_node(graph, [&](const Graph& /*graph*/, const Node& node) {
+    if (const auto* value = std::get_if<Array>(&node.attributes))
+      all.append(reinterpret_cast<const char*>(value->bytes()), value->byte_size());
+    return false;
+  });
+  return all;
 }
 
 }  // namespace lockstep

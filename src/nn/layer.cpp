@@ -88,9 +88,9 @@ Layer LayerDefinition::add_layer(const std::string& attribute, const Layer& laye
 }
 
 void LayerDefinition::add_loss(const Tensor& loss) const {
-  StepContext& context = StepContext::current();
-  context.expect_outside_loop("add a loss");
-  context.added_losses.emplace_back(this, sum(cast(loss, DType::Float32)));
+  require(!Trace::in_body(),
+          "cannot add a loss inside the body of a loop, cond or remat; return it from there");
+  StepContext::current().added_losses.emplace_back(this, sum(cast(loss, DType::Float32)));
 }
 
 Layer::Layer(std::shared_ptr<LayerDefinition> definition) : definition_(std::move(definition)) {

@@ -70,8 +70,7 @@ Tensors run_layer(LayerDefinition& definition, const Tensors& given, const CallO
   const LayerDefinition::State& state = definition.state();
   const ComputeIn policy(definition.autocasts() ? state.compute_dtype : DType::Float32);
   const auto autocast = [&](const Tensor& x) {
-    const bool converts =
-        definition.autocasts() && (x.dtype() == DType::Float32 || x.dtype() == DType::BFloat16);
+    const bool converts = definition.autocasts() && is_float(x.dtype());
     return converts ? cast(x, state.compute_dtype).with_mask(x.mask()) : x;
   };
   const TensorList masks = options.all_named("mask");
@@ -101,6 +100,8 @@ void Layer::build(const std::vector<Shape>& input_shapes) const {
   try {
     naming_layer(name(), [&] {
       require(!input_shapes.empty(), "it was given no input");
+      // It runs once, and so is no part of the step that first calls the layer.
+      const Trace::Session outside(nullptr);
       definition_->build(input_shapes);
     });
   } catch (...) {
@@ -112,13 +113,15 @@ void Layer::build(const std::vector<Shape>& input_shapes) const {
 }
 
 Tensors Layer::operator()(const Tensors& inputs, const CallOptions& options) const {
-  const std::string outer = Trace::current().scope();
+  const std::string outer = Trace::scope();
   if (outer.empty()) forget_added_losses(*this);
   const std::string path = outer.empty() ? name() : outer + "/" + name();
   const Trace::Scope scope(path);
   return naming_layer(path, [&] {
     TraceBudget::spend();
     const Tensors all = all_inputs(*this, inputs, options);
+    for (const Tensor& x : all)
+      require(x.shape().elements() > 0, "its input of shape {} is empty", x.shape());
     build(shapes_of(all));
     return run_layer(*definition_, all, options);
   });

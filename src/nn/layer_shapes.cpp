@@ -19,7 +19,10 @@ std::vector<Type> trace_with_stand_ins(const std::vector<Type>& inputs, const In
       std::replace(type.shape.begin(), type.shape.end(), kUnknown, other);
       tensors.push_back(context.add_feed(type));
     }
-    return function(tensors).map(Trace::type_of).items();
+    Types outputs = types_of(function(tensors).items());
+    for (const Type& type : outputs)
+      require(type.shape.elements() > 0, "an output of shape {} would be empty", type.shape);
+    return outputs;
   };
   std::vector<Type> types = trace_with(3, 2 * unit);
   const std::vector<Type> others = trace_with(5, 3 * unit);

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "graph/attributes.h"
+#include "graph/type.h"
 #include "lockstep/layer.h"
 
 namespace lockstep {

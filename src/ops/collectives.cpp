@@ -1,6 +1,6 @@
 #include "ops/families.h"
 
-// Only the partition pass emits these, after differentiation.
+// Only passes and back ends emit these, after differentiation.
 namespace lockstep {
 namespace {
 
@@ -18,8 +18,12 @@ Types infer_all_reduce(const Types& inputs, const Attributes& /*attributes*/) {
 }  // namespace
 
 std::vector<OpRules> collective_rules() {
-  return {{Op::ReplicaId, "replica_id", infer_replica_id},
-          {Op::AllReduce, "all_reduce", infer_all_reduce}};
+  using Own = std::shared_ptr<const PrivateOp>;
+  return {{Op::ReplicaId, "replica_id", infer_replica_id, no_axes},
+          {Op::AllReduce, "all_reduce", infer_all_reduce, no_axes},
+          {Op::Private, "private",
+           [](const Types& in, const Attributes& a) { return std::get<Own>(a)->infer(in); },
+           [](const Signature& s) { return s.get<Own>()->axes(s); }}};
 }
 
 }  // namespace lockstep

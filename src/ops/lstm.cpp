@@ -105,8 +105,12 @@ LstmGradInput::LstmGradInput(const Types& inputs) {
 }
 
 std::vector<OpRules> lstm_rules() {
-  return {{Op::Lstm, "lstm", infer_lstm, nullptr, decompose_lstm},
-          {Op::LstmGrad, "lstm_grad", infer_lstm_grad, nullptr, decompose_lstm_grad}};
+  return {{Op::Lstm, "lstm", infer_lstm,
+           [](const Signature& s) { return AxisRule{batch_axis(s, {LstmInput::kRecurrent})}; },
+           nullptr, decompose_lstm},
+          {Op::LstmGrad, "lstm_grad", infer_lstm_grad,
+           [](const Signature& s) { return AxisRule{batch_axis(s, {LstmGradInput::kRecurrent})}; },
+           nullptr, decompose_lstm_grad}};
 }
 
 }  // namespace lockstep

@@ -1,3 +1,4 @@
+#include "graph/autodiff.h"
 #include "ops/families.h"
 #include "ops/lstm.h"
 
@@ -31,6 +32,18 @@ Types infer_lstm_layer_grad(const Types& inputs, const Attributes& attributes) {
           back[LstmGradOutput::kFirstH],   back[LstmGradOutput::kFirstC]};
 }
 
+AxisRule lstm_layer_axes(const Signature& s) {
+  return {batch_axis(s, {LayerIn::kKernel, LayerIn::kBias, LayerIn::kRecurrent})};
+}
+
+AxisRule lstm_layer_grad_axes(const Signature& s) {
+  constexpr int kRecurrent = int{LayerGradIn::kInner} + int{LstmGradInput::kRecurrent};
+  SharedAxis batch = batch_axis(s, {LayerGradIn::kKernel, kRecurrent});
+  for (const int weight : {LayerIn::kKernel, LayerIn::kBias, LayerIn::kRecurrent})
+    batch.outputs[weight] = kNoAxis;
+  return {batch};
+}
+
 template <bool kTimeFirst>
 Tensor turned(const Tensor& sequences) {
   return kTimeFirst ? moveaxis(sequences, 0, 1) : sequences;
@@ -59,6 +72,9 @@ TensorList decompose_lstm_layer_grad(const TensorList& in, const Attributes& /*a
 
 TensorList lstm_layer_gradient(const Backward& b) {
   using Out = LstmOutput;
+  // Only the gradient reads the saved steps, so this is a gradient of that.
+  if (std::ranges::any_of(sublist(b.cotangents, Out::kHBefore), &Tensor::defined))
+    return gradient_by_decomposition(b);
   TensorList inputs = {b.inputs[LayerIn::kX],    b.inputs[LayerIn::kKernel],
                        b.outputs[Out::kHBefore], b.outputs[Out::kGates],
                        b.outputs[Out::kCBefore], b.inputs[LayerIn::kRecurrent]};
@@ -72,19 +88,17 @@ TensorList lstm_layer_gradient(const Backward& b) {
 }  // namespace
 
 std::vector<OpRules> lstm_layer_rules() {
-  return {{Op::LstmLayer, "lstm_layer", infer_lstm_layer, lstm_layer_gradient,
+  return {{Op::LstmLayer, "lstm_layer", infer_lstm_layer, lstm_layer_axes, lstm_layer_gradient,
            decompose_lstm_layer<false>},
-          {Op::LstmLayerGrad, "lstm_layer_grad", infer_lstm_layer_grad, nullptr,
-           decompose_lstm_layer_grad<false>}};
+          {Op::LstmLayerGrad, "lstm_layer_grad", infer_lstm_layer_grad, lstm_layer_grad_axes,
+           nullptr, decompose_lstm_layer_grad<false>}};
 }
 
 Graph with_time_major_lstms(const Graph& graph) {
-  return trace_function(graph.types(graph.parameters), [&](const TensorList& arguments) {
-    return replay(graph, arguments, [](const Node& node, const TensorList& inputs) {
-      if (node.op == Op::LstmLayer) return decompose_lstm_layer<true>(inputs, {});
-      if (node.op == Op::LstmLayerGrad) return decompose_lstm_layer_grad<true>(inputs, {});
-      return copy_node(node, inputs);
-    });
+  return rewrite_nodes(graph, [](const Node& node, const TensorList& inputs) {
+    if (node.op == Op::LstmLayer) return decompose_lstm_layer<true>(inputs, {});
+    if (node.op == Op::LstmLayerGrad) return decompose_lstm_layer_grad<true>(inputs, {});
+    return emit_many(node.op, inputs, with_bodies(node, with_time_major_lstms));
   });
 }
 

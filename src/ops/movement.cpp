@@ -1,5 +1,6 @@
 #include "ops/families.h"
 
+// The rules of the ops that move elements. shapes.cpp has the functions that are made of them.
 namespace lockstep {
 namespace {
 
@@ -8,13 +9,36 @@ Types infer_reshape(const Types& inputs, const Attributes& attributes) {
   return {{x.dtype, resolve_reshape(x.shape, std::get<Shape>(attributes))}};
 }
 
+// Equal parts of two axes hold the same elements if as many elements come before each axis.
+AxisRule reshape_axes(const Signature& s) {
+  const Shape& from = s.inputs[0].shape;
+  const Shape& to = s.outputs[0].shape;
+  AxisRule rule;
+  for (int a = 0; a < from.rank(); ++a) {
+    for (int b = 0; b < to.rank(); ++b) {
+      if (from[a] > 1 && to[b] > 1 && from.axes(0, a).elements() == to.axes(0, b).elements())
+        rule.push_back({{a}, {b}});
+    }
+  }
+  return rule;
+}
+
 Types infer_broadcast(const Types& inputs, const Attributes& attributes) {
   const Type& x = expect_alike(inputs, 1);
   const auto& shape = std::get<Shape>(attributes);
-  require((x.shape.empty() || x.shape.rank() == shape.rank()) && shape.elements() > 0 &&
+  require((x.shape.empty() || x.shape.rank() == shape.rank()) && shape.elements() >= 0 &&
               broadcast_shapes(x.shape, shape) == shape,
           "cannot broadcast {} to {}", x.shape, shape);
   return {{x.dtype, shape}};
+}
+
+AxisRule broadcast_axes(const Signature& s) {
+  const Shape& small = s.inputs[0].shape;
+  AxisRule rule = all_axes(s);
+  for (int axis = 0; axis < count_of(rule); ++axis) {
+    if (small.empty() || small[axis] != s.outputs[0].shape[axis]) rule[axis].inputs = {kNoAxis};
+  }
+  return rule;
 }
 
 TensorList broadcast_gradient(const Backward& b) {
@@ -37,6 +61,12 @@ Types infer_transpose(const Types& inputs, const Attributes& attributes) {
   return {{x.dtype, shape}};
 }
 
+AxisRule transpose_axes(const Signature& s) {
+  AxisRule rule;
+  for (const int axis : s.get<Axes>()) rule.push_back({{axis}, {count_of(rule)}});
+  return rule;
+}
+
 TensorList transpose_gradient(const Backward& b) {
   const auto& order = b.node.get<Axes>();
   Axes inverse(order.size());
@@ -50,8 +80,44 @@ Types infer_reverse(const Types& inputs, const Attributes& attributes) {
 }
 
 void expect_within(int64_t start, int64_t count, int64_t step, int64_t size) {
-  require(start >= 0 && count > 0 && step > 0 && start + (count - 1) * step < size,
+  require(start >= 0 && count >= 0 && step > 0 && start <= size &&
+              (count == 0 || start + (count - 1) * step < size),
           "{} positions from {} in steps of {} do not fit an axis of {}", count, start, step, size);
+}
+
+/// For an op that cuts or joins along `axis`. `lengths` lists the positions among its attributes,
+/// and `step` is its stride.
+template <class Spec>
+AxisRule axes_of_pieces(const Signature& s, int axis, int64_t step,
+                        const std::vector<int64_t Spec::*>& lengths) {
+  AxisRule rule = all_axes(s);
+  rule[axis].in_blocks = [=, inputs = s.inputs, attributes = s.attributes](
+                             int64_t block, int64_t kept) -> std::optional<Attributes> {
+    bool fits = step == 1;
+    for (const Type& input : inputs) fits = fits && input.shape[axis] % block == 0;
+    Attributes local = attributes;
+    for (const auto length : lengths) {
+      int64_t& positions = std::get<Spec>(local).*length;
+      fits = fits && positions % block == 0;
+      positions = positions / block * kept;
+    }
+    return fits ? std::optional(local) : std::nullopt;
+  };
+  return rule;
+}
+
+AxisRule slice_axes(const Signature& s) {
+  const auto& spec = s.get<SliceSpec>();
+  return axes_of_pieces<SliceSpec>(s, spec.axis, spec.step, {&SliceSpec::start, &SliceSpec::count});
+}
+
+AxisRule pad_axes(const Signature& s) {
+  const auto& spec = s.get<PadSpec>();
+  return axes_of_pieces<PadSpec>(s, spec.axis, spec.step, {&PadSpec::start, &PadSpec::size});
+}
+
+AxisRule concat_axes(const Signature& s) {
+  return axes_of_pieces<Axes>(s, s.get<Axes>().front(), 1, {});
 }
 
 Types infer_slice(const Types& inputs, const Attributes& attributes) {
@@ -102,110 +168,29 @@ TensorList concat_gradient(const Backward& b) {
   return parts;
 }
 
+Tensor concat_without_empties(const TensorList& inputs, const Type& /*output*/,
+                              const Attributes& attributes) {
+  TensorList parts = inputs;
+  std::erase_if(parts, [](const Tensor& part) { return part.shape().elements() == 0; });
+  return emit(Op::Concat, parts, attributes);
+}
+
 }  // namespace
 
 std::vector<OpRules> movement_rules() {
   return {
-      {Op::Reshape, "reshape", infer_reshape,
+      {Op::Reshape, "reshape", infer_reshape, reshape_axes,
        [](const Backward& b) -> TensorList { return {reshape(b.dy(), b.x().shape())}; }},
-      {Op::Broadcast, "broadcast", infer_broadcast, broadcast_gradient},
-      {Op::Transpose, "transpose", infer_transpose, transpose_gradient},
+      {Op::Broadcast, "broadcast", infer_broadcast, broadcast_axes, broadcast_gradient},
+      {Op::Transpose, "transpose", infer_transpose, transpose_axes, transpose_gradient},
       {Op::Reverse, "reverse", infer_reverse,
+       [](const Signature& s) { return all_axes_but(s, s.get<Axes>()); },
        [](const Backward& b) { return copy_node(b.node, {b.dy()}); }},
-      {Op::Slice, "slice", infer_slice, slice_gradient},
-      {Op::Pad, "pad", infer_pad, pad_gradient},
-      {Op::Concat, "concat", infer_concat, concat_gradient},
+      {Op::Slice, "slice", infer_slice, slice_axes, slice_gradient},
+      {Op::Pad, "pad", infer_pad, pad_axes, pad_gradient},
+      {Op::Concat, "concat", infer_concat, concat_axes, concat_gradient, nullptr,
+       concat_without_empties},
   };
-}
-
-Tensor reshape(const Tensor& x, const Shape& shape) {
-  const Shape resolved = resolve_reshape(x.shape(), shape);
-  return resolved == x.shape() ? x.with_mask({}) : emit(Op::Reshape, {x}, resolved);
-}
-
-Tensor expand_dims(const Tensor& x, int axis) {
-  Shape shape = x.shape();
-  shape.insert(shape.begin() + normalize_axis(axis, x.rank() + 1), 1);
-  return reshape(x, shape);
-}
-
-Tensor squeeze(const Tensor& x, int axis) {
-  require(x.dim(axis) == 1, "cannot squeeze axis {} of {}", axis, x.shape());
-  Shape shape = x.shape();
-  shape.erase(shape.begin() + normalize_axis(axis, x.rank()));
-  return reshape(x, shape);
-}
-
-Tensor broadcast_to(const Tensor& x, const Shape& shape) {
-  require(x.rank() <= shape.rank(), "cannot broadcast {} to {}", x.shape(), shape);
-  if (x.shape() == shape) return x;
-  const Tensor aligned =
-      x.rank() == 0 ? x : reshape(x, Shape(shape.rank() - x.rank(), 1) + x.shape());
-  return emit(Op::Broadcast, {aligned}, shape);
-}
-
-Tensor transpose(const Tensor& x, const Axes& axes) {
-  Axes order = axes;
-  for (int axis = x.rank() - 1; axes.empty() && axis >= 0; --axis) order.push_back(axis);
-  for (int& axis : order) axis = normalize_axis(axis, x.rank());
-  return emit(Op::Transpose, {x}, order);
-}
-
-Tensor moveaxis(const Tensor& x, int from, int to) {
-  from = normalize_axis(from, x.rank());
-  to = normalize_axis(to, x.rank());
-  if (from == to) return x;
-  Axes order = normalize_axes({}, x.rank());
-  order.erase(order.begin() + from);
-  order.insert(order.begin() + to, from);
-  return transpose(x, order);
-}
-
-Tensor flip(const Tensor& x, int axis) {
-  return emit(Op::Reverse, {x}, Axes{normalize_axis(axis, x.rank())});
-}
-
-Tensor slice(const Tensor& x, int axis, int64_t start, int64_t stop, int64_t step) {
-  require(step > 0, "slice: the step must be positive, got {}", step);
-  const int64_t size = x.dim(axis);
-  const auto place = [&](int64_t index) {
-    return std::clamp<int64_t>(index < 0 ? index + size : index, 0, size);
-  };
-  require(place(stop) > place(start), "slice: [{}:{}] of axis {} of {} is empty", start, stop, axis,
-          x.shape());
-  step = std::min(step, size);
-  return emit(Op::Slice, {x},
-              SliceSpec{normalize_axis(axis, x.rank()), place(start),
-                        ceil_div(place(stop) - place(start), step), step});
-}
-
-Tensor pad(const Tensor& x, int axis, int64_t before, int64_t after) {
-  return emit(Op::Pad, {x},
-              PadSpec{normalize_axis(axis, x.rank()), before, before + x.dim(axis) + after, 1});
-}
-
-Tensor concatenate(const TensorList& tensors, int axis) {
-  require(!tensors.empty(), "concatenate needs at least one tensor");
-  DType dtype = DType::Bool;
-  for (const Tensor& tensor : tensors) dtype = promote(dtype, tensor.dtype());
-  TensorList parts;
-  for (const Tensor& tensor : tensors) parts.push_back(cast(tensor, dtype));
-  return emit(Op::Concat, parts, Axes{normalize_axis(axis, parts[0].rank())});
-}
-
-Tensor stack(const TensorList& tensors, int axis) {
-  TensorList parts;
-  for (const Tensor& tensor : tensors) parts.push_back(expand_dims(tensor, axis));
-  return concatenate(parts, axis);
-}
-
-TensorList split(const Tensor& x, int parts, int axis) {
-  require(parts > 0 && x.dim(axis) % parts == 0, "cannot split axis {} of {} into {} equal parts",
-          axis, x.shape(), parts);
-  const int64_t size = x.dim(axis) / parts;
-  TensorList pieces;
-  for (int i = 0; i < parts; ++i) pieces.push_back(slice(x, axis, i * size, (i + 1) * size));
-  return pieces;
 }
 
 }  // namespace lockstep

@@ -9,8 +9,12 @@ Types infer_softmax(const Types& inputs, const Attributes& /*attributes*/) {
   return inputs;
 }
 
+AxisRule softmax_axes(const Signature& s) {
+  return all_axes_but(s, {s.inputs[0].shape.rank() - 1});
+}
+
 // Sums of exponentials need more bits than bfloat16 has.
-Tensor widened(const Tensor& x) { return cast(x, promote(x.dtype(), DType::Float32)); }
+Tensor widened(const Tensor& x) { return cast(x, accumulator_of(x.dtype())); }
 
 Tensor below_maximum(const Tensor& x) { return widened(x) - max(widened(x), {-1}, true); }
 
@@ -59,17 +63,19 @@ Tensor along_axis(Op op, const Tensor& x, int axis) {
 
 std::vector<OpRules> normalization_rules() {
   return {
-      {Op::Softmax, "softmax", infer_softmax,
+      {Op::Softmax, "softmax", infer_softmax, softmax_axes,
        [](const Backward& b) -> TensorList {
          return {b.y() * (b.dy() - sum(b.dy() * b.y(), {-1}, true))};
        },
        decompose_softmax},
-      {Op::LogSoftmax, "log_softmax", infer_softmax,
+      {Op::LogSoftmax, "log_softmax", infer_softmax, softmax_axes,
        [](const Backward& b) -> TensorList {
          return {b.dy() - exp(b.y()) * sum(b.dy(), {-1}, true)};
        },
        decompose_log_softmax},
-      {Op::Normalize, "normalize", infer_normalize, normalize_gradient, decompose_normalize},
+      {Op::Normalize, "normalize", infer_normalize,
+       [](const Signature& s) { return all_axes_but(s, s.get<NormalizeSpec>().axes); },
+       normalize_gradient, decompose_normalize},
   };
 }
 

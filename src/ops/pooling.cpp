@@ -19,6 +19,24 @@ Types infer_max_pool_grad(const Types& inputs, const Attributes& attributes) {
   return {inputs[0]};
 }
 
+AxisRule pooling_axes(const Signature& s) { return all_axes_but(s, {1, 2}); }
+
+// The op is linear in dy: each window takes back what its first largest value was given.
+TensorList max_pool_grad_gradient(const Backward& b) {
+  const auto& window = b.node.get<Window>();
+  const Tensor is_inside = ones({1, b.x().dim(1), b.x().dim(2), 1}, DType::Bool);
+  Tensor taken = zeros_like(b.inputs[2]);
+  for (int64_t tap = window.height.size * window.width.size - 1; tap >= 0; --tap) {
+    const auto seen = [&](const Tensor& images) {
+      return tap_of(tap_of(images, 1, window.height, tap / window.width.size), 2, window.width,
+                    tap % window.width.size);
+    };
+    taken =
+        where(logical_and(seen(is_inside), equal(seen(b.x()), b.inputs[1])), seen(b.dy()), taken);
+  }
+  return {{}, {}, taken};
+}
+
 int64_t taps_inside(const WindowAxis& axis, int64_t window) {
   int64_t count = 0;
   for (int64_t tap = 0; tap < axis.size; ++tap)
@@ -35,11 +53,11 @@ Window pooling_window(const Tensor& x, Size2 size, const WindowOptions& options)
 
 std::vector<OpRules> pooling_rules() {
   return {
-      {Op::MaxPool, "max_pool", infer_max_pool,
+      {Op::MaxPool, "max_pool", infer_max_pool, pooling_axes,
        [](const Backward& b) -> TensorList {
          return {emit(Op::MaxPoolGrad, {b.x(), b.y(), b.dy()}, b.node.attributes)};
        }},
-      {Op::MaxPoolGrad, "max_pool_grad", infer_max_pool_grad},
+      {Op::MaxPoolGrad, "max_pool_grad", infer_max_pool_grad, pooling_axes, max_pool_grad_gradient},
   };
 }
 

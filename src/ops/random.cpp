@@ -1,5 +1,8 @@
 #include "ops/random.h"
 
+#include <bit>
+#include <cmath>
+
 #include "core/random.h"
 #include "ops/families.h"
 
@@ -30,10 +33,30 @@ TensorList decompose_threefry(const TensorList& in, const Attributes& /*attribut
   return {TracedWordOps::exclusive_or(low, high)};
 }
 
+// A word is a side, and a distance from that end of (0, 1). The table is indexed by the leading
+// bits of that distance as a float, so it is as fine in the tails as in the middle.
+constexpr int kGumbelFineBits = 17;
+constexpr int kGumbelEntries = (31 << (23 - kGumbelFineBits)) + 2;
+constexpr int32_t kBitsOfOne = 0x3f800000;
+constexpr double kGumbelUnit = 0x1p-20;
+
+Array gumbel_table() {
+  std::vector<int32_t> table;
+  for (const bool is_near_one : {false, true}) {
+    for (int32_t i = 0; i < kGumbelEntries; ++i) {
+      const double gap = std::bit_cast<float>(kBitsOfOne + (i << kGumbelFineBits)) * 0x1p-32;
+      const double log_u = is_near_one ? std::log1p(-gap) : std::log(gap);
+      table.push_back(static_cast<int32_t>(std::lround(-std::log(-log_u) / kGumbelUnit)));
+    }
+  }
+  return Array(table);
+}
+
 }  // namespace
 
 std::vector<OpRules> random_rules() {
-  return {{Op::Threefry, "threefry", infer_threefry, nullptr, decompose_threefry, true}};
+  return {{Op::Threefry, "threefry", infer_threefry, all_axes, nullptr, decompose_threefry, nullptr,
+           true}};
 }
 
 Tensor random_words(const Shape& shape, const Tensor& key0, const Tensor& key1,
@@ -45,6 +68,26 @@ Tensor random_words(const Shape& shape, const Tensor& key0, const Tensor& key1,
 Tensor uniform_from_words(const Tensor& words) {
   const Tensor top_bits = emit(Op::ShiftRight, {words, full(words.shape(), 8, DType::Int32)});
   return cast(top_bits, DType::Float32) * 0x1p-24;
+}
+
+Tensor wide_from_words(const Tensor& high, const Tensor& low) {
+  return cast(bitwise_and(high, INT32_MAX), DType::Int64) * (int64_t{1} << 32) +
+         cast(bitcast(low, DType::UInt32), DType::Int64);
+}
+
+Tensor gumbel_from_words(const Tensor& words) {
+  static const Array entries = gumbel_table();
+  constexpr int kShareBits = 12;
+  const Tensor distance = cast(bitwise_or(bitwise_and(words, INT32_MAX), 1), DType::Float32);
+  const Tensor bits = bitcast(distance, DType::Int32) - kBitsOfOne;
+  const Tensor entry =
+      right_shift(bits, kGumbelFineBits) + cast(words < 0, DType::Int32) * kGumbelEntries;
+  const Tensor share =
+      right_shift(bitwise_and(bits, (1 << kGumbelFineBits) - 1), kGumbelFineBits - kShareBits);
+  const Tensor table = emit(Op::Constant, {}, entries);
+  const Tensor below = gather(table, entry);
+  const Tensor rise = right_shift((gather(table, entry + 1) - below) * share, kShareBits);
+  return cast(below + rise, DType::Float32) * kGumbelUnit;
 }
 
 }  // namespace lockstep

@@ -11,4 +11,11 @@ Tensor random_words(const Shape& shape, const Tensor& key0, const Tensor& key1, 
 /// Float32 values uniform in [0, 1).
 Tensor uniform_from_words(const Tensor& words);
 
+/// Int64 values uniform in [0, 2^63).
+Tensor wide_from_words(const Tensor& high, const Tensor& low);
+
+/// Float32 values of Gumbel's distribution. They come from a table and integer arithmetic, so that
+/// no device's logarithm changes a bit of them.
+Tensor gumbel_from_words(const Tensor& words);
+
 }  // namespace lockstep

@@ -1,4 +1,3 @@
-#include "core/convert.h"
 #include "ops/families.h"
 
 namespace lockstep {
@@ -6,11 +5,7 @@ namespace {
 
 Types infer_declared(const Types& inputs, const Type& type) {
   expect_operands(inputs, 0);
-  constexpr std::array kTraceable = {DType::Bool, DType::Int32, DType::BFloat16, DType::Float32,
-                                     DType::Float64};
-  require(contains(kTraceable, type.dtype), "traced code computes in {}; got {}", join(kTraceable),
-          type.dtype);
-  require(type.shape.elements() > 0, "a tensor cannot be empty; got shape {}", type.shape);
+  type.shape.elements();  // Throws for a negative size.
   return {type};
 }
 
@@ -24,16 +19,15 @@ std::vector<OpRules> source_rules() {
     const auto& value = std::get<Array>(a);
     return infer_declared(in, {value.dtype(), value.shape()});
   };
-  return {{Op::Parameter, "parameter", declared},
-          {Op::Constant, "constant", stored},
-          {Op::Iota, "iota", declared}};
+  return {{Op::Parameter, "parameter", declared, no_axes},
+          {Op::Constant, "constant", stored, no_axes},
+          {Op::Iota, "iota", declared, no_axes}};
 }
 
 Tensor constant(const Array& value) {
-  const DType dtype =
-      value.dtype() == DType::BFloat16 ? DType::BFloat16 : compute_dtype_of(value.dtype());
+  require(value.defined(), "constant: the array is undefined");
   // A copy, since the caller may change its array before the program is compiled.
-  return emit(Op::Constant, {}, dtype == value.dtype() ? value.clone() : value.astype(dtype));
+  return emit(Op::Constant, {}, value.clone());
 }
 
 Tensor full(const Shape& shape, double value, DType dtype) {
@@ -41,6 +35,8 @@ Tensor full(const Shape& shape, double value, DType dtype) {
 }
 
 Tensor zeros(const Shape& shape, DType dtype) { return full(shape, 0, dtype); }
+
+Tensor ones(const Shape& shape, DType dtype) { return full(shape, 1, dtype); }
 
 Tensor zeros_like(const Tensor& x) { return full(x.shape(), 0, x.dtype()); }
 
@@ -52,7 +48,8 @@ Tensor arange(int64_t count, DType dtype) {
 }
 
 Tensor one_hot(const Tensor& indices, int64_t classes, DType dtype) {
-  return cast(equal(expand_dims(cast(indices, DType::Int32), -1), arange(classes)), dtype);
+  const Tensor ids = is_float(indices.dtype()) ? cast(indices, DType::Int32) : indices;
+  return cast(equal(expand_dims(ids, -1), arange(classes)), dtype);
 }
 
 }  // namespace lockstep

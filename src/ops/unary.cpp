@@ -15,8 +15,15 @@ Types infer_float_unary(const Types& inputs, const Attributes& attributes) {
 }
 
 Types infer_convert(const Types& inputs, const Attributes& attributes) {
-  const Type type{std::get<DType>(attributes), expect_alike(inputs, 1).shape};
-  return rules_of(Op::Parameter).infer({}, type);
+  return {{std::get<DType>(attributes), expect_alike(inputs, 1).shape}};
+}
+
+Types infer_bitcast(const Types& inputs, const Attributes& attributes) {
+  const DType from = expect_alike(inputs, 1).dtype;
+  const DType to = std::get<DType>(attributes);
+  require(size_of(from) == size_of(to) && from != DType::Bool && to != DType::Bool,
+          "expected numbers of one width, got {} and {}", from, to);
+  return infer_convert(inputs, attributes);
 }
 
 /// The rules of a function of floats, from the formula of its cotangent.
@@ -25,7 +32,7 @@ OpRules float_function(Op op, std::string_view name, Formula /*formula*/) {
   const auto gradient = [](const Backward& b) -> TensorList {
     return {Formula()(b.x(), b.y(), b.dy())};
   };
-  return {op, name, infer_float_unary, gradient};
+  return {op, name, infer_float_unary, all_axes, gradient};
 }
 
 TensorList flat_gradient(const Backward& /*backward*/) { return {}; }
@@ -63,15 +70,17 @@ std::vector<OpRules> unary_rules() {
   };
 
   std::vector<OpRules> rules = {
-      {Op::Convert, "convert", infer_convert,
+      {Op::Convert, "convert", infer_convert, all_axes,
        [](const Backward& b) -> TensorList { return {cast(b.dy(), b.x().dtype())}; }},
-      {Op::StopGradient, "stop_gradient", infer_unary, flat_gradient},
-      {Op::Neg, "neg", infer_unary, [](const Backward& b) -> TensorList { return {-b.dy()}; }},
-      {Op::Abs, "abs", infer_unary,
+      {Op::Bitcast, "bitcast", infer_bitcast, all_axes, flat_gradient},
+      {Op::StopGradient, "stop_gradient", infer_unary, all_axes, flat_gradient},
+      {Op::Neg, "neg", infer_unary, all_axes,
+       [](const Backward& b) -> TensorList { return {-b.dy()}; }},
+      {Op::Abs, "abs", infer_unary, all_axes,
        [](const Backward& b) -> TensorList { return {b.dy() * sign(b.x())}; }},
-      {Op::Sign, "sign", infer_unary, flat_gradient},
-      {Op::Floor, "floor", infer_float_unary, flat_gradient},
-      {Op::Round, "round", infer_float_unary, flat_gradient},
+      {Op::Sign, "sign", infer_unary, all_axes, flat_gradient},
+      {Op::Floor, "floor", infer_float_unary, all_axes, flat_gradient},
+      {Op::Round, "round", infer_float_unary, all_axes, flat_gradient},
       float_function(Op::Exp, "exp", [](T, T y, T dy) { return dy * y; }),
       float_function(Op::Expm1, "expm1", [](T, T y, T dy) { return dy * (y + 1); }),
       float_function(Op::Log, "log", [](T x, T, T dy) { return dy / x; }),
@@ -97,10 +106,16 @@ Tensor cast(const Tensor& x, DType dtype) {
   return x.dtype() == dtype ? x : emit(Op::Convert, {x}, dtype);
 }
 
+Tensor bitcast(const Tensor& x, DType dtype) {
+  return x.dtype() == dtype ? x : emit(Op::Bitcast, {x}, dtype);
+}
+
 Tensor stop_gradient(const Tensor& x) { return emit(Op::StopGradient, {x}); }
 Tensor operator-(const Tensor& x) { return emit(Op::Neg, {as_number(x)}); }
-Tensor abs(const Tensor& x) { return emit(Op::Abs, {as_number(x)}); }
-Tensor sign(const Tensor& x) { return emit(Op::Sign, {as_number(x)}); }
+Tensor abs(const Tensor& x) { return is_unsigned(x.dtype()) ? x : emit(Op::Abs, {as_number(x)}); }
+Tensor sign(const Tensor& x) {
+  return is_unsigned(x.dtype()) ? minimum(x, 1) : emit(Op::Sign, {as_number(x)});
+}
 Tensor square(const Tensor& x) { return x * x; }
 Tensor sqrt(const Tensor& x) { return emit(Op::Sqrt, {as_float(x)}); }
 Tensor rsqrt(const Tensor& x) { return emit(Op::Rsqrt, {as_float(x)}); }

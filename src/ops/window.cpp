@@ -43,6 +43,12 @@ Window make_window(Size2 input, Size2 size, const WindowOptions& options) {
   return {make_window_axis(0, input, size, options), make_window_axis(1, input, size, options)};
 }
 
+Tensor tap_of(const Tensor& x, int axis, const WindowAxis& window, int64_t tap) {
+  const int64_t first = tap * window.dilation;
+  return slice(pad(x, axis, window.pad_before, std::max<int64_t>(window.pad_after(), 0)), axis,
+               first, first + (window.output - 1) * window.stride + 1, window.stride);
+}
+
 void expect_images(const Type& type, int64_t height, int64_t width) {
   const Shape expected{kUnknown, height, width, kUnknown};
   require(compatible(type.shape, expected),

@@ -1,7 +1,5 @@
 #include "runtime/compiled_step.h"
 
-#include <cmath>
-
 #include "core/convert.h"
 #include "core/fail.h"
 #include "graph/cost.h"
@@ -9,13 +7,6 @@
 
 namespace lockstep {
 namespace {
-
-std::string fault_message(std::string message, float value) {
-  const size_t gap = message.rfind("{}");
-  if (gap != std::string::npos)
-    message.replace(gap, 2, std::isnan(value) ? "NaN" : text("{}", value));
-  return message;
-}
 
 bool have_same_structure(const Element& a, const Element& b) {
   const auto alike = [](const Arrays& p, const Arrays& q) {
@@ -27,11 +18,13 @@ bool have_same_structure(const Element& a, const Element& b) {
 /// The batch axis is the first of the first feed, and every feed that starts with that size has it.
 /// A batch of one row needs no splitting: all replicas would hold that row.
 void distribute(Program& program, const std::vector<Type>& feeds, int replicas) {
-  const auto first = std::find_if(feeds.begin(), feeds.end(),
-                                  [](const Type& feed) { return !feed.shape.empty(); });
+  const auto has_rows = [](const Type& feed) {
+    return !feed.shape.empty() && feed.shape.elements() > 0;
+  };
+  const auto first = std::find_if(feeds.begin(), feeds.end(), has_rows);
   const int64_t rows = first != feeds.end() && replicas > 1 ? first->shape[0] : 1;
   for (const Type& feed : feeds)
-    program.split_feeds.push_back(rows > 1 && !feed.shape.empty() && feed.shape[0] == rows);
+    program.split_feeds.push_back(rows > 1 && has_rows(feed) && feed.shape[0] == rows);
   if (rows == 1) return;
   std::vector<bool> is_split(program.state_count);
   append(is_split, program.split_feeds);
@@ -67,15 +60,16 @@ int choose_steps(const Device& device, const Program& program, const std::vector
 }  // namespace
 
 StepFault::StepFault(const Check& check, const Outcome& outcome)
-    : Error(fault_message(check.message, outcome.fault_value)),
+    : Error(check.message_for(outcome.fault_value)),
       completed_steps(outcome.steps),
       is_of_loss(check.is_of_loss) {}
 
-bool have_same_signature(const Element& a, const Element& b) {
-  const auto alike = [](const Arrays& p, const Arrays& q) {
-    return std::equal(p.begin(), p.end(), q.begin(), [](const Array& first, const Array& second) {
+bool have_same_signature(const Element& a, const Element& b, bool keep_dtypes) {
+  const auto alike = [&](const Arrays& p, const Arrays& q) {
+    return std::equal(p.begin(), p.end(), q.begin(), [&](const Array& first, const Array& second) {
       return first.shape() == second.shape() &&
-             compute_dtype_of(first.dtype()) == compute_dtype_of(second.dtype());
+             (keep_dtypes ? first.dtype() == second.dtype()
+                          : compute_dtype_of(first.dtype()) == compute_dtype_of(second.dtype()));
     });
   };
   return have_same_structure(a, b) && alike(a.x, b.x) && alike(a.y, b.y) &&
@@ -93,9 +87,11 @@ CompiledStep::Variant CompiledStep::trace(const Element& batch,
   StepContext context;
   auto type = feed_types.begin();
   const Batch feeds = batch.map([&](const Array&) { return context.add_feed(*type++); });
-  variant.traced = context.finish(function_(feeds));
+  variant.traced = context.finish(function_(feeds), strategy_->debugs_nans);
   Program& program = variant.traced.program;
   distribute(program, feed_types, strategy_->device->layout().total);
+  if (std::optional<Probe>& probe = variant.traced.probe)
+    distribute(probe->program, feed_types, strategy_->device->layout().total);
   program.stack_outputs = options_.stack_outputs;
   program.most_steps = options_.steps_per_execution > 0
                            ? options_.steps_per_execution
@@ -108,14 +104,38 @@ CompiledStep::Variant& CompiledStep::find_or_trace(const Element& structure,
   const auto found = std::find_if(variants_.begin(), variants_.end(), [&](const Variant& variant) {
     return variant.feed_types == feed_types && have_same_structure(variant.signature, structure);
   });
-  return found != variants_.end() ? *found : variants_.emplace_back(trace(structure, feed_types));
+  const bool is_new = found == variants_.end();
+  Variant& variant = is_new ? variants_.emplace_back(trace(structure, feed_types)) : *found;
+  const bool was_kept = std::exchange(variant.last_use, ++uses_) > 0;
+  for (int i = 0; is_new && i < count_of(variant.traced.variables); ++i) {
+    const bool is_assigned = contains(variant.traced.program.updated, i);
+    if (known_state_.emplace(&variant.traced.variables[i].state(), is_assigned).second)
+      variant.introduces_state = true;
+  }
+  if (!was_kept) drop_oldest_program();
+  return variant;
+}
+
+void CompiledStep::drop_oldest_program() {
+  const auto is_kept = [](const Variant& variant) { return variant.last_use > 0; };
+  if (std::ranges::count_if(variants_, is_kept) <= kMostPrograms) return;
+  const auto oldest = std::ranges::min_element(variants_, {}, [&](const Variant& variant) {
+    return is_kept(variant) ? variant.last_use : INT64_MAX;
+  });
+  oldest->executable.reset();
+  oldest->last_use = 0;
+  if (!oldest->introduces_state) variants_.erase(oldest);
+}
+
+DType CompiledStep::feed_dtype(const Array& array) const {
+  return options_.keep_dtypes ? array.dtype() : compute_dtype_of(array.dtype());
 }
 
 CompiledStep::Variant& CompiledStep::traced(const Element& batch, int64_t global_rows) {
   std::vector<Type> types;
   batch.for_each([&](const Array& array) {
-    types.push_back({compute_dtype_of(array.dtype()),
-                     global_rows > 0 ? array.shape().with(0, global_rows) : array.shape()});
+    types.push_back(
+        {feed_dtype(array), global_rows > 0 ? array.shape().with(0, global_rows) : array.shape()});
   });
   return find_or_trace(batch, types);
 }
@@ -126,7 +146,9 @@ CompiledStep::Variant& CompiledStep::prepare(const Element& batch, int64_t globa
   if (!variant.executable || steps > program.most_steps) {
     program.most_steps = std::max(program.most_steps, steps);
     variant.executable.reset();
-    variant.executable = strategy_->device->compile(program);
+    const std::optional<Probe>& probe = variant.traced.probe;
+    variant.executable = probe ? compile_with_probe(*strategy_->device, program, *probe)
+                               : strategy_->device->compile(program);
     ++strategy_->compilations;
   }
   return variant;
@@ -140,7 +162,7 @@ CompiledStep::Staged CompiledStep::stage(std::span<const Element> batches, int64
   arrays.reserve(batches.size() * variant.feed_types.size());
   for (const Element& batch : batches) {
     batch.for_each([&](const Array& array) {
-      const DType dtype = compute_dtype_of(array.dtype());
+      const DType dtype = feed_dtype(array);
       const bool needs_cut = global_rows == 0 && is_split[arrays.size() % is_split.size()];
       arrays.push_back(needs_cut ? own_rows(array, layout).astype(dtype) : array.astype(dtype));
     });
@@ -153,8 +175,7 @@ CompiledStep::Staged CompiledStep::stage_picked(const Element& first,
   Variant& variant = prepare(first, 0, steps);
   std::vector<Array> stacks;
   first.for_each([&](const Array& array) {
-    stacks.push_back(
-        later[stacks.size()].stacked_under(array).astype(compute_dtype_of(array.dtype())));
+    stacks.push_back(later[stacks.size()].stacked_under(array).astype(feed_dtype(array)));
   });
   return {&variant, variant.executable->stage_stack(stacks, steps)};
 }
@@ -197,7 +218,7 @@ Logs Step::operator()(const std::vector<Element>& batches) const {
   Logs logs;
   for (auto first = batches.begin(); first != batches.end();) {
     const auto end = std::find_if(first, batches.end(), [&](const Element& batch) {
-      return !have_same_signature(batch, *first);
+      return !have_same_signature(batch, *first, compiled_->keeps_dtypes());
     });
     logs = compiled_->run(compiled_->stage({first, end}));
     first = end;

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <deque>
+#include <list>
+#include <set>
 #include <span>
 
 #include "core/picked_rows.h"
@@ -20,18 +21,22 @@ class StepFault : public Error {
 };
 
 /// Whether two batches can run in one program.
-bool have_same_signature(const Element& a, const Element& b);
+bool have_same_signature(const Element& a, const Element& b, bool keep_dtypes = false);
 
 struct StepOptions {
   /// 0 lets the device choose.
   int steps_per_execution = 0;
   /// Whether logs hold the values of every step, stacked.
   bool stack_outputs = false;
+  bool keep_dtypes = false;
 };
 
 /// The programs of one function, one for each signature of batch.
 class CompiledStep {
  public:
+  /// Beyond so many, the one that was used longest ago goes.
+  static constexpr int kMostPrograms = 128;
+
   struct Variant {
     /// With empty arrays, which only give the structure.
     Element signature;
@@ -39,8 +44,12 @@ class CompiledStep {
     std::vector<Type> feed_types;
     TracedStep traced;
     std::unique_ptr<Executable> executable;
+    /// 0 once its program has gone.
+    int64_t last_use = 0;
+    /// Whether it was the first to use or to assign some variable. Its trace then stays.
+    bool introduces_state = false;
   };
-  /// Batches on their way to the device.
+  /// Batches on their way to the device. They must run before many other shapes have.
   struct Staged {
     Variant* variant = nullptr;
     std::unique_ptr<Feeds> feeds;
@@ -61,6 +70,7 @@ class CompiledStep {
   Staged stage_picked(const Element& first, const std::vector<PickedRows>& later, int steps);
   Logs run(const Staged& staged, const std::function<void()>& meanwhile = {});
 
+  bool keeps_dtypes() const { return options_.keep_dtypes; }
   /// Sets to zero every metric that the function updates.
   void reset_metrics() const;
   /// The variables that any of its traces assigns to.
@@ -72,12 +82,17 @@ class CompiledStep {
 
  private:
   Variant trace(const Element& batch, const std::vector<Type>& feed_types) const;
+  DType feed_dtype(const Array& array) const;
+  void drop_oldest_program();
   Variant& find_or_trace(const Element& structure, const std::vector<Type>& feed_types);
 
   std::shared_ptr<Strategy::State> strategy_;
   StepFunction function_;
   StepOptions options_;
-  std::deque<Variant> variants_;
+  std::list<Variant> variants_;
+  int64_t uses_ = 0;
+  /// Variables, and whether they were assigned.
+  std::set<std::pair<const Variable::State*, bool>> known_state_;
 };
 
 }  // namespace lockstep

@@ -42,6 +42,11 @@ Tensor bound_from_operands(const Tensor& gradient, int depth = 0) {
   }
 }
 
+void check_gradient(StepContext& context, const Gradient& witness) {
+  context.add_check(is_finite(witness.value), witness.value,
+                    {text("the gradient of {} is {{}}", context.describe(witness.variable)), true});
+}
+
 }  // namespace
 
 bool is_all_finite(const Array& array) {
@@ -56,11 +61,14 @@ void FiniteChecks::note_update(const Gradient& gradient, bool clips_values) {
   Tensor witness =
       clips_values ? sum(where(equal(value, value), 0, value)) : bound_from_operands(value);
   if (!witness.defined()) witness = sum(value);
-  witnesses_.push_back({gradient.variable, witness});
+  // A body's tensors cannot wait for the end of the step, and lazy code has no such end.
+  StepContext& context = StepContext::current();
+  if (!Trace::in_body() && !context.is_lazy()) return witnesses_.push_back({gradient.variable, witness});
+  if (is_on) check_gradient(context, {gradient.variable, witness});
 }
 
 void FiniteChecks::note_gradients(const std::vector<Variable>& weights) {
-  append(differentiated_, weights);
+  if (!StepContext::current().is_lazy()) append(differentiated_, weights);
 }
 
 // A NaN spreads backwards from where it arose, so the last weight that has one says the most.
@@ -70,9 +78,7 @@ void FiniteChecks::add_to(StepContext& context) const {
   std::set<const Variable::State*> checked;
   for (auto entry = witnesses_.rbegin(); entry != witnesses_.rend(); ++entry) {
     checked.insert(&entry->variable.state());
-    context.add_check(
-        is_finite(entry->value), entry->value,
-        {text("the gradient of {} is {{}}", context.describe(entry->variable)), true});
+    check_gradient(context, *entry);
   }
   for (auto weight = differentiated_.rbegin(); weight != differentiated_.rend(); ++weight) {
     const TensorList& versions = context.versions_of(*weight);

@@ -1,7 +1,8 @@
 #include "lockstep/logs.h"
 
+#include "core/convert.h"
 #include "core/fail.h"
-#include "core/numbers.h"
+#include "graph/lazy.h"
 #include "lockstep/ops.h"
 
 namespace lockstep {
@@ -39,6 +40,7 @@ double Logs::operator[](std::string_view name) const {
 
 Array Logs::array(std::string_view name) const {
   const Value& value = find(name);
+  if (LazyNode::of(value.tensor_) != nullptr) return value.tensor_.value();
   require(value.fetch_ != nullptr,
           "the log \"{}\" has no numbers while its step is traced; read it with tensor()", name);
   return value.fetch_();
@@ -46,7 +48,8 @@ Array Logs::array(std::string_view name) const {
 
 Tensor Logs::tensor(std::string_view name) const {
   const Value& value = find(name);
-  return value.fetch_ ? constant(value.fetch_()) : value.tensor_;
+  const auto narrowed = [](const Array& x) { return x.astype(compute_dtype_of(x.dtype())); };
+  return value.fetch_ ? constant(narrowed(value.fetch_())) : value.tensor_;
 }
 
 }  // namespace lockstep

@@ -11,6 +11,7 @@ namespace lockstep {
 
 struct Strategy::State {
   std::shared_ptr<Device> device;
+  bool debugs_nans = false;
   std::atomic<int64_t> compilations = 0;
   std::atomic<int64_t> executions = 0;
   std::atomic<int64_t> variable_downloads = 0;
@@ -26,6 +27,10 @@ struct Variable::State {
   Array on_host{};
   std::shared_ptr<Buffer> on_device{};
   std::weak_ptr<Strategy::State> holder{};
+  /// The same value for code outside a step, if that has read it since it last changed.
+  Tensor lazy_value{};
+  /// The number of the step that was being traced when it was made.
+  int64_t made_in_step = 0;
 
   /// Moves the value to the strategy's device, unless it is there.
   Buffer* bring_to(const std::shared_ptr<Strategy::State>& strategy);

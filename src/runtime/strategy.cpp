@@ -67,6 +67,7 @@ Strategy Strategy::on(const std::string& device, const StrategyOptions& options)
   Strategy strategy;
   strategy.state_ = std::make_shared<State>();
   strategy.state_->device = open_device(device, options);
+  strategy.state_->debugs_nans = options.debug_nans;
   return strategy;
 }
 
@@ -80,9 +81,10 @@ const std::shared_ptr<Strategy::State>& Strategy::state() const {
   return state_;
 }
 
-Step Strategy::compile(StepFunction function) const {
-  return Step(std::make_shared<CompiledStep>(*this, std::move(function),
-                                             StepOptions{.steps_per_execution = 1}));
+Step Strategy::compile(StepFunction function, const FunctionOptions& options) const {
+  return Step(std::make_shared<CompiledStep>(
+      *this, std::move(function),
+      StepOptions{.steps_per_execution = 1, .keep_dtypes = options.keep_dtypes}));
 }
 
 std::string Strategy::device() const { return state()->device->name(); }

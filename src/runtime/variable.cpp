@@ -1,11 +1,9 @@
-#include <numbers>
+#include <mutex>
 
-#include "core/convert.h"
 #include "core/fail.h"
-#include "core/random.h"
 #include "graph/autodiff.h"
+#include "graph/lazy.h"
 #include "lockstep/ops.h"
-#include "ops/random.h"
 #include "runtime/step_context.h"
 
 namespace lockstep {
@@ -34,11 +32,13 @@ Array Variable::State::copy_to_host() const {
 }
 
 void Variable::State::take_over(const std::function<Array()>& make) {
+  lazy_value = {};
   on_host = naming_variable(*this, [&] { return make().astype(type.dtype); });
   on_device.reset();
 }
 
 Buffer* Variable::State::bring_to(const std::shared_ptr<Strategy::State>& strategy) {
+  lazy_value = {};
   if (!on_device || holder.owner_before(strategy) || strategy.owner_before(holder)) {
     on_device = strategy->device->upload(on_host.defined() ? on_host : copy_to_host());
     on_host = {};
@@ -48,6 +48,7 @@ Buffer* Variable::State::bring_to(const std::shared_ptr<Strategy::State>& strate
 }
 
 void Variable::State::set_to_zero() {
+  lazy_value = {};
   on_host = {};
   on_device.reset();
 }
@@ -59,10 +60,64 @@ Variable zero_variable(const Type& type, std::string name) {
   return variable;
 }
 
+namespace {
+
+/// Code that is traced runs once. That suits only giving a new variable its first value.
+bool is_frozen_by_trace(const Variable& variable) {
+  if (!Trace::active()) return false;
+  const StepContext* context = StepContext::find();
+  return context == nullptr || context->is_lazy() || context->has_used(variable) ||
+         variable.state().made_in_step != context->number();
+}
+
+Tensor read_outside_bodies(const Variable& variable) {
+  StepContext& context = StepContext::current();
+  if (!context.is_lazy()) return context.versions_of(variable).back();
+  Variable::State& state = variable.state();
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  if (!state.lazy_value.defined()) state.lazy_value = LazyNode::leaf(state.copy_to_host(), &state);
+  return state.lazy_value;
+}
+
+Cell cell_of(const Variable& variable) {
+  const auto write = [variable](const Tensor& value) {
+    StepContext& context = StepContext::current();
+    context.is_lazy() ? variable.set_value(value.value())
+                      : context.versions_of(variable).push_back(value);
+  };
+  return {&variable.state(), [variable] { return read_outside_bodies(variable); }, write};
+}
+
+/// For each variable, the tensors that `loss` may have read it as: before an assignment or after.
+std::vector<TensorList> reads_of(const std::vector<Variable>& variables, const Tensor& loss) {
+  std::vector<TensorList> reads;
+  std::multimap<const void*, Tensor> leaves;
+  if (!Trace::active()) leaves = LazyNode::leaves_of(loss);
+  for (const Variable& variable : variables) {
+    TensorList& own = reads.emplace_back();
+    if (Trace::in_body()) {
+      own = {Trace::current().tensor_of(Trace::current().use_of(cell_of(variable)).parameter)};
+    } else if (Trace::active()) {
+      own = StepContext::current().versions_of(variable);
+    } else {
+      own = {read_outside_bodies(variable)};
+      for (auto [leaf, end] = leaves.equal_range(&variable.state()); leaf != end; ++leaf) {
+        if (LazyNode::of(leaf->second) != LazyNode::of(own[0])) own.push_back(leaf->second);
+      }
+    }
+  }
+  return reads;
+}
+
+}  // namespace
+
 Variable::Variable(const Array& initial_value, VariableOptions options)
-    : state_(std::make_shared<State>(State{
-          std::move(options), {compute_dtype_of(initial_value.dtype()), initial_value.shape()}})) {
-  set_value(initial_value);
+    : state_(std::make_shared<State>(
+          State{std::move(options), {initial_value.dtype(), initial_value.shape()}})) {
+  require(initial_value.defined(), "variable \"{}\": the array is undefined", name());
+  state_->on_host = initial_value.clone();
+  if (const StepContext* context = StepContext::find()) state_->made_in_step = context->number();
 }
 
 Variable::State& Variable::state() const {
@@ -74,80 +129,64 @@ const std::string& Variable::name() const { return state().options.name; }
 DType Variable::dtype() const { return state().type.dtype; }
 const Shape& Variable::shape() const { return state().type.shape; }
 bool Variable::trainable() const { return state().options.trainable; }
-Array Variable::value() const { return state().copy_to_host(); }
+
+Array Variable::value() const {
+  require(!is_frozen_by_trace(*this),
+          "variable \"{}\": value() inside a step would keep this one value for all its runs. Use "
+          "read(), or the variable itself",
+          name());
+  return state().copy_to_host();
+}
 
 void Variable::set_value(const Array& value) const {
   require(value.shape() == shape(), "variable \"{}\" has shape {}, but the value has shape {}",
           name(), shape(), value.shape());
+  require(!is_frozen_by_trace(*this),
+          "variable \"{}\": set_value() inside a step would happen once, and not in each run. Use "
+          "assign()",
+          name());
+  state_->lazy_value = {};
   state_->on_host = value.dtype() == dtype() ? value.clone() : value.astype(dtype());
   state_->on_device.reset();
 }
 
 Tensor Variable::read() const {
-  StepContext& context = StepContext::current();
-  const Tensor& value = context.versions_of(*this).back();
-  return is_float(dtype()) ? cast(value, context.compute_dtype) : value;
+  const Tensor value = Trace::read(cell_of(*this));
+  return dtype() == DType::Float32 ? cast(value, StepContext::current().compute_dtype) : value;
 }
 
 void Variable::assign(const Tensor& value) const {
   require(value.shape() == shape(),
           "variable \"{}\" has shape {}, but was assigned a tensor of shape {}", name(), shape(),
           value.shape());
-  StepContext& context = StepContext::current();
-  context.expect_outside_loop("assign to a variable");
-  const Tensor fresh = stop_gradient(cast(value, dtype()));
-  context.versions_of(*this).push_back(fresh);
+  Trace::write(cell_of(*this), cast(value, dtype()));
 }
 
 void Variable::assign_add(const Tensor& value) const {
-  assign(StepContext::current().versions_of(*this).back() + value);
+  assign(Trace::read(cell_of(*this)) + value);
 }
 
 void Variable::assign_sub(const Tensor& value) const {
-  assign(StepContext::current().versions_of(*this).back() - value);
+  assign(Trace::read(cell_of(*this)) - value);
 }
 
-// The loss may have read a variable before an assignment or after it, so every version counts.
 std::vector<Gradient> gradients(const Tensor& loss, const std::vector<Variable>& variables) {
   require(is_float(loss.dtype()), "only floats have gradients; the loss is {}", loss.dtype());
   StepContext::current().finite_checks.note_gradients(variables);
   TensorList sources;
-  for (const Variable& variable : variables)
-    append(sources, StepContext::current().versions_of(variable));
+  const std::vector<TensorList> reads = reads_of(variables, loss);
+  for (const TensorList& own : reads) append(sources, own);
   const TensorList parts = backpropagate({loss}, {ones_like(loss)}, sources);
   std::vector<Gradient> found;
   auto part = parts.begin();
   for (const Variable& variable : variables) {
     Tensor total;
-    for (const auto end = part + count_of(StepContext::current().versions_of(variable));
-         part != end; ++part) {
+    for (const auto end = part + count_of(reads[found.size()]); part != end; ++part) {
       if (part->defined()) total = total.defined() ? total + *part : *part;
     }
     found.push_back({variable, total});
   }
   return found;
-}
-
-RandomStream::RandomStream(std::optional<int64_t> seed)
-    : counter_(zero_variable({DType::Int32, {}}, "random_counter")) {
-  const uint64_t key = make_key(seed);
-  for (unsigned i = 0; i < key_.size(); ++i) {
-    key_[i] = Variable(Array::full({}, static_cast<int32_t>(key >> (32 * i)), DType::Int32),
-                       {.name = "random_key", .trainable = false});
-  }
-}
-
-Tensor RandomStream::uniform(const Shape& shape) const {
-  const Tensor low_key = key_[0].read();
-  const Tensor high_key = key_[1].read();
-  const Tensor draw = counter_.read();
-  counter_.assign(draw + 1);
-  return uniform_from_words(random_words(shape, low_key, high_key, draw));
-}
-
-Tensor RandomStream::normal(const Shape& shape) const {
-  const Tensor radius = sqrt(-2 * log(1 - uniform(shape)));
-  return radius * cos(2 * std::numbers::pi * uniform(shape));
 }
 
 }  // namespace lockstep

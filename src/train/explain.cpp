@@ -60,9 +60,8 @@ struct Work {
   void add(const Graph& graph, int64_t times) {
     for (const Node& node : graph.nodes()) {
       const Shape& result = graph.shape(node.output());
-      if (node.op == Op::Scan) {
-        add(*node.get<ScanSpec>().body,
-            times * graph.shape(node.inputs[node.get<ScanSpec>().carries])[0]);
+      if (const BodySpec* spec = node.bodies()) {
+        for (const auto& body : spec->bodies) add(*body, times * runs_of(*spec));
       } else if (node.op == Op::AllReduce) {
         collectives += times;
         for (const Type& type : graph.types(node.inputs))

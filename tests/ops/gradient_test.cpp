@@ -37,8 +37,8 @@ TEST(Gradients, MatchFiniteDifferences) {
 }
 
 TEST(Gradients, TheCasesUseEveryOp) {
-  // Only passes emit these, after differentiation.
-  std::set<Op> used = {Op::ReplicaId, Op::AllReduce, Op::Sliced, Op::SliceMean};
+  // Only passes emit these, after differentiation; and only a variable in a body the last.
+  std::set<Op> used = {Op::ReplicaId, Op::AllReduce, Op::Private, Op::Assign};
   for (const OpCase& op : op_cases()) {
     const Graph graph = trace_case(op, [&](const TensorList& x) { return op.with_gradients(x); });
     const Graph half_way = expand_composites(graph, [](const Graph& /*graph*/, const Node& node) {
@@ -81,7 +81,6 @@ TEST(Ops, RefuseShapesThatDoNotFit) {
                 return scan([&](In, In) { return ScanResult{{x[1]}}; }, {x[0]}, {x[1]}).carry;
               }),
               HasSubstr("carry 0 enters the body as float32(2, 3)"));
-  EXPECT_THAT(error_of([] { zeros({1}); }), HasSubstr("only inside a traced step"));
 }
 
 }  // namespace

@@ -109,7 +109,7 @@ std::vector<OpCase> shape_cases() {
       {"take",
        {{6, 3}},
        [](In x) -> TensorList {
-         const Tensor ids = constant(Array(std::vector<int>{5, 0, 0, 2, 9, -1}, {2, 3}));
+         const Tensor ids = constant(Array(std::vector<int>{5, 0, 0, 2, 3, -1}, {2, 3}));
          return {take(x[0], ids), matmul(one_hot(ids, 6, x[0].dtype()), x[0])};
        }},
       {"matmul",
@@ -263,6 +263,7 @@ const std::vector<OpCase>& op_cases() {
     std::vector<OpCase> all = elementwise_cases();
     append(all, shape_cases());
     append(all, network_cases());
+    append(all, general_op_cases());
     return all;
   }();
   return cases;

@@ -10,14 +10,11 @@
 namespace lockstep::cpu {
 
 struct CpuBuffer : Buffer {
-  CpuBuffer(std::vector<Array> stored, DType logical) : copies(std::move(stored)), dtype(logical) {}
-  Array download() const override {
-    return dtype == copies[0].dtype() ? copies[0].clone() : copies[0].astype(dtype);
-  }
+  explicit CpuBuffer(std::vector<Array> stored) : copies(std::move(stored)) {}
+  Array download() const override { return copies[0].clone(); }
 
   /// One for each replica; for an output, the first's alone.
   std::vector<Array> copies;
-  DType dtype;
   /// Whether a running call has it as state. Only `Calls` touches this.
   bool is_in_use = false;
 };

@@ -77,13 +77,6 @@ class CpuExecutable : public Executable {
       plans_.emplace_back(lowered, updates, Program::kFirstUpdate, Planning{threads});
   }
 
-  std::unique_ptr<Feeds> stage(std::vector<Array> arrays, int steps) override {
-    for (Array& array : arrays) {
-      if (array.dtype() != cpu_storage_of(array.dtype())) array = to_cpu_storage(array);
-    }
-    return Executable::stage(std::move(arrays), steps);
-  }
-
   Outcome run(std::span<Buffer* const> state, const Feeds& feeds,
               const std::function<void()>& /*meanwhile*/) override {
     Calls::Call call(machine_->calls, state);
@@ -92,9 +85,9 @@ class CpuExecutable : public Executable {
     for (const Type& type : output_types_) {
       const Shape shape = stack_outputs_ ? Shape{feeds.steps} + type.shape : type.shape;
       const Array output =
-          allocating([&] { return Array::uninitialized(shape, cpu_storage_of(type.dtype)); },
+          allocating([&] { return Array::uninitialized(shape, type.dtype); },
                      [&] { return text("the step gives a result of {} {}", type.dtype, shape); });
-      outcome.outputs.push_back(std::make_shared<CpuBuffer>(std::vector{output}, type.dtype));
+      outcome.outputs.push_back(std::make_shared<CpuBuffer>(std::vector{output}));
     }
     machine_->replicas.run([&](const ReplicaGroup::Member& replica) {
       Outcome unused;
@@ -152,7 +145,7 @@ class CpuExecutable : public Executable {
 
   void collect_outputs(const Plan::Run& plan, const Outcome& outcome) const {
     for (int i = 0; i < count_of(outcome.outputs); ++i) {
-      const size_t bytes = output_types_[i].shape.elements() * sizeof(float);
+      const size_t bytes = byte_size(output_types_[i]);
       std::byte* const target = static_cast<CpuBuffer&>(*outcome.outputs[i]).copies[0].bytes();
       std::memcpy(target + (stack_outputs_ ? outcome.steps * bytes : 0),
                   plan.result(first_output_ + i), bytes);
@@ -166,13 +159,6 @@ class CpuExecutable : public Executable {
   std::vector<bool> split_feeds_;
   std::vector<Type> output_types_;
 };
-
-bool uses_bfloat16(const Graph& graph) {
-  for (ValueId value = 0; value < graph.value_count(); ++value) {
-    if (graph.type(value).dtype == DType::BFloat16) return true;
-  }
-  return false;
-}
 
 class CpuDevice : public Device {
  public:
@@ -196,21 +182,17 @@ class CpuDevice : public Device {
     std::vector<Array> copies;
     allocating(
         [&] {
-          copies.push_back(to_cpu_storage(value));
+          copies.push_back(value);
           while (count_of(copies) < layout().local) copies.push_back(copies[0].clone());
         },
         [&] {
           return text("each of {} replicas needs a variable of {} {}", layout().local,
                       value.dtype(), value.shape());
         });
-    return std::make_shared<CpuBuffer>(std::move(copies), value.dtype());
+    return std::make_shared<CpuBuffer>(std::move(copies));
   }
 
   std::unique_ptr<Executable> compile(const Program& program) override {
-    if (uses_bfloat16(program.graph) && layout().first == 0 &&
-        !mentioned_bfloat16_.exchange(true)) {
-      warn("the cpu device computes bfloat16 in float32");
-    }
     try {
       return std::make_unique<CpuExecutable>(program, machine_);
     } catch (const std::bad_alloc&) {
@@ -221,7 +203,6 @@ class CpuDevice : public Device {
 
  private:
   std::shared_ptr<Machine> machine_;
-  std::atomic<bool> mentioned_bfloat16_ = false;
 };
 
 }  // namespace

@@ -23,10 +23,11 @@ Access relate(const Shape& small, const Shape& large) {
 
 std::optional<FusedNode> as_fused(const Graph& graph, int index) {
   const Node& node = graph.nodes()[index];
+  const bool is_float32 = graph.type(node.output()).dtype == DType::Float32;
   if (node.op == Op::ReduceSum || node.op == Op::ReduceMax) {
     const ValueId input = node.inputs[0];
     const Access left = relate(graph.shape(node.output()), graph.shape(input));
-    if (left.extent == Extent::Whole || !is_float(graph.type(input).dtype)) return std::nullopt;
+    if (left.extent == Extent::Whole || !is_float32) return std::nullopt;
     return FusedNode{
         index, {{storage_of(graph, input)}}, graph.elements(input), left.columns, left.extent};
   }
@@ -35,7 +36,7 @@ std::optional<FusedNode> as_fused(const Graph& graph, int index) {
     return FusedNode{index, {{storage_of(graph, node.inputs[0])}}, shape.elements(), shape.back()};
   }
   // What reads the gradient of an embedding then finds its rows in the cache.
-  if (node.op == Op::ScatterAdd) {
+  if (node.op == Op::ScatterAdd && is_float32 && node.get<LookupSpec>().axis == 0) {
     const int64_t size = graph.elements(node.output());
     const int64_t width = size / graph.shape(node.output())[0];
     return FusedNode{index,
@@ -44,7 +45,7 @@ std::optional<FusedNode> as_fused(const Graph& graph, int index) {
                      size,
                      width > 1 ? width : 0};
   }
-  if (!rules_of(node.op).elementwise && node.op != Op::Iota) return std::nullopt;
+  if (!is_tuned_elementwise(graph, node) && node.op != Op::Iota) return std::nullopt;
   FusedNode fused{index, {}, graph.elements(node.output())};
   for (const ValueId input : node.inputs) {
     Access access = access_to(graph, input);
@@ -154,7 +155,8 @@ class Grouper {
       fused_[reader].reset();
     };
     const bool convolves = node.op == Op::Conv || node.op == Op::ConvInputGrad;
-    if (node.op == Op::MatMul || (convolves && node.get<Window>().groups == 1)) {
+    if (graph_.type(node.output()).dtype == DType::Float32 &&
+        (node.op == Op::MatMul || (convolves && node.get<Window>().groups == 1))) {
       if (const FusedNode* sum = only_reader(epilogue.output, Op::Add)) {
         const Access bias = other_operand(*sum, epilogue.output);
         if (graph_.elements(bias.source) == graph_.shape(node.output()).back() &&
@@ -254,6 +256,16 @@ class Grouper {
 };
 
 }  // namespace
+
+bool is_tuned_elementwise(const Graph& graph, const Node& node) {
+  using enum DType;
+  const auto is_tuned = [&](ValueId value) {
+    return contains(std::array{Float32, Int32, Bool, BFloat16}, graph.type(value).dtype);
+  };
+  const bool divides_integers = node.op == Op::Div && graph.type(node.output()).dtype == Int32;
+  return rules_of(node.op).elementwise && node.op != Op::Atan2 && node.op != Op::Assign &&
+         !divides_integers && is_tuned(node.output()) && std::ranges::all_of(node.inputs, is_tuned);
+}
 
 ValueId storage_of(const Graph& graph, ValueId value) {
   while (graph.producer(value).op == Op::Reshape) value = graph.producer(value).inputs[0];

@@ -13,6 +13,10 @@ constexpr bool is_view(Op op) { return op == Op::Reshape || op == Op::Broadcast;
 /// The value whose memory holds `value`, since a reshape moves nothing.
 ValueId storage_of(const Graph& graph, ValueId value);
 
+/// Whether the node is elementwise, and a fused kernel has an instruction for it. Those hold every
+/// value in 32 bits, and widen booleans and bfloat16 as they read them.
+bool is_tuned_elementwise(const Graph& graph, const Node& node);
+
 /// How a small value stands to the matrix: one number, one for each row, or one for each column.
 /// Of a scattered value, each tile may need any part.
 enum class Extent : std::uint8_t { Whole, Scalar, Rows, Columns, Scattered };

@@ -23,6 +23,12 @@ int64_t count_readers(const Graph& graph, ValueId value) {
                                [&](const Node& node) { return contains(node.inputs, value); });
 }
 
+bool is_only_use(const Graph& graph, const Node& node, int operand) {
+  return std::ranges::count_if(node.inputs, [&](ValueId input) {
+           return storage_of(graph, input) == storage_of(graph, node.inputs[operand]);
+         }) == 1;
+}
+
 int parameter_of(const Graph& graph, ValueId value) {
   const auto found = std::ranges::find(graph.parameters, storage_of(graph, value));
   return found == graph.parameters.end() ? -1 : static_cast<int>(found - graph.parameters.begin());
@@ -33,8 +39,7 @@ bool Planning::is_fixed(const Graph& graph, ValueId value) const {
 }
 
 Kernel kernel_for(const Node& node) {
-  return {
-      .name = std::string(rules_of(node.op).name), .reads = node.inputs, .writes = node.outputs};
+  return {.name = std::string(name_of(node)), .reads = node.inputs, .writes = node.outputs};
 }
 
 Kernel kernel_for(const Node& node, const Epilogue& epilogue) {
@@ -46,16 +51,16 @@ Kernel kernel_for(const Node& node, const Epilogue& epilogue) {
   return kernel;
 }
 
-void copy_elements(const Workers& pool, const void* from, void* to, int64_t count) {
-  in_pieces(pool, count, 4 * kElementsPerTask, [&](int64_t first, int64_t size) {
-    std::memcpy(static_cast<float*>(to) + first, static_cast<const float*>(from) + first,
-                size * sizeof(float));
+void copy_bytes(const Workers& pool, const void* from, void* to, int64_t count) {
+  in_pieces(pool, count, 16 * kElementsPerTask, [&](int64_t first, int64_t size) {
+    std::memcpy(static_cast<std::byte*>(to) + first, static_cast<const std::byte*>(from) + first,
+                size);
   });
 }
 
-void zero_elements(const Workers& pool, void* to, int64_t count) {
-  in_pieces(pool, count, 4 * kElementsPerTask, [&](int64_t first, int64_t size) {
-    std::memset(static_cast<float*>(to) + first, 0, size * sizeof(float));
+void zero_bytes(const Workers& pool, void* to, int64_t count) {
+  in_pieces(pool, count, 16 * kElementsPerTask, [&](int64_t first, int64_t size) {
+    std::memset(static_cast<std::byte*>(to) + first, 0, size);
   });
 }
 

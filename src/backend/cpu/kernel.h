@@ -9,7 +9,6 @@
 #include "backend/replica_group.h"
 #include "graph/graph.h"
 
-// On the CPU every element takes four bytes: booleans are int32, and bfloat16 is float32.
 namespace lockstep::cpu {
 
 class Lookahead;
@@ -98,6 +97,12 @@ struct Planning {
 int64_t count_readers(const Graph& graph, ValueId value);
 inline bool is_read(const Graph& graph, ValueId value) { return count_readers(graph, value) > 0; }
 
+/// Whether no other operand of the node is in the memory of this one.
+bool is_only_use(const Graph& graph, const Node& node, int operand);
+
+/// The room that a value takes. The CPU counts all memory in floats.
+inline int64_t floats_in(const Type& type) { return ceil_div(byte_size(type), sizeof(float)); }
+
 /// The place among the parameters of the one that holds `value`, or -1.
 int parameter_of(const Graph& graph, ValueId value);
 
@@ -131,8 +136,8 @@ inline constexpr int64_t kProductsWorthSharing = 200'000;
 Kernel kernel_for(const Node& node);
 Kernel kernel_for(const Node& node, const Epilogue& epilogue);
 
-void copy_elements(const Workers& pool, const void* from, void* to, int64_t count);
-void zero_elements(const Workers& pool, void* to, int64_t count);
+void copy_bytes(const Workers& pool, const void* from, void* to, int64_t count);
+void zero_bytes(const Workers& pool, void* to, int64_t count);
 /// Adds `parts` arrays of `size`, which lie one after another, in order.
 void sum_parts(const Workers& pool, const float* first, int64_t parts, int64_t size, float* total);
 
@@ -157,6 +162,8 @@ bool has_lstm_kernel(const Graph& graph, const Node& node);
 Kernel plan_lstm(const Graph& graph, const Node& node, const Planning& planning);
 Kernel plan_slices(const Graph& graph, const Node& node, int threads);
 Kernel plan_collective(const Graph& graph, const Node& node);
-Kernel plan_scan(const Graph& graph, const Node& node, int threads);
+Kernel plan_bodies(const Graph& graph, const Node& node, int threads);
+/// For any op and dtype that has no tuned kernel.
+Kernel plan_plain(const Graph& graph, const Node& node);
 
 }  // namespace lockstep::cpu

@@ -1,6 +1,7 @@
 #include "backend/cpu/lowering.h"
 
-#include "backend/cpu/kernel.h"
+#include "backend/cpu/fusion.h"
+#include "backend/cpu/slicing/sliced_ops.h"
 #include "graph/passes/passes.h"
 #include "graph/trace.h"
 #include "lockstep/ops.h"
@@ -8,10 +9,36 @@
 namespace lockstep::cpu {
 namespace {
 
+/// Whether the node does arithmetic on float16 or bfloat16, and does not only move or choose them.
+bool computes_in_halves(const Graph& graph, const Node& node) {
+  using enum Op;
+  constexpr std::array kMovers = {Convert,   Bitcast,      Select,       Reshape, Broadcast,
+                                  Transpose, Reverse,      Slice,        Pad,     Concat,
+                                  Gather,    DynamicSlice, DynamicUpdate};
+  return node.bodies() == nullptr && !contains(kMovers, node.op) &&
+         std::ranges::any_of(node.inputs, [&](ValueId x) { return is_half(graph.type(x).dtype); });
+}
+
+/// Such a node runs in float32, and its results are rounded.
+Graph with_halves_widened(const Graph& graph) {
+  if (!has_node(graph, computes_in_halves)) return graph;
+  return rewrite_nodes(graph, [&](const Node& node, TensorList inputs) {
+    if (!computes_in_halves(graph, node))
+      return emit_many(node.op, inputs, with_bodies(node, with_halves_widened));
+    for (Tensor& input : inputs) {
+      if (is_half(input.dtype())) input = cast(input, DType::Float32);
+    }
+    TensorList outputs = copy_node(node, inputs);
+    for (size_t i = 0; i < outputs.size(); ++i)
+      outputs[i] = cast(outputs[i], graph.type(node.outputs[i]).dtype);
+    return outputs;
+  });
+}
+
 /// Each slice measures its squares from its own mean, so one pass over the batch gives both moments
 /// and loses no digits.
 TensorList normalize_in_one_pass(const Tensor& x, const NormalizeSpec& spec) {
-  const Tensor own_means = emit(Op::SliceMean, {x}, spec.axes);
+  const Tensor own_means = emit(Op::Private, {x}, private_op<SliceMean>(spec.axes));
   const Tensor within = mean(square(x - own_means), spec.axes, true);
   // With the rows on another axis, what follows stays out of the slices.
   const Tensor means = reshape(own_means, {1, x.dim(0), -1});
@@ -29,11 +56,9 @@ Graph with_moments_in_one_pass(const Graph& graph, int64_t rows, const SlicingLi
            graph.elements(node.inputs[0]) >= limits.least_elements;
   };
   if (rows < limits.least_slices || std::ranges::none_of(graph.nodes(), gains)) return graph;
-  return trace_function(graph.types(graph.parameters), [&](const TensorList& arguments) {
-    return replay(graph, arguments, [&](const Node& node, const TensorList& inputs) {
-      return gains(node) ? normalize_in_one_pass(inputs[0], node.get<NormalizeSpec>())
-                         : copy_node(node, inputs);
-    });
+  return rewrite_nodes(graph, [&](const Node& node, const TensorList& inputs) {
+    return gains(node) ? normalize_in_one_pass(inputs[0], node.get<NormalizeSpec>())
+                       : copy_node(node, inputs);
   });
 }
 
@@ -53,11 +78,12 @@ Graph lower_for_cpu(const Graph& graph, int urgent_results, int first_feed, int 
     if (!shape.empty()) batch.rows = shape[0];
   }
   const auto stays = [](const Graph& whole, const Node& node) {
-    return rules_of(node.op).elementwise || node.op == Op::SliceMean ||
-           is_long_softmax(whole, node) || has_lstm_kernel(whole, node);
+    return whole.type(node.output()).dtype != DType::Float64 &&
+           (is_tuned_elementwise(whole, node) || is_long_softmax(whole, node) ||
+            has_lstm_kernel(whole, node));
   };
-  const Graph plain =
-      simplify_sums(expand_composites(with_moments_in_one_pass(graph, batch.rows, limits), stays));
+  const Graph plain = simplify_sums(expand_composites(
+      with_moments_in_one_pass(with_halves_widened(graph), batch.rows, limits), stays));
   return prune(slice_batch(plain, batch, threads, limits), urgent_results);
 }
 

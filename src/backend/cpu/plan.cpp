@@ -24,6 +24,7 @@ std::string describe_largest_value(const Graph& graph, const std::vector<Kernel>
   ValueId largest = -1;
   for (const Kernel& kernel : kernels) {
     for (const ValueId value : kernel.writes) {
+      if (value >= graph.value_count()) continue;
       if (maker == nullptr || graph.elements(value) > graph.elements(largest))
         std::tie(maker, largest) = std::pair(&kernel, value);
     }
@@ -42,7 +43,7 @@ class Plan::Builder {
           const Planning& planning)
       : plan_(plan), graph_(graph), updates_(updates), planning_(planning) {
     for (ValueId value = 0; value < graph.value_count(); ++value)
-      values_.push_back({graph.elements(value)});
+      values_.push_back({floats_in(graph.type(value)), byte_size(graph.type(value))});
     for (const Kernel& kernel : plan.kernels_) {
       for (const auto& [value, size] : kernel.own_sizes) values_[value].size = size;
     }
@@ -66,7 +67,7 @@ class Plan::Builder {
         values_[value].parameter = update.parameter;
         plan_.first_writes_[update.parameter] = values_[value].writer;
       } else if (value != parameter) {
-        copies.push_back({value, parameter, values_[value].size});
+        copies.push_back({value, parameter, values_[value].bytes});
       }
     }
     add_copies(copies);
@@ -78,6 +79,7 @@ class Plan::Builder {
 
   struct Value {
     int64_t size;
+    int64_t bytes;
     int writer = -1;
     int last_reader = -1;
     int parameter = -1;
@@ -86,7 +88,7 @@ class Plan::Builder {
 
   struct Copy {
     ValueId from, to;
-    int64_t size;
+    int64_t bytes;
   };
   using Copies = std::vector<Copy>;
 
@@ -98,11 +100,11 @@ class Plan::Builder {
       kernel.writes.push_back(copy.to);
     }
     kernel.run = [copies](const Frame& frame) {
-      for (const auto& [from, to, size] : copies) {
-        if (size == 1) {
+      for (const auto& [from, to, bytes] : copies) {
+        if (bytes == sizeof(float)) {
           std::memcpy(frame.at(to), frame.at(from), sizeof(float));
         } else {
-          copy_elements(frame.pool, frame.at(from), frame.at(to), size);
+          copy_bytes(frame.pool, frame.at(from), frame.at(to), bytes);
         }
       }
     };
@@ -116,8 +118,8 @@ class Plan::Builder {
                storage_of(graph_, graph_.results[update.result]) != result;
       };
       if (std::none_of(updates_.begin(), updates_.end(), replaces_it)) continue;
-      values_.push_back({values_[result].size});
-      add_copies({{result, count_of(values_) - 1, values_[result].size}});
+      values_.push_back({values_[result].size, values_[result].bytes});
+      add_copies({{result, count_of(values_) - 1, values_[result].bytes}});
       result = count_of(values_) - 1;
     }
   }
@@ -208,7 +210,7 @@ class Plan::Builder {
     } else if (stored != slot) {
       plan_.constant_slots_[slot] = plan_.constant_slots_[stored];
     } else if (const std::optional<Array> known = known_value(graph_, id)) {
-      plan_.constant_slots_[slot] = plan_.constants_.emplace_back(to_cpu_storage(*known)).bytes();
+      plan_.constant_slots_[slot] = plan_.constants_.emplace_back(*known).bytes();
     }
   }
 
@@ -218,8 +220,6 @@ class Plan::Builder {
   const Planning& planning_;
   std::vector<Value> values_;
 };
-
-Array to_cpu_storage(const Array& array) { return array.astype(cpu_storage_of(array.dtype())); }
 
 Plan::Plan(const Graph& graph, const std::vector<Update>& updates, int head_results,
            const Planning& planning)

@@ -7,12 +7,6 @@
 
 namespace lockstep::cpu {
 
-/// An array as the CPU stores it, four bytes an element.
-Array to_cpu_storage(const Array& array);
-constexpr DType cpu_storage_of(DType dtype) {
-  return is_float(dtype) ? DType::Float32 : DType::Int32;
-}
-
 /// A lowered graph as kernels and fixed offsets into an arena. Running it allocates nothing, and
 /// several threads may run it at once, each in its own memory. Sizes are in floats.
 class Plan {

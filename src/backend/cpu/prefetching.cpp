@@ -21,7 +21,7 @@ std::vector<Prefetches::Range> touched_by(const Graph& body, const std::vector<K
   for (const std::vector<ValueId>* values : {&kernel.reads, &kernel.writes}) {
     for (const ValueId value : *values) {
       if (value < body.value_count() && value != kernel.weights)
-        ranges.push_back({value, index, 0, body.elements(value)});
+        ranges.push_back({value, index, 0, floats_in(body.type(value))});
     }
   }
   if (kernel.prepare) ranges.push_back({-1, index, 0, kernel.prepared_size});

@@ -18,7 +18,7 @@ struct Prefetches {
   int64_t step = 0;
 };
 
-/// For each kernel of the body of an Op::Sliced. `moves_on` tells, for each parameter, whether the
+/// For each kernel of the body of a Sliced node. `moves_on` tells, for each parameter, whether the
 /// next slice has the memory that follows it.
 std::vector<Prefetches> plan_prefetches(const Graph& body, const std::vector<Kernel>& kernels,
                                         const std::vector<bool>& moves_on);

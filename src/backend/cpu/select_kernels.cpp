@@ -10,8 +10,9 @@
 namespace lockstep::cpu {
 namespace {
 
-Kernel plan_node(const Graph& graph, const Node& node, const Epilogue& epilogue,
-                 const Planning& planning) {
+/// Nothing, unless the op has a kernel of its own for float32.
+std::optional<Kernel> plan_arithmetic(const Graph& graph, const Node& node,
+                                      const Epilogue& epilogue, const Planning& planning) {
   const int threads = planning.threads;
   const auto* window = std::get_if<Window>(&node.attributes);
   if (window != nullptr && window->groups > 1) {
@@ -31,24 +32,31 @@ Kernel plan_node(const Graph& graph, const Node& node, const Epilogue& epilogue,
     case Op::ConvKernelGrad: return plan_kernel_gradient(graph, node, planning);
     case Op::MaxPool:
     case Op::MaxPoolGrad: return plan_pooling(graph, node);
-    case Op::Transpose:
-    case Op::Reverse:
-    case Op::Slice:
-    case Op::Pad:
-    case Op::Concat: return plan_movement(graph, node);
     case Op::ReduceSum:
     case Op::ReduceMax: return plan_reduction(graph, node);
-    case Op::Gather: return plan_gather(graph, node);
     case Op::LstmLayer:
     case Op::LstmLayerGrad:
     case Op::Lstm:
     case Op::LstmGrad: return plan_lstm(graph, node, planning);
-    case Op::ReplicaId:
-    case Op::AllReduce: return plan_collective(graph, node);
-    case Op::Scan: return plan_scan(graph, node, threads);
-    case Op::Sliced: return plan_slices(graph, node, threads);
-    default: fail("the cpu device has no kernel for {}", rules_of(node.op).name);
+    default: return std::nullopt;
   }
+}
+
+Kernel plan_node(const Graph& graph, const Node& node, const Epilogue& epilogue,
+                 const Planning& planning) {
+  using enum Op;
+  if (node.bodies() != nullptr) return plan_bodies(graph, node, planning.threads);
+  if (node.op == Private) return plan_slices(graph, node, planning.threads);
+  if (node.op == ReplicaId || node.op == AllReduce) return plan_collective(graph, node);
+  if (contains(std::array{Transpose, Reverse, Slice, Pad, Concat}, node.op))
+    return plan_movement(graph, node);
+  if (node.op == Gather && node.get<LookupSpec>().axis == 0) return plan_gather(graph, node);
+  const DType dtype = graph.type(node.output()).dtype;
+  if (dtype == DType::Int32 && (node.op == ReduceSum || node.op == ReduceMax))
+    return plan_reduction(graph, node);
+  std::optional<Kernel> tuned;
+  if (dtype == DType::Float32) tuned = plan_arithmetic(graph, node, epilogue, planning);
+  return tuned ? std::move(*tuned) : plan_plain(graph, node);
 }
 
 Kernel plan_unit(const Graph& graph, const Unit& unit, const std::vector<bool>& stored,
@@ -135,14 +143,14 @@ std::optional<Array> known_value(const Graph& graph, ValueId value) {
   if (node.op != Op::Broadcast || graph.elements(value) > kElementsPerTask / 8) return std::nullopt;
   const Node& source = graph.producer(node.inputs[0]);
   if (source.op != Op::Constant || source.get<Array>().size() != 1) return std::nullopt;
-  return Array::full(graph.shape(value), source.get<Array>().item(), graph.type(value).dtype);
+  const Array& element = source.get<Array>();
+  const Array filled = Array::uninitialized(graph.shape(value), element.dtype());
+  for (std::byte* next = filled.bytes(); next != filled.bytes() + filled.byte_size();)
+    next = std::copy_n(element.bytes(), element.byte_size(), next);
+  return filled;
 }
 
 std::vector<Kernel> select_kernels(const Graph& graph, const Planning& planning) {
-  for (ValueId value = 0; value < graph.value_count(); ++value) {
-    require(graph.type(value).dtype != DType::Float64,
-            "the cpu device computes in float32; float64 runs on the reference device");
-  }
   const std::vector<Unit> units = group_into_units(graph);
   const std::vector<bool> stored = find_stored(graph, units);
   KernelList list(graph);

@@ -1,20 +1,16 @@
 #include "backend/pjrt/mlir_writer.h"
 
+#include <numeric>
+
 #include "core/fail.h"
 
 namespace lockstep::pjrt {
 namespace {
 
 std::string element_type(DType dtype) {
-  switch (dtype) {
-    case DType::Bool: return "i1";
-    case DType::Int32: return "i32";
-    case DType::UInt32: return "ui32";
-    case DType::BFloat16: return "bf16";
-    case DType::Float32: return "f32";
-    default:
-      fail("PJRT devices compute in float32 and bfloat16; {} runs on the reference device", dtype);
-  }
+  if (dtype == DType::Bool) return "i1";
+  if (dtype == DType::BFloat16) return "bf16";
+  return text("{}{}", is_float(dtype) ? "f" : is_unsigned(dtype) ? "ui" : "i", 8 * size_of(dtype));
 }
 
 template <class Show>
@@ -44,7 +40,13 @@ std::string mlir_arguments(const MlirValues& values) {
                  [](const MlirValue& value) { return value.name + ": " + mlir_type(value.type); });
 }
 
-std::string precision_for(DType dtype) { return dtype == DType::Float32 ? "HIGHEST" : "DEFAULT"; }
+std::string precision_for(DType dtype) { return is_half(dtype) ? "DEFAULT" : "HIGHEST"; }
+
+std::string counting(int first, int end) {
+  std::vector<int> numbers(std::max(end - first, 0));
+  std::iota(numbers.begin(), numbers.end(), first);
+  return join(numbers);
+}
 
 MlirValue MlirWriter::fresh(const Type& type) { return {text("%v{}", next_++), type}; }
 
@@ -63,6 +65,7 @@ MlirValue MlirWriter::simple(const std::string& name, const MlirValues& operands
 // As bytes, which keeps every bit. How booleans are packed there has changed, so they come as
 // integers.
 MlirValue MlirWriter::constant(const Array& value) {
+  if (value.size() == 0) return zeros({value.dtype(), value.shape()});
   if (value.dtype() == DType::Bool)
     return convert(constant(value.astype(DType::Int32)), DType::Bool);
   constexpr std::string_view kDigits = "0123456789ABCDEF";
@@ -88,7 +91,7 @@ MlirValue MlirWriter::transpose(const MlirValue& x, const Axes& order) {
 }
 
 MlirValue MlirWriter::convert(const MlirValue& x, DType dtype) {
-  return op({dtype, x.type.shape}, "stablehlo.convert $", {x});
+  return dtype == x.type.dtype ? x : op({dtype, x.type.shape}, "stablehlo.convert $", {x});
 }
 
 MlirValue MlirWriter::compare(const std::string& direction, const MlirValue& a,
@@ -100,6 +103,11 @@ MlirValue MlirWriter::zeros(const Type& type) {
   return op(type, "stablehlo.broadcast_in_dim $, dims = []", {scalar(0, type.dtype)});
 }
 
+MlirValue MlirWriter::iota(const Shape& shape, int axis) {
+  return op({DType::Int32, shape}, text("\"stablehlo.iota\"() {{iota_dimension = {} : i64}}", axis),
+            {});
+}
+
 std::string MlirWriter::combiner(const std::string& operation, DType dtype, DType result) {
   const MlirValues pair = {fresh({dtype, {}}), fresh({dtype, {}})};
   const MlirValue combined = fresh({result, {}});
@@ -108,27 +116,34 @@ std::string MlirWriter::combiner(const std::string& operation, DType dtype, DTyp
               mlir_type(combined.type));
 }
 
+MlirValues MlirWriter::with_regions(const std::string& name, const MlirValues& operands,
+                                    const Types& results, const std::vector<Region>& regions,
+                                    const std::string& attributes) {
+  const auto declare = [&](const Types& types) {
+    MlirValues values;
+    for (const Type& type : types) values.push_back(fresh(type));
+    return values;
+  };
+  MlirValues outputs = declare(results);
+  line(text("{} = \"stablehlo.{}\"({}) ({{", mlir_names(outputs), name, mlir_names(operands)));
+  for (const Region& region : regions) {
+    if (&region != &regions.front()) line("}, {");
+    const MlirValues arguments = declare(region.parameters);
+    if (!arguments.empty()) line(text("^bb0({}):", mlir_arguments(arguments)));
+    const MlirValues returned = region.write(arguments);
+    line(text("stablehlo.return {} : {}", mlir_names(returned), mlir_types(returned)));
+  }
+  line(text("}}) {} : ({}) -> ({})", attributes, mlir_types(operands), mlir_types(outputs)));
+  return outputs;
+}
+
 MlirValues MlirWriter::loop(const MlirValues& carried,
                             const std::function<MlirValue(const MlirValues&)>& condition,
                             const std::function<MlirValues(const MlirValues&)>& body) {
-  const auto like_carried = [&] {
-    MlirValues values;
-    for (const MlirValue& value : carried) values.push_back(fresh(value.type));
-    return values;
-  };
-  const auto write_region = [&](const std::function<MlirValues(const MlirValues&)>& write) {
-    const MlirValues arguments = like_carried();
-    line(text("^bb0({}):", mlir_arguments(arguments)));
-    const MlirValues results = write(arguments);
-    line(text("stablehlo.return {} : {}", mlir_names(results), mlir_types(results)));
-  };
-  MlirValues results = like_carried();
-  line(text("{} = \"stablehlo.while\"({}) ({{", mlir_names(results), mlir_names(carried)));
-  write_region([&](const MlirValues& arguments) { return MlirValues{condition(arguments)}; });
-  line("}, {");
-  write_region(body);
-  line(text("}}) : ({0}) -> ({0})", mlir_types(carried)));
-  return results;
+  Types types;
+  for (const MlirValue& value : carried) types.push_back(value.type);
+  const Region goes_on{types, [&](const MlirValues& now) { return MlirValues{condition(now)}; }};
+  return with_regions("while", carried, types, {goes_on, Region{types, body}});
 }
 
 MlirValues MlirWriter::item_start(const MlirValue& index, int rank) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -40,6 +41,12 @@ class MlirWriter {
   /// A region that combines two scalars with `operation`, such as "add" or "compare GE,".
   std::string combiner(const std::string& operation, DType dtype, DType result);
 
+  struct Region {
+    Types parameters;
+    std::function<MlirValues(const MlirValues&)> write;
+  };
+  MlirValues with_regions(const std::string& name, const MlirValues& operands, const Types& results,
+                          const std::vector<Region>& regions, const std::string& attributes = "");
   /// A `while` over `carried`. The two functions write its condition and its body.
   MlirValues loop(const MlirValues& carried,
                   const std::function<MlirValue(const MlirValues&)>& condition,
@@ -48,6 +55,7 @@ class MlirWriter {
   MlirValue item(const MlirValue& stacked, const MlirValue& index);
   MlirValue with_item(const MlirValue& stacked, const MlirValue& index, const MlirValue& value);
   MlirValue zeros(const Type& type);
+  MlirValue iota(const Shape& shape, int axis);
 
  private:
   MlirValues item_start(const MlirValue& index, int rank);
@@ -59,9 +67,16 @@ class MlirWriter {
 /// Writes the nodes of a graph of primitives, and returns its results.
 MlirValues write_graph(MlirWriter& out, const Graph& graph, const MlirValues& arguments,
                        int replicas);
+MlirValues write_bodies(MlirWriter& out, const Node& node, const MlirValues& inputs,
+                        const Types& types, int replicas);
+/// Gathers, scatters, blocks and sorting. Nothing, for any other op.
+std::optional<MlirValue> write_indexing(MlirWriter& out, const Node& node, const MlirValues& inputs,
+                                        const Type& type);
 /// Convolutions and pooling.
 MlirValue write_windowed(MlirWriter& out, const Node& node, const MlirValues& inputs,
                          const Type& type);
+/// "first, first + 1, ..., end - 1"
+std::string counting(int first, int end);
 /// Full float32 precision, which accelerators would otherwise trade away.
 std::string precision_for(DType dtype);
 

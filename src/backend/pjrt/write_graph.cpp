@@ -1,6 +1,5 @@
 #include <cmath>
 #include <map>
-#include <numeric>
 
 #include "backend/pjrt/mlir_writer.h"
 #include "core/fail.h"
@@ -8,13 +7,6 @@
 
 namespace lockstep::pjrt {
 namespace {
-
-/// "first, first + 1, ..., end - 1"
-std::string counting(int first, int end) {
-  std::vector<int> numbers(std::max(end - first, 0));
-  std::iota(numbers.begin(), numbers.end(), first);
-  return join(numbers);
-}
 
 MlirValue write_elementwise(MlirWriter& out, Op op, const MlirValues& in, const Type& type) {
   using enum Op;
@@ -39,6 +31,7 @@ MlirValue write_elementwise(MlirWriter& out, Op op, const MlirValues& in, const 
                                                   {Div, "divide"},
                                                   {Rem, "remainder"},
                                                   {Pow, "power"},
+                                                  {Atan2, "atan2"},
                                                   {Max, "maximum"},
                                                   {Min, "minimum"},
                                                   {And, "and"},
@@ -51,6 +44,7 @@ MlirValue write_elementwise(MlirWriter& out, Op op, const MlirValues& in, const 
       {Equal, "EQ"}, {NotEqual, "NE"}, {Less, "LT"}, {LessEqual, "LE"}};
   if (op == StopGradient) return in[0];
   if (op == Convert) return out.convert(in[0], type.dtype);
+  if (op == Bitcast) return out.op(type, "stablehlo.bitcast_convert $", in);
   if (op == Erf) return out.op(type, "\"chlo.erf\"($)", in);
   return comparisons.contains(op) ? out.compare(comparisons.at(op), in[0], in[1])
                                   : out.simple(names.at(op), in);
@@ -76,48 +70,38 @@ MlirValue write_pad(MlirWriter& out, const PadSpec& spec, const MlirValue& x, co
                 {x, out.scalar(0, type.dtype)});
 }
 
-MlirValue write_lookup(MlirWriter& out, Op op, const MlirValues& in, const Type& type) {
-  const int index_rank = in[1].type.shape.rank();
-  const Shape& table = op == Op::Gather ? in[0].type.shape : type.shape;
-  const std::string row_axes = counting(index_rank, index_rank + table.rank() - 1);
-  if (op == Op::Gather) {
-    return out.op(
-        type,
-        text("\"stablehlo.gather\"($) {{dimension_numbers = #stablehlo.gather<offset_dims = [{}], "
-             "collapsed_slice_dims = [0], "
-             "start_index_map = [0], index_vector_dim = {}>, slice_sizes = array<i64: {}>}}",
-             row_axes, index_rank, join(table.with(0, 1))),
-        in);
-  }
-  // A gather clamps its indices, but a scatter would drop them.
-  const MlirValue rows = out.op(in[1].type, "\"stablehlo.clamp\"($)",
-                                {out.scalar(0, DType::Int32), in[1],
-                                 out.scalar(static_cast<double>(table[0] - 1), DType::Int32)});
-  return out.op(type,
-                text("\"stablehlo.scatter\"($) ({}) {{scatter_dimension_numbers = "
-                     "#stablehlo.scatter<update_window_dims = [{}], inserted_window_dims = [0], "
-                     "scatter_dims_to_operand_dims = [0], index_vector_dim = {}>}}",
-                     out.combiner("add", type.dtype, type.dtype), row_axes, index_rank),
-                {out.zeros(type), rows, in[0]});
-}
-
 MlirValue write_reduction(MlirWriter& out, const Node& node, const MlirValue& x, const Type& type) {
   const auto& axes = node.get<Axes>();
   if (axes.empty()) return x;
   // A long sum would stall in bfloat16.
-  const DType dtype = is_float(type.dtype) ? DType::Float32 : type.dtype;
+  const DType dtype = is_half(type.dtype) ? DType::Float32 : type.dtype;
   Shape kept;
   for (int axis = 0; axis < type.shape.rank(); ++axis) {
     if (!contains(axes, axis)) kept.push_back(type.shape[axis]);
   }
   const bool summing = node.op == Op::ReduceSum;
-  const double lowest = is_float(dtype) ? -HUGE_VAL : INT32_MIN;
-  const MlirValue reduced =
-      out.op({dtype, kept},
-             text("\"stablehlo.reduce\"($) ({}) {{dimensions = array<i64: {}>}}",
-                  out.combiner(summing ? "add" : "maximum", dtype, dtype), join(axes)),
-             {out.convert(x, dtype), out.scalar(summing ? 0 : lowest, dtype)});
+  const MlirValue reduced = out.op(
+      {dtype, kept},
+      text("\"stablehlo.reduce\"($) ({}) {{dimensions = array<i64: {}>}}",
+           out.combiner(summing ? "add" : "maximum", dtype, dtype), join(axes)),
+      {out.convert(x, dtype), summing ? out.scalar(0, dtype) : out.constant(lowest_of(dtype))});
   return out.convert(out.reshape(reduced, type.shape), type.dtype);
+}
+
+// A window as long as the axis, which XLA turns into a parallel scan.
+MlirValue write_cumsum(MlirWriter& out, int axis, const MlirValue& x) {
+  const Shape& shape = x.type.shape;
+  const DType dtype = accumulator_of(x.type.dtype);
+  std::vector<std::string> padding(shape.size(), "[0, 0]");
+  padding[axis] = text("[{}, 0]", shape[axis] - 1);
+  const MlirValue sums =
+      out.op({dtype, shape},
+             text("\"stablehlo.reduce_window\"($) ({}) {{padding = dense<[{}]> : tensor<{}x2xi64>, "
+                  "window_dimensions = array<i64: {}>}}",
+                  out.combiner("add", dtype, dtype), join(padding), shape.rank(),
+                  join(Shape(shape.size(), 1).with(axis, shape[axis]))),
+             {out.convert(x, dtype), out.scalar(0, dtype)});
+  return out.convert(sums, x.type.dtype);
 }
 
 MlirValue write_matmul(MlirWriter& out, const MatMulSpec& spec, const MlirValues& in,
@@ -135,9 +119,10 @@ MlirValue write_matmul(MlirWriter& out, const MatMulSpec& spec, const MlirValues
 
 MlirValue write_single(MlirWriter& out, const Node& node, const MlirValues& in, const Type& type) {
   if (rules_of(node.op).elementwise) return write_elementwise(out, node.op, in, type);
+  if (std::optional<MlirValue> found = write_indexing(out, node, in, type)) return *found;
   switch (node.op) {
     case Op::Constant: return out.constant(node.get<Array>());
-    case Op::Iota: return out.op(type, "\"stablehlo.iota\"() {iota_dimension = 0 : i64}", {});
+    case Op::Iota: return out.iota(type.shape, 0);
     case Op::ReplicaId:
       return out.convert(out.op({DType::UInt32, {}}, "\"stablehlo.replica_id\"()", {}), type.dtype);
     case Op::Reshape: return out.reshape(in[0], type.shape);
@@ -156,8 +141,7 @@ MlirValue write_single(MlirWriter& out, const Node& node, const MlirValues& in, 
     case Op::Pad: return write_pad(out, node.get<PadSpec>(), in[0], type);
     case Op::Concat:
       return out.op(type, text("stablehlo.concatenate $, dim = {}", node.get<Axes>().front()), in);
-    case Op::Gather:
-    case Op::ScatterAdd: return write_lookup(out, node.op, in, type);
+    case Op::CumSum: return write_cumsum(out, node.get<Axes>().front(), in[0]);
     case Op::ReduceSum:
     case Op::ReduceMax: return write_reduction(out, node, in[0], type);
     case Op::MatMul: return write_matmul(out, node.get<MatMulSpec>(), in, type);
@@ -177,30 +161,6 @@ MlirValues write_all_reduce(MlirWriter& out, const MlirValues& in, int replicas)
   return sums;
 }
 
-MlirValues write_scan(MlirWriter& out, const ScanSpec& spec, const MlirValues& in,
-                      const std::vector<Type>& types, int replicas) {
-  const auto length = static_cast<double>(in[spec.carries].type.shape[0]);
-  MlirValues carried(in.begin(), in.begin() + spec.carries);
-  for (size_t i = carried.size(); i < types.size(); ++i) carried.push_back(out.zeros(types[i]));
-  carried.push_back(out.scalar(0, DType::Int32));
-  const auto goes_on = [&](const MlirValues& now) {
-    return out.compare("LT", now.back(), out.scalar(length, DType::Int32));
-  };
-  return out.loop(carried, goes_on, [&](const MlirValues& now) {
-    const MlirValue time =
-        spec.reverse ? out.simple("subtract", {out.scalar(length - 1, DType::Int32), now.back()})
-                     : now.back();
-    MlirValues arguments = in;
-    for (int i = 0; i < spec.carries + spec.sequences; ++i)
-      arguments[i] = i < spec.carries ? now[i] : out.item(in[i], time);
-    MlirValues next = write_graph(out, *spec.body, arguments, replicas);
-    for (int i = spec.carries; i < count_of(next); ++i)
-      next[i] = out.with_item(now[i], time, next[i]);
-    next.push_back(out.simple("add", {now.back(), out.scalar(1, DType::Int32)}));
-    return next;
-  });
-}
-
 }  // namespace
 
 MlirValues write_graph(MlirWriter& out, const Graph& graph, const MlirValues& arguments,
@@ -216,8 +176,8 @@ MlirValues write_graph(MlirWriter& out, const Graph& graph, const MlirValues& ar
     if (node.op == Op::Parameter) continue;
     const MlirValues inputs = look_up(node.inputs);
     MlirValues outputs;
-    if (node.op == Op::Scan) {
-      outputs = write_scan(out, node.get<ScanSpec>(), inputs, graph.types(node.outputs), replicas);
+    if (node.bodies() != nullptr) {
+      outputs = write_bodies(out, node, inputs, graph.types(node.outputs), replicas);
     } else if (node.op == Op::AllReduce) {
       outputs = write_all_reduce(out, inputs, replicas);
     } else {

@@ -1,43 +1,63 @@
 #include <cmath>
 
-#include "backend/reference/interpreter.h"
+#include "backend/reference/kernels.h"
 #include "core/strided.h"
 
 namespace lockstep::reference {
 namespace {
 
-double larger(double a, double b) { return apply_elementwise(Op::Max, DType::Float64, a, b, 0); }
-
-Value reduce_axes(Op op, const Value& x, const Shape& shape) {
-  Value output = Value::filled(shape, op == Op::ReduceSum ? 0 : -INFINITY);
+template <class T>
+void reduce_axes(const Task& task) {
+  const bool sums = task.node.op == Op::ReduceSum;
+  const Shape& shape = task.output.shape();
+  const std::vector<T> x = load<T>(task.inputs[0]);
+  std::vector<T> totals(shape.elements(), identity_of<T>(sums, task.output.type.dtype));
   Shape strides = strides_of(shape);
   for (int axis = 0; axis < shape.rank(); ++axis) strides[axis] *= shape[axis] == 1 ? 0 : 1;
-  auto number = x.numbers.begin();
-  for_each_index(x.shape, [&](const Shape& index) {
-    double& total = output.numbers[offset_of(index, strides)];
-    total = op == Op::ReduceSum ? total + *number : larger(total, *number);
+  auto number = x.begin();
+  for_each_index(task.inputs[0].shape(), [&](const Shape& index) {
+    T& total = totals[offset_of(index, strides)];
+    total = sums ? plus(total, *number) : larger(total, *number);
     ++number;
   });
-  return output;
+  store(totals, task.output);
 }
 
-Value multiply_matrices(const MatMulSpec& spec, const Value& a, const Value& b,
-                        const Shape& shape) {
-  const int64_t rows = shape.dim(-2);
-  const int64_t columns = shape.dim(-1);
-  const int64_t depth = a.shape.dim(spec.transpose_a ? -2 : -1);
-  Value output{shape, {}};
-  for_each_index({shape.axes(0, -2).elements(), rows, columns}, [&](const Shape& index) {
-    const double* left = &a.numbers[index[0] * rows * depth];
-    const double* right = &b.numbers[index[0] * depth * columns];
-    double total = 0;
+template <class T>
+void add_up_along(const Task& task) {
+  const int axis = task.node.get<Axes>().front();
+  const int64_t step = strides_of(task.output.shape())[axis];
+  const int64_t span = step * task.output.shape()[axis];
+  std::vector<T> sums = load<T>(task.inputs[0]);
+  for (int64_t first = 0; first < std::ssize(sums); first += span) {
+    for (int64_t i = first + step; i < first + span; ++i) sums[i] = plus(sums[i - step], sums[i]);
+  }
+  store(sums, task.output);
+}
+
+template <class T>
+void multiply_matrices(const Task& task) {
+  const MatMulSpec spec = task.node.get<MatMulSpec>();
+  const int64_t rows = task.output.shape().dim(-2);
+  const int64_t columns = task.output.shape().dim(-1);
+  const int64_t depth = task.inputs[0].shape().dim(spec.transpose_a ? -2 : -1);
+  const std::vector<T> a = load<T>(task.inputs[0]);
+  const std::vector<T> b = load<T>(task.inputs[1]);
+  std::vector<T> products(task.output.size());
+  for (int64_t line = 0; line < std::ssize(products) / columns; ++line) {
+    const int64_t row = line % rows;
+    const T* left = &a[line / rows * rows * depth];
+    const T* right = &b[line / rows * depth * columns];
     for (int64_t k = 0; k < depth; ++k) {
-      total += left[spec.transpose_a ? k * rows + index[1] : index[1] * depth + k] *
-               right[spec.transpose_b ? index[2] * depth + k : k * columns + index[2]];
+      const T factor = left[spec.transpose_a ? k * rows + row : row * depth + k];
+      for (int64_t j = 0; j < columns; ++j) {
+        T& total = products[line * columns + j];
+        total =
+            plus(total, times(factor, right[spec.transpose_b ? j * depth + k : k * columns + j]));
+      }
     }
-    output.numbers.push_back(total);
-  });
-  return output;
+  }
+  store(products, task.output);
 }
 
 /// Calls `visit(input pixel, output pixel, tap)` for each tap that falls inside an image.
@@ -54,15 +74,17 @@ void for_each_tap(const Window& window, int64_t images, const Visit& visit) {
   });
 }
 
-Value convolve(const Node& node, const Values& inputs, const Shape& shape) {
+void convolve(const Task& task) {
+  const Node& node = task.node;
   const auto& window = node.get<Window>();
-  Value output = Value::filled(shape, 0);
-  const Shape& kernel = node.op == Op::ConvKernelGrad ? shape : inputs[1].shape;
+  std::vector<double> output(task.output.size());
+  const Shape& kernel =
+      node.op == Op::ConvKernelGrad ? task.output.shape() : task.inputs[1].shape();
   const int64_t depth = kernel[2];
   const int64_t filters = kernel[3];
-  const std::vector<double>& a = inputs[0].numbers;
-  const std::vector<double>& b = inputs[1].numbers;
-  for_each_tap(window, inputs[0].shape[0],
+  const std::vector<double> a = load<double>(task.inputs[0]);
+  const std::vector<double> b = load<double>(task.inputs[1]);
+  for_each_tap(window, task.inputs[0].shape()[0],
                [&](int64_t input_pixel, int64_t output_pixel, int64_t tap) {
                  for (int64_t filter = 0; filter < filters; ++filter) {
                    const int64_t group = filter / (filters / window.groups);
@@ -70,19 +92,23 @@ Value convolve(const Node& node, const Values& inputs, const Shape& shape) {
                      const int64_t x = (input_pixel * window.groups + group) * depth + channel;
                      const int64_t k = (tap * depth + channel) * filters + filter;
                      const int64_t y = output_pixel * filters + filter;
-                     if (node.op == Op::Conv) output.numbers[y] += a[x] * b[k];
-                     if (node.op == Op::ConvInputGrad) output.numbers[x] += a[y] * b[k];
-                     if (node.op == Op::ConvKernelGrad) output.numbers[k] += a[x] * b[y];
+                     if (node.op == Op::Conv) output[y] += a[x] * b[k];
+                     if (node.op == Op::ConvInputGrad) output[x] += a[y] * b[k];
+                     if (node.op == Op::ConvKernelGrad) output[k] += a[x] * b[y];
                    }
                  }
                });
-  return output;
+  store(output, task.output);
 }
 
-Value pool(const Node& node, const Values& inputs, const Shape& shape) {
+void pool(const Task& task) {
+  const Node& node = task.node;
+  const Shape& shape = task.output.shape();
+  std::vector<std::vector<double>> inputs;
+  for (const View& input : task.inputs) inputs.push_back(load<double>(input));
   const bool forward = node.op == Op::MaxPool;
-  Value output = Value::filled(shape, forward ? -INFINITY : 0);
-  std::vector<bool> claimed(inputs.back().numbers.size());
+  std::vector<double> output(shape.elements(), forward ? -INFINITY : 0);
+  std::vector<bool> is_taken(inputs.back().size());
   const int64_t channels = shape[3];
   for_each_tap(node.get<Window>(), shape[0],
                [&](int64_t input_pixel, int64_t output_pixel, int64_t) {
@@ -90,27 +116,35 @@ Value pool(const Node& node, const Values& inputs, const Shape& shape) {
                    const int64_t x = input_pixel * channels + channel;
                    const int64_t y = output_pixel * channels + channel;
                    if (forward) {
-                     output.numbers[y] = larger(output.numbers[y], inputs[0].numbers[x]);
-                   } else if (!claimed[y] && inputs[0].numbers[x] == inputs[1].numbers[y]) {
-                     claimed[y] = true;
-                     output.numbers[x] += inputs[2].numbers[y];
+                     output[y] = larger(output[y], inputs[0][x]);
+                   } else if (!is_taken[y] && inputs[0][x] == inputs[1][y]) {
+                     is_taken[y] = true;
+                     output[x] += inputs[2][y];
                    }
                  }
                });
-  return output;
+  store(output, task.output);
 }
 
 }  // namespace
 
-Value apply_contraction(const Node& node, const Values& inputs, const Shape& shape) {
-  switch (node.op) {
+bool compute_contraction(const Task& task) {
+  const DType dtype = task.output.type.dtype;
+  switch (task.node.op) {
     case Op::ReduceSum:
-    case Op::ReduceMax: return reduce_axes(node.op, inputs[0], shape);
-    case Op::MatMul: return multiply_matrices(node.get<MatMulSpec>(), inputs[0], inputs[1], shape);
+    case Op::ReduceMax: with_number_type(dtype, [&]<class T>(T) { reduce_axes<T>(task); }); break;
+    case Op::CumSum: with_number_type(dtype, [&]<class T>(T) { add_up_along<T>(task); }); break;
+    case Op::MatMul:
+      with_number_type(dtype, [&]<class T>(T) { multiply_matrices<T>(task); });
+      break;
     case Op::MaxPool:
-    case Op::MaxPoolGrad: return pool(node, inputs, shape);
-    default: return convolve(node, inputs, shape);
+    case Op::MaxPoolGrad: pool(task); break;
+    case Op::Conv:
+    case Op::ConvInputGrad:
+    case Op::ConvKernelGrad: convolve(task); break;
+    default: return false;
   }
+  return true;
 }
 
 }  // namespace lockstep::reference

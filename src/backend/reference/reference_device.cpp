@@ -46,10 +46,10 @@ class ReferenceExecutable : public Executable {
   }
 
   int64_t scratch_bytes() const override {
-    int64_t elements = 0;
+    int64_t bytes = 0;
     for (ValueId value = 0; value < program_.graph.value_count(); ++value)
-      elements += program_.graph.elements(value);
-    return elements * int64_t{sizeof(double)};
+      bytes += byte_size(program_.graph.type(value));
+    return bytes;
   }
 
  private:

@@ -19,21 +19,14 @@ Tensor zero_unless(const Tensor& condition, const Tensor& x) {
 }
 
 Tensor sum_over_replicas(const Tensor& x) {
-  const DType wide = is_float(x.dtype()) ? std::max(x.dtype(), DType::Float32) : DType::Int32;
+  DType wide = accumulator_of(x.dtype());
+  if (is_unsigned(wide)) wide = wide == DType::UInt32 ? DType::Int32 : DType::Int64;
   return emit(Op::Convert, {emit(Op::AllReduce, {emit(Op::Convert, {x}, wide)})}, x.dtype());
 }
 
 Tensor swap_first_axes(const Tensor& x) { return emit(Op::Transpose, {x}, Axes{1, 0, 2}); }
 
 }  // namespace
-
-Tensor emit_reshape(const Tensor& x, const Shape& shape) {
-  return emit(Op::Reshape, {x}, resolve_reshape(x.shape(), shape));
-}
-
-Tensor emit_filled(const Shape& shape, double value, DType dtype) {
-  return emit_broadcast(emit(Op::Constant, {}, Array::full({}, value, dtype)), shape);
-}
 
 PlacedValues::PlacedValues(const Graph& graph, const BatchSplit& split)
     : graph_(graph), split_(split), placements_(graph.value_count()), forms_(graph.value_count()) {}
@@ -147,7 +140,8 @@ Tensor PlacedValues::take_rows(ValueId value, const Placement& split) {
   }
   const Tensor by_row =
       swap_first_axes(emit_reshape(get(value, {}), {-1, split_.rows, split.stride}));
-  return emit_reshape(swap_first_axes(emit(Op::Gather, {by_row, rows})), local);
+  return emit_reshape(
+      swap_first_axes(emit(Op::Gather, {by_row, rows}, LookupSpec{0, 0, split_.rows})), local);
 }
 
 }  // namespace lockstep

@@ -75,8 +75,4 @@ class PlacedValues {
   std::vector<std::map<Placement, Tensor>> forms_;
 };
 
-// The passes come before ops/, so they emit these few by hand.
-Tensor emit_reshape(const Tensor& x, const Shape& shape);
-Tensor emit_filled(const Shape& shape, double value, DType dtype);
-
 }  // namespace lockstep

@@ -1,36 +1,45 @@
+#include "graph/op_rules.h"
 #include "graph/passes/passes.h"
 
 namespace lockstep {
 namespace {
 
-/// Which operands and outputs of a loop matter.
-struct LoopUse {
+std::vector<bool> values_needed(const Graph& graph, const std::vector<ValueId>& wanted);
+
+/// Which operands and outputs of a node with bodies matter.
+struct BodyUse {
   std::vector<bool> inputs;
   std::vector<bool> outputs;
 };
 
-LoopUse find_loop_use(const ScanSpec& spec, std::vector<bool> outputs) {
-  const Graph& body = *spec.body;
-  std::vector<bool> inputs(body.parameters.size());
-  // A carry that the body reads must be computed too, which may make it read more.
-  for (bool grew = true; grew;) {
+std::vector<bool> parameters_needed(const BodySpec& spec, const std::vector<bool>& outputs) {
+  std::vector<bool> needed(spec.body().parameters.size());
+  for (const auto& body : spec.bodies) {
     std::vector<ValueId> wanted;
     for (size_t i = 0; i < outputs.size(); ++i) {
-      if (outputs[i]) wanted.push_back(body.results[i]);
+      if (outputs[i]) wanted.push_back(body->results[i]);
     }
-    const std::vector<bool> live = ancestors_of(body, wanted);
+    const std::vector<bool> live = values_needed(*body, wanted);
+    for (size_t i = 0; i < needed.size(); ++i) needed[i] = needed[i] || live[body->parameters[i]];
+  }
+  if (spec.predicate >= 0) needed[spec.predicate] = true;
+  return needed;
+}
+
+BodyUse find_body_use(const Node& node, const std::vector<bool>& used) {
+  const BodySpec& spec = *node.bodies();
+  BodyUse use;
+  for (const ValueId output : node.outputs) use.outputs.push_back(used[output]);
+  // A carry that the body reads must be computed too, which may make it read more.
+  for (bool grew = true; grew;) {
+    use.inputs = parameters_needed(spec, use.outputs);
     grew = false;
-    for (int i = 0; i < count_of(inputs); ++i) {
-      inputs[i] = live[body.producer_index(body.parameters[i])];
-      if (i >= spec.carries) continue;
-      grew = grew || (inputs[i] && !outputs[i]);
-      inputs[i] = outputs[i] = inputs[i] || outputs[i];
+    for (int i = 0; i < spec.carries; ++i) {
+      grew = grew || (use.inputs[i] && !use.outputs[i]);
+      use.inputs[i] = use.outputs[i] = use.inputs[i] || use.outputs[i];
     }
   }
-  // One sequence stays to give the length.
-  const auto sequences = inputs.begin() + spec.carries;
-  if (std::count(sequences, sequences + spec.sequences, true) == 0) *sequences = true;
-  return {inputs, outputs};
+  return use;
 }
 
 template <class T>
@@ -42,38 +51,48 @@ std::vector<T> those_marked(const std::vector<T>& items, const std::vector<bool>
   return kept;
 }
 
-/// The node with only those operands and outputs that matter.
-Node trim_loop(const Node& node, const std::vector<bool>& used) {
-  ScanSpec spec = node.get<ScanSpec>();
-  std::vector<bool> outputs;
-  for (const ValueId output : node.outputs) outputs.push_back(used[output]);
-  const LoopUse use = find_loop_use(spec, outputs);
+std::vector<bool> values_needed(const Graph& graph, const std::vector<ValueId>& wanted) {
+  std::vector<bool> used(graph.value_count());
+  for (const ValueId value : wanted) used[value] = true;
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    if (std::ranges::none_of(node->outputs, [&](ValueId value) { return used[value]; })) continue;
+    const bool is_trimmed = node->bodies() != nullptr && rules_of(node->op).decompose == nullptr;
+    for (const ValueId input :
+         is_trimmed ? those_marked(node->inputs, find_body_use(*node, used).inputs) : node->inputs)
+      used[input] = true;
+  }
+  return used;
+}
 
-  Graph body = *spec.body;
-  body.parameters = those_marked(body.parameters, use.inputs);
-  body.results = those_marked(body.results, use.outputs);
-  const auto sequences = use.inputs.begin() + spec.carries;
-  spec.sequences = static_cast<int>(std::count(sequences, sequences + spec.sequences, true));
-  spec.carries = static_cast<int>(std::count(use.inputs.begin(), sequences, true));
-  spec.body = std::make_shared<Graph>(prune(body));
-  return {Op::Scan, those_marked(node.inputs, use.inputs), spec, node.scope,
+/// The node with only those operands and outputs that matter.
+Node trim_bodies(const Node& node, const std::vector<bool>& used) {
+  if (node.bodies() == nullptr || rules_of(node.op).decompose != nullptr) return node;
+  const BodyUse use = find_body_use(node, used);
+  Attributes attributes = with_bodies(node, [&](Graph body) {
+    body.parameters = those_marked(body.parameters, use.inputs);
+    body.results = those_marked(body.results, use.outputs);
+    return prune(body);
+  });
+  const auto kept_before = [&](int operand) {
+    return static_cast<int>(std::count(use.inputs.begin(), use.inputs.begin() + operand, true));
+  };
+  auto& spec = std::get<BodySpec>(attributes);
+  spec.sequences = kept_before(spec.carries + spec.sequences) - kept_before(spec.carries);
+  spec.carries = kept_before(spec.carries);
+  if (spec.predicate >= 0) spec.predicate = kept_before(spec.predicate);
+  return {node.op, those_marked(node.inputs, use.inputs), attributes, node.scope,
           those_marked(node.outputs, use.outputs)};
 }
 
 }  // namespace
 
 Graph prune(const Graph& graph, int urgent_results) {
-  std::vector<bool> used(graph.value_count());
-  for (const ValueId result : graph.results) used[result] = true;
-  std::deque<Node> kept;
-  for (int index = count_of(graph.nodes()) - 1; index >= 0; --index) {
-    const Node* const node = &graph.nodes()[index];
+  const std::vector<bool> used = values_needed(graph, graph.results);
+  std::vector<Node> kept;
+  for (const Node& node : graph.nodes()) {
     const auto is_used = [&](ValueId value) { return used[value]; };
-    if (node->op == Op::Parameter ||
-        std::none_of(node->outputs.begin(), node->outputs.end(), is_used))
-      continue;
-    kept.push_front(node->op == Op::Scan ? trim_loop(*node, used) : *node);
-    for (const ValueId input : kept.front().inputs) used[input] = true;
+    if (node.op != Op::Parameter && std::ranges::any_of(node.outputs, is_used))
+      kept.push_back(trim_bodies(node, used));
   }
 
   const std::vector<bool> urgent =

@@ -35,12 +35,10 @@ class Simplifier {
   using Maybe = std::optional<ValueId>;
 
   std::vector<ValueId> add_outputs(const Node& node, const std::vector<ValueId>& inputs) {
-    if (node.op == Op::Scan) {
-      ScanSpec spec = node.get<ScanSpec>();
-      spec.body = std::make_shared<Graph>(Simplifier().run(*spec.body));
-      return graph_.add(node.op, inputs, spec, scope_).outputs;
+    if (node.bodies() != nullptr || node.op == Op::Private) {
+      const auto simplified = [](const Graph& body) { return Simplifier().run(body); };
+      return graph_.add(node.op, inputs, with_bodies(node, simplified), scope_).outputs;
     }
-    if (node.op == Op::Sliced) return graph_.add(node.op, inputs, node.attributes, scope_).outputs;
     if (node.outputs.size() > 1) return add_once(node.op, inputs, node.attributes);
     return {add(node.op, inputs, node.attributes)};
   }
@@ -56,8 +54,9 @@ class Simplifier {
     std::string key = text("{} {} {}", static_cast<int>(op), join(inputs), describe(attributes));
     if (const auto* value = std::get_if<Array>(&attributes)) {
       key += to_string(Type{value->dtype(), value->shape()});
-      if (value->size() != 1)
-        key += std::to_string(reinterpret_cast<std::uintptr_t>(value->bytes()));
+      key += value->size() <= 1
+                 ? std::string(reinterpret_cast<const char*>(value->bytes()), value->byte_size())
+                 : std::to_string(reinterpret_cast<std::uintptr_t>(value->bytes()));
     }
     const auto [entry, is_new] = known_.try_emplace(std::move(key));
     if (is_new) entry->second = &graph_.add(op, inputs, attributes, scope_);
@@ -74,7 +73,7 @@ class Simplifier {
   }
 
   Maybe simplify_elementwise(Op op, const std::vector<ValueId>& in, const Attributes& attributes) {
-    if (op == Op::StopGradient) return in[0];
+    if (op == Op::StopGradient || op == Op::Assign) return in.back();
     if (op == Op::Convert && std::get<DType>(attributes) == graph_.type(in[0]).dtype) return in[0];
     if (op == Op::Neg && graph_.producer(in[0]).op == Op::Neg)
       return graph_.producer(in[0]).inputs[0];

@@ -146,7 +146,8 @@ class MultiHeadAttentionLayer : public Configured<MultiHeadAttentionOptions> {
     if (options_.sliding_window) restrict_to(abs(distance()) < *options_.sliding_window);
     for (const Tensor& mask : options.all_named("attention_mask")) restrict_to(mask);
     const Config& fixed = options.arguments["attention_mask"];
-    if (!fixed.is_null()) restrict_to(constant(Numbers::from_config(fixed).array));
+    if (!fixed.is_null())
+      restrict_to(constant(Numbers::from_config(fixed).array.astype(DType::Bool)));
     while (allowed.defined() && allowed.rank() < rank)
       allowed = expand_dims(allowed, -2 * count_of(softmax_axes_) - 1);
     return allowed;

@@ -1,4 +1,5 @@
 #include "nn/layers/built_in.h"
+#include "ops/families.h"
 
 namespace lockstep {
 namespace {
@@ -17,7 +18,7 @@ class EmbeddingLayer : public Configured<EmbeddingOptions> {
     const Tensor& ids = inputs;
     check(logical_and(ids >= 0, ids < options_.input_dim), ids,
           text("the token id {{}} is outside the range 0 to {}", options_.input_dim - 1));
-    const Tensor rows = cast(take(table_, ids), compute_dtype());
+    const Tensor rows = cast(gather(table_, cast(ids, DType::Int32)), compute_dtype());
     return options_.mask_zero ? rows.with_mask(not_equal(ids, 0)) : rows;
   }
 

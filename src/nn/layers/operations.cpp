@@ -1,5 +1,7 @@
 #include "nn/layers/operations.h"
 
+#include "core/convert.h"
+
 namespace lockstep {
 namespace {
 
@@ -74,7 +76,8 @@ Tensor OperationCall::value_of(const Config& given) const {
   if (given.has(kInputGap)) return inputs[given[kInputGap].integer()];
   const Array values = Numbers::from_config(given).array;
   const Config& dtype = given["config"]["dtype"];
-  return constant(values.astype(dtype.is_text() ? parse_dtype(dtype.text()) : DType::Float32));
+  const DType stated = dtype.is_text() ? parse_dtype(dtype.text()) : DType::Float32;
+  return constant(values.astype(stated == DType::BFloat16 ? stated : compute_dtype_of(stated)));
 }
 
 Operand OperationCall::operand(size_t position) const {

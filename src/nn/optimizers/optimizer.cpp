@@ -166,7 +166,7 @@ void Optimizer::apply(const std::vector<Gradient>& gradients) const {
     if (!value.defined()) continue;
     require(value.shape() == variable.shape(), "the gradient of \"{}\" has shape {}, not {}",
             variable.name(), value.shape(), variable.shape());
-    present.push_back({variable, cast(value, DType::Float32)});
+    present.push_back({variable, cast(value, promote(variable.dtype(), DType::Float32))});
   }
   require(gradients.empty() || !present.empty(),
           "the loss depends on none of the {} variables to train", gradients.size());

@@ -51,19 +51,18 @@ class FusionCompiler {
 
   /// A value for each row never shares its register with a whole one, since a chain that goes row
   /// by row would overwrite it early.
-  int take_register(bool is_per_row = false) {
-    const auto found = std::find_if(free_.rbegin(), free_.rend(), [&](int operand) {
-      return is_per_row_[operand] == is_per_row;
-    });
+  int take_register(bool per_row = false) {
+    const auto found = std::find_if(free_.rbegin(), free_.rend(),
+                                    [&](int operand) { return is_per_row_[operand] == per_row; });
     const int operand = found == free_.rend() ? new_register() : *found;
     std::erase(free_, operand);
-    is_per_row_[operand] = is_per_row;
+    is_per_row_[operand] = per_row;
     return operand;
   }
 
   int add_stream(ValueId value, bool moves) {
     program_.streams.push_back(
-        {program_.operands, value, moves ? graph_.elements(value) / program_.rows : 0});
+        {program_.operands, value, moves ? byte_size(graph_.type(value)) / program_.rows : 0});
     return program_.operands++;
   }
 
@@ -73,8 +72,37 @@ class FusionCompiler {
     if (!known.contains(value)) {
       known[value] = add_stream(value, moves);
       kernel_.reads.push_back(value);
+      if (is_narrow(value)) known[value] = widen(value, known[value], moves);
     }
     return known[value];
+  }
+
+  bool is_narrow(ValueId value) const { return size_of(graph_.type(value).dtype) < sizeof(float); }
+  bool is_per_row(ValueId value) const { return graph_.elements(value) != fusion_.size; }
+  const Narrow& narrow_kind(ValueId value) const {
+    return graph_.type(value).dtype == DType::Bool ? program_.ops.booleans : program_.ops.bfloats;
+  }
+
+  /// The register that holds a stream's elements in 32 bits.
+  int widen(ValueId value, int stream, bool moves) {
+    const Instruction instruction{
+        .run = narrow_kind(value).widen,
+        .output = moves ? take_register(is_per_row(value)) : new_register(),
+        .inputs = {stream},
+        .per_row = is_per_row(value),
+        .width = moves ? 0 : graph_.elements(value)};
+    (moves ? program_.per_tile : program_.once_per_chunk).push_back(instruction);
+    if (moves) in_registers_.push_back(value);
+    return instruction.output;
+  }
+
+  void store_narrow(const FusedNode& fused, ValueId value) {
+    program_.per_tile.push_back({.run = narrow_kind(value).narrow,
+                                 .output = add_stream(value, true),
+                                 .inputs = {moving_[value]},
+                                 .per_row = is_per_row(value)});
+    kernel_.writes.push_back(value);
+    note_overwrites(fused, value);
   }
 
   int read(const Access& access, std::vector<int>& temporaries) {
@@ -130,16 +158,16 @@ class FusionCompiler {
     Instruction instruction{.run = function_of(fused),
                             .input_count = count_of(fused.inputs),
                             .per_row = fused.size != fusion_.size,
-                            .is_output_padded = !stored};
+                            .is_output_padded = !stored || is_narrow(value)};
     const DType dtype = graph_.type(node.inputs.empty() ? value : node.inputs.back()).dtype;
     std::vector<int> finished;
     for (int i = 0; i < count_of(fused.inputs); ++i) {
       const Access& access = fused.inputs[i];
-      const bool is_per_row =
+      const bool by_row =
           access.extent == Extent::Rows && program_.takes_row_inputs(node.op, dtype);
-      instruction.inputs[i] = is_per_row ? operand_of(access.source, true) : read(access, finished);
-      if (is_per_row) instruction.row_inputs |= 1U << i;
-      if (is_per_row || access.extent == Extent::Scalar) instruction.scalar_inputs |= 1U << i;
+      instruction.inputs[i] = by_row ? operand_of(access.source, true) : read(access, finished);
+      if (by_row) instruction.row_inputs |= 1U << i;
+      if (by_row || access.extent == Extent::Scalar) instruction.scalar_inputs |= 1U << i;
     }
     if (node.op == Op::ScatterAdd) add_row_lists(node, instruction);
     bool frees_last_result = false;
@@ -160,16 +188,17 @@ class FusionCompiler {
                                  graph_.elements(value), node.op == Op::ReduceSum});
       program_.total_floats += round_up(graph_.elements(value), kWidestVector);
       kernel_.writes.push_back(value);
-    } else if (stored) {
+    } else if (stored && !is_narrow(value)) {
       instruction.output = moving_[value] = add_stream(value, true);
       kernel_.writes.push_back(value);
       if (fused.output == Extent::Whole) note_overwrites(fused, value);
     } else {
-      instruction.output = moving_[value] = take_register(graph_.elements(value) != fusion_.size);
+      instruction.output = moving_[value] = take_register(is_per_row(value));
       in_registers_.push_back(value);
     }
     append(free_, finished);
     program_.add(node.op, dtype, instruction, frees_last_result);
+    if (stored && is_narrow(value)) store_narrow(fused, value);
   }
 
   void note_overwrites(const FusedNode& fused, ValueId value) {
@@ -182,7 +211,8 @@ class FusionCompiler {
                       (access.extent != Extent::Whole && access.extent != Extent::Rows));
             });
           });
-      if (!read_whole_later && graph_.elements(input) == graph_.elements(value))
+      if (!read_whole_later && graph_.elements(input) == graph_.elements(value) &&
+          byte_size(graph_.type(input)) == byte_size(graph_.type(value)))
         kernel_.may_overwrite.emplace_back(value, input);
     }
   }

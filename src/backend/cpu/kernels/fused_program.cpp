@@ -27,6 +27,10 @@ std::optional<std::array<ChainOp::Action, 2>> chain_actions(Op op, DType operand
   }
 }
 
+float* moved(float* place, int64_t bytes) {
+  return reinterpret_cast<float*>(reinterpret_cast<std::byte*>(place) + bytes);
+}
+
 }  // namespace
 
 void FusedProgram::Total::start(float* sums) const {
@@ -75,7 +79,7 @@ void FusedProgram::add(Op op, DType operand_dtype, const Instruction& instructio
 void FusedProgram::prefetch_streams() {
   std::vector<int> waiting;
   for (const Stream& stream : streams) {
-    if (stream.row_step == columns) waiting.push_back(stream.operand);
+    if (stream.row_step == columns * int64_t{sizeof(float)}) waiting.push_back(stream.operand);
   }
   for (Instruction& instruction : per_tile) {
     for (const ChainOp& op : std::vector(instruction.chain)) {
@@ -154,14 +158,15 @@ void FusedProgram::run_chunk(const Frame& frame, int64_t chunk, float* scratch) 
   Tile tile{first, tile_rows, columns};
   for (const Register& held : registers) at[held.operand] = scratch + held.offset;
   for (const Stream& stream : streams)
-    at[stream.operand] = frame.at(stream.value) + first * stream.row_step;
+    at[stream.operand] = moved(frame.at(stream.value), first * stream.row_step);
   for (const Instruction& instruction : once_per_chunk) instruction.run(instruction, at, tile);
   while (true) {
     tile.rows = std::min(tile_rows, end - tile.first_row);
     for (const Instruction& instruction : per_tile) instruction.run(instruction, at, tile);
     tile.first_row += tile_rows;
     if (tile.first_row >= end) return;
-    for (const Stream& stream : streams) at[stream.operand] += tile_rows * stream.row_step;
+    for (const Stream& stream : streams)
+      at[stream.operand] = moved(at[stream.operand], tile_rows * stream.row_step);
   }
 }
 

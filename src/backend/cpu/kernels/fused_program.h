@@ -7,7 +7,7 @@ namespace lockstep::cpu {
 
 /// A program of vector instructions, run on tile after tile. Operands are numbered pointers.
 struct FusedProgram {
-  /// An operand in a value's memory, which moves on by `row_step` with each row.
+  /// An operand in a value's memory, which moves on by `row_step` bytes with each row.
   struct Stream {
     int operand;
     ValueId value;

@@ -57,40 +57,42 @@ std::vector<StridedCopy> copies_of(const Graph& graph, const Node& node) {
   return {{x, start, 0, {shape, strides, strides_of(shape)}}};
 }
 
-// memcpy, since the bits may be those of an integer.
-[[gnu::always_inline]] inline void copy_line(const float* source, float* target,
-                                             StridedWalk::Axis axis) {
+// memcpy, since the bits may be those of any type.
+template <class T>
+[[gnu::always_inline]] inline void copy_line(const T* source, T* target, StridedWalk::Axis axis) {
   if (axis.source == 1 && axis.target == 1) {
     // A short line takes less time than a call.
     constexpr int64_t kPiece = 8;
     if (axis.size > 8 * kPiece || axis.size % kPiece != 0) {
-      std::memcpy(target, source, axis.size * sizeof(float));
+      std::memcpy(target, source, axis.size * sizeof(T));
       return;
     }
     for (int64_t i = 0; i < axis.size; i += kPiece)
-      std::memcpy(target + i, source + i, kPiece * sizeof(float));
+      std::memcpy(target + i, source + i, kPiece * sizeof(T));
     return;
   }
   for (int64_t i = 0; i < axis.size; ++i)
-    std::memcpy(target + i * axis.target, source + i * axis.source, sizeof(float));
+    std::memcpy(target + i * axis.target, source + i * axis.source, sizeof(T));
 }
 
 }  // namespace
 
 Kernel plan_movement(const Graph& graph, const Node& node) {
   Kernel kernel = kernel_for(node);
-  const int64_t to_clear = node.op == Op::Pad ? graph.elements(node.output()) : 0;
-  kernel.run = [copies = copies_of(graph, node), output = node.output(),
-                to_clear](const Frame& frame) {
-    if (to_clear > 0) zero_elements(frame.pool, frame.at(output), to_clear);
-    for (const StridedCopy& copy : copies) {
-      copy.walk.run(frame.pool, frame.at(copy.source) + copy.source_start,
-                    frame.at(output) + copy.target_start,
-                    [](const float* source, float* target, StridedWalk::Axis axis) {
-                      copy_line(source, target, axis);
-                    });
-    }
-  };
+  const Type& type = graph.type(node.output());
+  with_width_of(type.dtype, [&]<class T>(T) {
+    kernel.run = [copies = copies_of(graph, node), output = node.output(),
+                  to_clear = node.op == Op::Pad ? byte_size(type) : 0](const Frame& frame) {
+      if (to_clear > 0) zero_bytes(frame.pool, frame.at(output), to_clear);
+      for (const StridedCopy& copy : copies) {
+        copy.walk.run(frame.pool, frame.at<T>(copy.source) + copy.source_start,
+                      frame.at<T>(output) + copy.target_start,
+                      [](const T* source, T* target, StridedWalk::Axis axis) {
+                        copy_line(source, target, axis);
+                      });
+      }
+    };
+  });
   return kernel;
 }
 

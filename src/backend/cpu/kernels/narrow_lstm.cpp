@@ -108,12 +108,12 @@ std::function<void(const Frame&)> narrow_forward_of(const NarrowBlocks& blocks, 
     blocks.for_each(frame, [&](const NarrowBlocks::Block& block, float* /*scratch*/) {
       const NarrowLstm& layer = blocks.layer;
       blocks.ops.forward(
-          layer,
-          {block.rows, block.saved, block.part_of(x, layer.time * layer.features),
-           reinterpret_cast<const int32_t*>(block.part_of(mask, layer.time)), frame.at(kernel),
-           frame.at(bias), frame.at(recurrent), block.part_of(first_h, layer.units),
-           block.part_of(first_c, layer.units), block.part_of(sequence, layer.time * layer.units),
-           block.part_of(last_h, layer.units), block.part_of(last_c, layer.units)});
+          layer, {block.rows, block.saved, block.part_of(x, layer.time * layer.features),
+                  mask >= 0 ? frame.at<std::uint8_t>(mask) + block.first_row * layer.time : nullptr,
+                  frame.at(kernel), frame.at(bias), frame.at(recurrent),
+                  block.part_of(first_h, layer.units), block.part_of(first_c, layer.units),
+                  block.part_of(sequence, layer.time * layer.units),
+                  block.part_of(last_h, layer.units), block.part_of(last_c, layer.units)});
     });
   };
 }

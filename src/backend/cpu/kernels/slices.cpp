@@ -1,5 +1,6 @@
 #include "backend/cpu/fusion.h"
 #include "backend/cpu/plan.h"
+#include "backend/cpu/slicing/sliced_ops.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -9,7 +10,7 @@ namespace {
 class SlicedKernel {
  public:
   SlicedKernel(const Graph& graph, const Node& node)
-      : spec_(node.get<SlicedSpec>()),
+      : spec_(node.as_private<Sliced>()->spec),
         runs_(std::ssize(spec_.run_starts) - 1),
         inputs_(node.inputs),
         outputs_(node.outputs) {
@@ -25,7 +26,8 @@ class SlicedKernel {
     }
     for (int i = 0; i < count_of(outputs_); ++i) {
       const int64_t size = graph.elements(outputs_[i]);
-      output_sizes_.push_back(i < spec_.sums ? size : size / spec_.rows);
+      output_sizes_.push_back(i < spec_.sums ? size
+                                             : byte_size(graph.type(outputs_[i])) / spec_.rows);
       if (i >= spec_.sums) continue;
       const auto starts_it = [&](const auto& plan) {
         return std::ranges::count(plan->kernels(), i, &Kernel::started_sum) > 0;
@@ -34,7 +36,7 @@ class SlicedKernel {
       sums_size_ += round_up(size, kWidestVector);
     }
     for (int i = 0; i < spec_.sliced_inputs; ++i)
-      input_sizes_.push_back(graph.elements(inputs_[i]) / spec_.rows);
+      input_sizes_.push_back(byte_size(graph.type(inputs_[i])) / spec_.rows);
     spec_.body = spec_.last_body = nullptr;
   }
 
@@ -109,13 +111,14 @@ class SlicedKernel {
       if (!body || plan > 0) body = start(frame, plan, prepared, scratch + kWidestVector);
       float* sum = sums;
       for (int i = 0; i < count_of(outputs_); ++i) {
-        body->bind(i, i < spec_.sums ? sum : frame.at(outputs_[i]) + row * output_sizes_[i]);
+        body->bind(i, i < spec_.sums ? reinterpret_cast<std::byte*>(sum)
+                                     : frame.at<std::byte>(outputs_[i]) + row * output_sizes_[i]);
         if (i < spec_.sums) sum += round_up(output_sizes_[i], kWidestVector);
       }
       std::memcpy(scratch, &row, sizeof row);
       body->bind(first_input() - 1, scratch);
       for (int i = 0; i < spec_.sliced_inputs; ++i)
-        body->bind(first_input() + i, frame.at(inputs_[i]) + row * input_sizes_[i]);
+        body->bind(first_input() + i, frame.at<std::byte>(inputs_[i]) + row * input_sizes_[i]);
       Frame alone = frame;
       alone.pool = team.with_scratch(scratch + kWidestVector + plans_[plan]->frame_size(), 0);
       alone.starts_sums = slice == spec_.run_starts[run];
@@ -146,7 +149,7 @@ class SlicedKernel {
   std::vector<ValueId> inputs_;
   std::vector<ValueId> outputs_;
   std::vector<std::shared_ptr<const Plan>> plans_;
-  /// The elements of a whole sum, or of one row.
+  /// The elements of a whole sum, or the bytes of one row.
   std::vector<int64_t> output_sizes_;
   std::vector<int64_t> input_sizes_;
   /// The offsets and sizes of the sums that no kernel starts by itself.

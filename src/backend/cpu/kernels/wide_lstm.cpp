@@ -126,7 +126,7 @@ Kernel plan_wide_forward(const Graph& graph, const Node& node, int threads) {
         frame, frame.at(in[In::kRecurrent]), {in[In::kFirstH], in[In::kFirstC]},
         {out[Out::kLastH], out[Out::kLastC]}, [&](LstmRows step, int64_t first) {
           for (int64_t t = first * loop.time; t < (first + 1) * loop.time; ++t) {
-            if (in.size() > In::kMask) step.mask = frame.at<int32_t>(in[In::kMask]) + t;
+            if (in.size() > In::kMask) step.mask = frame.at<std::uint8_t>(in[In::kMask]) + t;
             const float* const projected = frame.at(in[In::kProjected]) + t * 4 * units;
             float* const sequence =
                 keeps_sequence ? frame.at(out[Out::kSequence]) + t * units : nullptr;
@@ -159,7 +159,7 @@ Kernel plan_wide_backward(const Graph& graph, const Node& node, int threads) {
         frame, frame.at(in[In::kRecurrent]), {in[In::kLastH], in[In::kLastC]},
         {out[Out::kFirstH], out[Out::kFirstC]}, [&](LstmRows step, int64_t first) {
           for (int64_t t = (first + 1) * loop.time - 1; t >= first * loop.time; --t) {
-            if (optional.mask >= 0) step.mask = frame.at<int32_t>(in[optional.mask]) + t;
+            if (optional.mask >= 0) step.mask = frame.at<std::uint8_t>(in[optional.mask]) + t;
             float* const dz = frame.at(out[Out::kProjected]) + t * 4 * units;
             const auto at = [&](int input, int64_t time, int64_t width) {
               return input >= 0 && time >= 0 ? frame.at(in[input]) + time * width : nullptr;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/attributes.h"
+#include "graph/window.h"
 
 // The inner loops of pooling and of the LSTM.
 namespace lockstep::cpu {
@@ -11,7 +11,7 @@ struct LstmRows {
   int64_t units;
   int64_t time;
   /// Optional.
-  const int32_t* mask;
+  const std::uint8_t* mask;
   /// The state, or its cotangent, updated in place. Rows are padded to whole vectors, since a load
   /// that overlaps a partial store has to wait for it.
   int64_t state_step;

@@ -119,8 +119,10 @@ inline void narrow_forward(const NarrowLstm& layer, const NarrowLstmForward& blo
   const int64_t time = layer.time;
   const int64_t units = layer.units;
   rows_to_columns(block.x, block.rows, time * layer.features, saved.x(0));
-  if (layer.is_masked)
-    rows_to_columns(reinterpret_cast<const float*>(block.mask), block.rows, time, saved.mask(0));
+  for (int64_t t = 0; layer.is_masked && t < time; ++t) {
+    for (int64_t row = 0; row < kBlockRows; ++row)
+      saved.mask(t)[row] = row < block.rows && block.mask[row * time + t] != 0 ? 1 : 0;
+  }
   if (layer.has_first_h || layer.is_masked)
     rows_to_columns(block.first_h, block.rows, units, saved.h(-1));
   rows_to_columns(block.first_c, block.rows, units, saved.cells(-1) + Cell::kState, Cell::kSize);

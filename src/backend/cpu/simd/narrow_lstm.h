@@ -40,7 +40,7 @@ struct NarrowLstmForward {
   int64_t rows;
   float* saved;
   const float* x;
-  const int32_t* mask;
+  const std::uint8_t* mask;
   const float* kernel;
   const float* bias;
   const float* recurrent;

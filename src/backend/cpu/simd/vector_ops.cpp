@@ -24,6 +24,34 @@ void spread(const Instruction& instruction, float* const* operands, const Tile& 
   }
 }
 
+/// `T` holds the bits of a lane from `kShift` up.
+template <class T, int kShift>
+void widen_lanes(const Instruction& instruction, float* const* operands, const Tile& tile) {
+  const hn::Rebind<T, decltype(kInts)> narrow;
+  const auto* const from = reinterpret_cast<const T*>(operands[instruction.inputs[0]]);
+  float* const to = operands[instruction.output];
+  const int64_t count = instruction.width > 0 ? instruction.width : instruction.count(tile);
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Floats low = bits_of(hn::PromoteTo(kInts, hn::LoadU(narrow, from + i)));
+    store(bits_of(hn::ShiftLeft<kShift>(words(low))), to + i);
+  }
+}
+
+template <class T, int kShift>
+void narrow_lanes(const Instruction& instruction, float* const* operands, const Tile& tile) {
+  const hn::Rebind<T, decltype(kInts)> narrow;
+  const float* const from = operands[instruction.inputs[0]];
+  auto* const to = reinterpret_cast<T*>(operands[instruction.output]);
+  const int64_t count = instruction.count(tile);
+  std::array<T, kLanes> last;
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Ints low = ints(bits_of(hn::ShiftRight<kShift>(words(load(from + i)))));
+    const bool is_whole = i + kLanes <= count;
+    hn::StoreU(hn::DemoteTo(narrow, low), narrow, is_whole ? to + i : last.data());
+    if (!is_whole) std::copy_n(last.begin(), count - i, to + i);
+  }
+}
+
 void add_into(float* total, const float* values, int64_t count) {
   for (int64_t i = 0; i < count; i += kLanes) {
     store_up_to(count - i, hn::Add(load(total + i), load(values + i)), total + i);
@@ -69,6 +97,8 @@ const VectorOps* make_vector_ops() {
                                 reducers_of<Maximizing, Values>(),
                                 spread<true>,
                                 spread<false>,
+                                {widen_lanes<uint8_t, 0>, narrow_lanes<uint8_t, 0>},
+                                {widen_lanes<uint16_t, 16>, narrow_lanes<uint16_t, 16>},
                                 add_into,
                                 add_parts};
   return &ops;

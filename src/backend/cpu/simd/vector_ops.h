@@ -74,7 +74,7 @@ struct Instruction {
   bool per_row = false;
   /// Whether it may write the whole of a last vector, which the next load then need not wait for.
   bool is_output_padded = false;
-  /// Of the rows of a scatter.
+  /// Of the rows of a scatter; or of a widened value that all tiles share.
   int64_t width = 0;
   /// Of a chain, which has no other operands.
   std::vector<ChainOp> chain{};
@@ -92,6 +92,12 @@ struct Reducers {
   Instruction::Function all;
 };
 
+/// Between a dtype as memory holds it, and its 32 bits in a register.
+struct Narrow {
+  Instruction::Function widen;
+  Instruction::Function narrow;
+};
+
 struct VectorOps {
   /// For an elementwise op or Iota, by the dtype of its last operand and of its result.
   Instruction::Function (*elementwise)(Op op, DType operand, DType result);
@@ -106,6 +112,8 @@ struct VectorOps {
   // These two fill a tile, and may write a vector past its end.
   Instruction::Function spread_rows;
   Instruction::Function spread_columns;
+  Narrow booleans;
+  Narrow bfloats;
   void (*add_into)(float* total, const float* values, int64_t count);
   /// Adds `parts` arrays of `count` that lie `step` apart, in order.
   void (*add_parts)(const float* first, int64_t parts, int64_t step, int64_t count, float* total);

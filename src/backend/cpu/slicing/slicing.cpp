@@ -3,16 +3,22 @@
 #include <map>
 
 #include "backend/cpu/fusion.h"
+#include "backend/cpu/slicing/sliced_ops.h"
 #include "backend/cpu/slicing/stages.h"
-#include "graph/op_rules.h"
 #include "graph/passes/passes.h"
+#include "graph/trace.h"
+#include "lockstep/ops.h"
 
 namespace lockstep::cpu {
 namespace {
 
 Graph without_slice_means(const Graph& graph) {
-  return simplify(expand_composites(
-      graph, [](const Graph& /*graph*/, const Node& node) { return node.op != Op::SliceMean; }));
+  return simplify(rewrite_nodes(graph, [](const Node& node, const TensorList& in) -> TensorList {
+    const auto* own = node.as_private<SliceMean>();
+    if (own == nullptr) return copy_node(node, in);
+    const Tensor average = mean(in[0], own->reduced, true);
+    return {broadcast_to(average, average.shape().with(0, in[0].dim(0)))};
+  }));
 }
 
 /// The nodes of one stage, for a slice of `slice_rows`. The lists name values of the whole graph.
@@ -64,11 +70,12 @@ class SliceBody {
     std::vector<ValueId> operands;
     for (int i = 0; i < count_of(node.inputs); ++i) {
       const ValueId input = node.inputs[i];
-      const bool is_fixed = i == stages_.rule(index).fixed_operand || !stages_.has_rows(input);
+      const bool is_fixed = stages_.rule(index).is_fixed(i) || !stages_.has_rows(input);
       operands.push_back(is_fixed ? whole_of(input) : part_of(input));
     }
-    const Attributes attributes =
-        is_view(node.op) ? part_type(node.output()).shape : node.attributes;
+    const Attributes attributes = is_view(node.op)
+                                      ? attributes_for_part(node, part_type(node.output()).shape)
+                                      : node.attributes;
     return graph_.add(node.op, operands, attributes, node.scope).output();
   }
 
@@ -225,7 +232,7 @@ class Slicer {
     spec.run_starts = choose_runs(ceil_div(rows_, slice_rows), summed);
     std::vector<ValueId> inputs = body.inputs;
     append(inputs, body.fixed);
-    define(outputs, graph_.add(Op::Sliced, renamed(inputs), spec));
+    define(outputs, graph_.add(Op::Private, renamed(inputs), private_op<Sliced>(spec)));
   }
 
   const Graph& source_;

@@ -2,7 +2,7 @@
 
 #include "graph/graph.h"
 
-// Runs of nodes that treat the rows of the batch apart become one Op::Sliced node. A thread then
+// Runs of nodes that treat the rows of the batch apart become one Sliced node. A thread then
 // takes a few rows through all of them, and what passes between them never leaves its cache.
 namespace lockstep::cpu {
 

@@ -52,7 +52,7 @@ void Stages::place(int index) {
   for (int i = 0; i < count_of(node.inputs); ++i) {
     const int maker = graph_.producer_index(node.inputs[i]);
     const bool passes_on =
-        is_sliced(index) && is_in_slices(node.inputs[i]) && i != rules_[index].fixed_operand;
+        is_sliced(index) && is_in_slices(node.inputs[i]) && !rules_[index].is_fixed(i);
     stage = std::max(stage, stages_[maker] + (is_sliced(maker) && !passes_on ? 1 : 0));
   }
   if (is_sliced(index)) stage |= 1;
@@ -117,7 +117,7 @@ void Stages::delay_lone_functions() {
     if (is_sliced(index) && rules_of(node.op).elementwise && large.size() <= 1)
       stages_[index] = std::max(stages_[index], first_reader_[output]);
     for (int i = 0; i < count_of(node.inputs); ++i) {
-      const int stage = is_sliced(index) && i != rules_[index].fixed_operand ? stages_[index] : -1;
+      const int stage = is_sliced(index) && !rules_[index].is_fixed(i) ? stages_[index] : -1;
       first_reader_[node.inputs[i]] = std::min(first_reader_[node.inputs[i]], stage);
       last_reader_[node.inputs[i]] = std::max(last_reader_[node.inputs[i]], stage);
     }

@@ -9,11 +9,13 @@ struct RowRule {
   enum class Kind : std::uint8_t { Whole, ByRows, SumOfRows };
 
   Kind kind = Kind::Whole;
-  /// An operand that each slice needs all of, or -1.
-  int fixed_operand = -1;
+  /// Those that each slice needs all of.
+  std::vector<int> fixed_operands{};
   /// The rows of the batch that a slice should have, to be worth its pass over the weights.
   int64_t wanted_rows = 1;
   bool is_product = false;
+
+  bool is_fixed(int operand) const { return contains(fixed_operands, operand); }
 };
 
 /// Orders a graph into stages. Odd ones run in slices, and even ones whole.

@@ -64,8 +64,13 @@ void offer_key_value_store(PJRT_Client_Create_Args& arguments, Hosts* hosts) {
 }
 
 PJRT_Buffer_Type buffer_type(DType dtype) {
-  if (dtype == DType::Bool) return PJRT_Buffer_Type_PRED;
-  return dtype == DType::Int32 ? PJRT_Buffer_Type_S32 : PJRT_Buffer_Type_F32;
+  // In the order of the enum.
+  constexpr std::array kTypes = {PJRT_Buffer_Type_PRED, PJRT_Buffer_Type_S8,   PJRT_Buffer_Type_U8,
+                                 PJRT_Buffer_Type_S16,  PJRT_Buffer_Type_U16,  PJRT_Buffer_Type_S32,
+                                 PJRT_Buffer_Type_U32,  PJRT_Buffer_Type_S64,  PJRT_Buffer_Type_U64,
+                                 PJRT_Buffer_Type_F16,  PJRT_Buffer_Type_BF16, PJRT_Buffer_Type_F32,
+                                 PJRT_Buffer_Type_F64};
+  return kTypes[static_cast<int>(dtype)];
 }
 
 }  // namespace

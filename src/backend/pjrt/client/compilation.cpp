@@ -31,6 +31,10 @@ std::string compile_options(const std::vector<int>& device_ids) {
   return options;
 }
 
+bool makes_halves(const Graph& graph, const Node& node) {
+  return is_half(graph.type(node.output()).dtype);
+}
+
 }  // namespace
 
 Compilation::Compilation(const Program& program, const std::vector<int>& device_ids)
@@ -38,6 +42,8 @@ Compilation::Compilation(const Program& program, const std::vector<int>& device_
   constexpr std::string_view kFormat = "mlir";
   program_.format = kFormat.data();
   program_.format_size = kFormat.size();
+  // XLA would otherwise skip the rounding of a cast that is widened again.
+  if (has_node(program.graph, makes_halves)) turn_off("xla_allow_excess_precision");
 }
 
 void Compilation::turn_off(std::string_view option) {
