@@ -91,7 +91,8 @@ Tensor hypot(const Operand& a, const Operand& b) {
   const Tensor y = abs(as_float(in_common_dtype(b, a)));
   const Tensor larger = maximum(x, y);
   const Tensor is_plain = logical_and(larger > 0, is_finite(larger));
-  return larger * sqrt(1 + square(where(is_plain, minimum(x, y), 0) / where(is_plain, larger, 1)));
+  const Tensor ratio = where(is_plain, minimum(x, y), 0) / where(is_plain, larger, 1);
+  return where(logical_or(is_inf(x), is_inf(y)), INFINITY, larger * sqrt(1 + square(ratio)));
 }
 
 Tensor logaddexp(const Operand& a, const Operand& b) {

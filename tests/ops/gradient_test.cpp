@@ -45,7 +45,10 @@ TEST(Gradients, TheCasesUseEveryOp) {
       return node.op == Op::Lstm || node.op == Op::LstmGrad;
     });
     for (const Graph& form : {graph, half_way, decompose_all(graph)}) {
-      for (const Node& node : form.nodes()) used.insert(node.op);
+      has_node(form, [&](const Graph& /*graph*/, const Node& node) {
+        used.insert(node.op);
+        return false;
+      });
     }
   }
   for (int op = 0; op < static_cast<int>(Op::Count); ++op)

@@ -96,7 +96,12 @@ MlirValue MlirWriter::convert(const MlirValue& x, DType dtype) {
 
 MlirValue MlirWriter::compare(const std::string& direction, const MlirValue& a,
                               const MlirValue& b) {
-  return op({DType::Bool, a.type.shape}, text("stablehlo.compare {}, $", direction), {a, b});
+  // Without the kind, XLA compares two constants as unsigned.
+  const DType dtype = a.type.dtype;
+  const bool is_signed = is_integer(dtype) && !is_unsigned(dtype);
+  const std::string kind = is_float(dtype) ? "FLOAT" : is_signed ? "SIGNED" : "UNSIGNED";
+  return op({DType::Bool, a.type.shape}, text("stablehlo.compare {}, $, {}", direction, kind),
+            {a, b});
 }
 
 MlirValue MlirWriter::zeros(const Type& type) {

@@ -31,6 +31,8 @@ class LoadedProgram : public Executable {
       if (program.stack_outputs) type.shape = Shape{most_steps_} + type.shape;
     }
     Compilation compilation(program, client_->device_ids());
+    // With it, a maximum may lose a NaN.
+    if (client_->is_cpu()) compilation.turn_off("xla_cpu_enable_fast_min_max");
     if (client_->is_cpu() && load_without_xnnpack(compilation)) return;
     load(compilation);
   }
