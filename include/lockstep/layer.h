@@ -67,7 +67,7 @@ Symbol Input(const Shape& shape, const InputOptions& options = {});
 template <class T>
 struct CallOptionsOf {
   /// Whether dropout and batch statistics are on. On a symbol, true keeps them on outside training
-  /// too.
+  /// too, and "training": false among the `arguments` keeps them off in training.
   bool training = false;
   /// Keras's keyword arguments that are tensors, such as "initial_state" or "mask". A list repeats
   /// its name.
@@ -85,6 +85,13 @@ struct CallOptionsOf {
   }
 };
 using CallOptions = CallOptionsOf<Tensor>;
+
+struct WeightOptions {
+  Initializer initializer = "glorot_uniform";
+  Regularizer regularizer{};
+  Constraint constraint{};
+  bool trainable = true;
+};
 
 /// A handle to a layer: copies share its weights. The weights are made on its first call.
 class Layer {
@@ -124,6 +131,12 @@ class Layer {
   std::vector<Array> get_weights() const;
   void set_weights(const std::vector<Array>& values) const;
   std::int64_t count_params() const;
+  /// Gives one of its `weights` another regularizer and constraint, and freezes or thaws it
+  /// until the next `set_trainable`. The initializer is not used.
+  void set_weight_options(const Variable& weight, const WeightOptions& options) const;
+  /// What this layer itself carries from step to step besides weights: the variables of its
+  /// RandomStream, and then the states of a stateful recurrent layer.
+  std::vector<Variable> running_state() const;
 
   /// Inside a traced step: the sum of the weights' penalties and of the losses that the latest call
   /// added.
@@ -141,13 +154,6 @@ class Layer {
 /// The policy of layers made from now on: "float32", or "mixed_bfloat16" for float32 variables and
 /// losses with bfloat16 arithmetic.
 void set_dtype_policy(const std::string& policy);
-
-struct WeightOptions {
-  Initializer initializer = "glorot_uniform";
-  Regularizer regularizer{};
-  Constraint constraint{};
-  bool trainable = true;
-};
 
 /// What a layer is made of. Derive from it to write your own, and wrap it: `Layer(MyLayer(...))`.
 class LayerDefinition {
@@ -180,7 +186,8 @@ class LayerDefinition {
  protected:
   Variable add_weight(const std::string& name, const Shape& shape,
                       const WeightOptions& options = {});
-  /// Makes `layer` a part of this one. `attribute` is its place in a weights file.
+  /// Makes `layer` a part of this one. `attribute` is its place in a weights file. Calling a layer
+  /// that has weights and is no part of the model is an error.
   Layer add_layer(const std::string& attribute, const Layer& layer);
   /// Inside `call`: adds the sum of `loss` to what training minimizes.
   void add_loss(const Tensor& loss) const;

@@ -20,7 +20,8 @@ class Loss {
   /// By a Keras name, such as "mse".
   Loss(const std::string& name) : Loss(from_config(name)) {}
   Loss(const char* name) : Loss(from_config(name)) {}
-  /// A loss of your own. Without a description, a saved model leaves its training settings out.
+  /// A loss of your own. Without a description no file can hold it: saving warns, and the loaded
+  /// model trains only once it is compiled with a loss again.
   explicit Loss(PerExample function, std::string reduction = "sum_over_batch_size",
                 Config description = {});
   static Loss from_config(const Config& config);
@@ -126,6 +127,7 @@ struct SparseCategoricalCrossentropyOptions {
   std::optional<int> ignore_class{};
   int axis = -1;
   std::string reduction = "sum_over_batch_size";
+  double label_smoothing = 0;
   void fields(Fields& field);
 };
 struct SparseCategoricalCrossentropy : Loss {

@@ -27,8 +27,8 @@ class Metric {
   Metric(const char* name) : Metric(from_config(name)) {}
   /// The weighted mean of a loss.
   Metric(const Loss& loss);
-  /// The weighted mean of a function of your own. Without a description, a saved model leaves it
-  /// out.
+  /// The weighted mean of a function of your own. Without a description no file can hold it, and
+  /// saving warns.
   Metric(std::string name, const PerExample& function, Config description = {});
   Metric(std::string name, MetricFormula formula, Config description = {});
   static Metric from_config(const Config& config);

@@ -135,7 +135,8 @@ struct ExplainOptions {
 /// The logs of each epoch of a `fit`.
 struct History {
   std::vector<int> epochs;
-  /// A value for each epoch; none where validation was skipped.
+  /// A value for each epoch; none where validation was skipped. A log of several values has an
+  /// entry for each: "f1_score[0]", "f1_score[1]".
   std::map<std::string, std::vector<std::optional<double>>> history;
   std::vector<double> epoch_seconds;
   std::int64_t steps = 0;
@@ -162,6 +163,10 @@ class Model : public Layer {
   virtual ~Model() = default;
 
   void compile(const CompileOptions& options);
+  /// Compiles with Keras's arguments to `compile`, in the JSON of its files, as `load_model` does.
+  /// What cannot be run gives a warning, and stays for `save`. Such a loss or optimizer makes a
+  /// step that needs it an error.
+  void compile_from_config(const Config& config);
   /// What `compile` was given, or what the model's file held. Change it and compile again to keep
   /// the rest, the optimizer's state included.
   const CompileOptions& compile_options() const;

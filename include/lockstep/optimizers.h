@@ -24,6 +24,10 @@ class Optimizer {
   /// values on any number of replicas.
   void apply(const std::vector<Gradient>& gradients) const;
 
+  /// Keeps `weight_decay` away from these weights. Throws once a step has used the optimizer.
+  void exclude_from_weight_decay(const std::vector<Variable>& weights) const;
+  bool is_excluded_from_weight_decay(const Variable& weight) const;
+
   double learning_rate() const;
   /// The next step uses it, and nothing recompiles. Throws if the rate is a schedule.
   void set_learning_rate(double rate) const;

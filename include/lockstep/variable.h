@@ -88,6 +88,8 @@ class RandomStream {
   Tensor bits(const Shape& shape) const;
   /// The number of draws so far.
   const Variable& counter() const { return counter_; }
+  /// The two words of its key, and the counter.
+  std::vector<Variable> variables() const { return {key_[0], key_[1], counter_}; }
 
  private:
   // Variables too, so that a checkpoint holds them.

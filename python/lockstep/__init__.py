@@ -5,6 +5,7 @@ from lockstep._devices import Device, Placement, list_devices
 from lockstep._history import History
 from lockstep._keras import fit, from_keras
 from lockstep._model import Model, load_model
+from lockstep._seeds import set_random_seed
 from lockstep._tuning import Tuning, scale_learning_rate, tune
 from lockstep.callbacks import Callback
 from lockstep.errors import Error, LockstepWarning
@@ -29,8 +30,3 @@ __all__ = [
     "tune",
 ]
 __version__ = _native.version
-
-
-def set_random_seed(seed: int) -> None:
-    """Seeds the shuffling and dropout of what is loaded and trained from now on. It starts as 0."""
-    _native.set_random_seed(seed)

@@ -58,26 +58,40 @@ def to_verbosity(verbose: Verbose) -> int:
     return int(verbose)
 
 
-def _plain(value: Any) -> Any:
-    """What JSON lacks: NumPy's numbers, and Keras's objects and functions."""
+def is_from_keras(value: object) -> bool:
+    """A class or a function of the user's may have the name of one of Keras's."""
+    return (getattr(value, "__module__", None) or "").startswith("keras.")
+
+
+def _as_in_a_file(value: Any) -> Any:
+    """What JSON lacks: NumPy's numbers, and objects and functions as Keras describes them."""
     if hasattr(value, "tolist"):
         return value.tolist()
-    # A class of the user's may have the name of one of Keras's, and compute something else.
-    if not getattr(value, "__module__", "").startswith("keras.") or isinstance(value, type):
+    saving = sys.modules["keras"].saving
+    is_object = hasattr(value, "get_config") and not isinstance(value, type)
+    if not is_object and (isinstance(value, type) or not is_from_keras(value)):
+        # Until 3.16, Keras's description hid where a function is from.
+        name = saving.get_registered_name(value if hasattr(value, "__name__") else type(value))
+        return {"module": None, "class_name": "function", "config": name, "registered_name": name}
+    description = saving.serialize_keras_object(value)
+    if is_object and is_from_keras(value):
+        # And it left out options such as Huber's delta.
+        description["config"] = getattr(value, "_fn_kwargs", {}) | description["config"]
+    return description
+
+
+def _without_python_code(value: Any) -> Any:
+    if isinstance(value, type) or not (hasattr(value, "tolist") or is_from_keras(value)):
         raise TypeError(
             f"{value!r} is Python code, which the engine cannot run; give a name, a dict with "
             "class_name and config, or an instance of one of Keras's own classes"
         )
-    if hasattr(value, "get_config"):
-        # Keras leaves Huber's delta out of its config.
-        delta = {"delta": value._fn_kwargs["delta"]} if type(value).__name__ == "Huber" else {}
-        return {"class_name": type(value).__name__, "config": value.get_config() | delta}
-    return value.__name__
+    return _as_in_a_file(value)
 
 
-def describe(value: Any) -> str:
-    """An optimizer, a loss or a metric, in the JSON of a Keras file."""
-    return json.dumps(value, default=_plain)
+def describe(value: Any, *, allow_python_code: bool = False) -> str:
+    """An optimizer, a loss or the like, in the JSON of a Keras file."""
+    return json.dumps(value, default=_as_in_a_file if allow_python_code else _without_python_code)
 
 
 def is_by_name(value: Any) -> bool:

@@ -2,10 +2,11 @@
 
 import numbers
 from collections.abc import Iterable
+from contextlib import nullcontext
 from typing import Any
 
 from lockstep import _native
-from lockstep._arguments import Logs
+from lockstep._arguments import Logs, is_from_keras
 from lockstep._callback_state import CallbackState
 from lockstep.callbacks import Callback
 
@@ -21,6 +22,12 @@ def _own_method(callback: object, name: str) -> Any:
     return None if is_inherited and getattr(method, "__module__", "") in _BASES else method
 
 
+def _uses_only_its_model(callback: object) -> bool:
+    """True of Keras's own classes, unless they call a function of the user's."""
+    runs_users_code = type(callback).__name__ in ("LambdaCallback", "LearningRateScheduler")
+    return is_from_keras(callback) and not runs_users_code
+
+
 def _is_number(value: object) -> bool:
     return isinstance(value, numbers.Real) or getattr(value, "shape", None) == ()
 
@@ -28,11 +35,12 @@ def _is_number(value: object) -> bool:
 class Hooks:
     """One callback, for the length of one run."""
 
-    def __init__(self, callback: Any, model: object, verbose: int) -> None:
+    def __init__(self, callback: Any, model: Any, verbose: int) -> None:
         if isinstance(callback, type) or not any(hasattr(callback, name) for name in _HOOKS):
             raise TypeError(f"{callback!r} is not a callback; give an instance of Callback")
         self.name = type(callback).__name__
         self._callback, self._verbose, self._has_begun = callback, verbose, False
+        self._around = nullcontext if _uses_only_its_model(callback) else model._around_hooks
         found = {
             name: _own_method(callback, name) or _own_method(callback, _OLD_NAMES.get(name, name))
             for name in _HOOKS
@@ -58,7 +66,8 @@ class Hooks:
         """Returns the numbers that the hook has put into the logs."""
         before = dict(logs)
         if method := self._methods.get(hook):
-            method(logs) if index is None else method(index, logs)
+            with self._around():
+                method(logs) if index is None else method(index, logs)
         return {
             str(name): float(value)
             for name, value in logs.items()

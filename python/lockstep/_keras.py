@@ -5,46 +5,98 @@ from __future__ import annotations
 import os
 import sys
 import tempfile
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from lockstep._arguments import Inputs, by_output, describe, to_arrays
+from lockstep._arguments import Inputs, describe, is_from_keras, to_arrays
 from lockstep._devices import Placement
 from lockstep._history import History
 from lockstep._model import Model, load_model
+from lockstep._seeds import follow_keras_seed
+from lockstep._twins import Twins
+from lockstep._weight_decay import excluded_weights
 from lockstep.errors import Error, _warn
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-def from_keras(
-    keras_model: Any, *, steps_per_execution: int = 0, **placement: Unpack[Placement]
-) -> Model:
-    """Copies a Keras model with its training settings and its optimizer's state."""
+def _refuse_python_code(keras_model: Any) -> None:
+    """Before saving, which may fail on such code, lose its name, or hide whose it is."""
+    found = []
+    for layer in keras_model._flatten_layers():
+        if not is_from_keras(type(layer)):
+            is_model = isinstance(layer, sys.modules["keras"].Model)
+            kind = "a subclassed model" if is_model else "a layer of your own"
+            found.append(f'"{layer.name}" ({type(layer).__name__}) is {kind}')
+            continue
+        for key in ("activation", "recurrent_activation"):
+            function = getattr(layer, key, None)
+            if callable(function) and not is_from_keras(function):
+                name = getattr(function, "__name__", type(function).__name__)
+                found.append(f'the {key} "{name}" of layer "{layer.name}" is not Keras\'s')
+    if found:
+        raise Error(
+            f'the model "{keras_model.name}" holds Python code, which the engine cannot run:\n  '
+            + "\n  ".join(found)
+        )
+
+
+def _copy_network(keras_model: Any, options: dict[str, Any]) -> Model:
+    with tempfile.TemporaryDirectory() as folder:
+        path = os.path.join(folder, "model.keras")
+        # A file would give the training settings with less than the live objects hold.
+        was_compiled, keras_model.compiled = keras_model.compiled, False
+        try:
+            keras_model.save(path)
+        finally:
+            keras_model.compiled = was_compiled
+        try:
+            return load_model(path, **options)
+        except Error as error:
+            raise Error(str(error).replace(path, f'the model "{keras_model.name}"')) from None
+
+
+def _copy_training_settings(keras_model: Any, model: Model, twins: Twins) -> None:
+    given, optimizer = keras_model._compile_config.config, keras_model.optimizer
+    names = ("loss", "loss_weights", "metrics", "weighted_metrics")
+    settings = {name: given.get(name) for name in names} | {"optimizer": optimizer}
+    model._native.compile_from_json(describe(settings, allow_python_code=True))
+    if not model._native.has_optimizer():
+        return
+    model._native.optimizer().exclude_from_weight_decay(
+        excluded_weights(optimizer, model._native.network(), model._origins)
+    )
+    try:
+        twins.pair_optimizer()
+    except Error as error:
+        _warn(f"the copy starts without the optimizer's state: {error}")
+
+
+def _copy(keras_model: Any, options: dict[str, Any]) -> tuple[Model, Twins]:
     keras = sys.modules.get("keras")
     if keras is None or not isinstance(keras_model, keras.Model):
         raise TypeError(f"expected a keras.Model, got {keras_model!r:.80}")
-    with tempfile.TemporaryDirectory() as folder:
-        path = os.path.join(folder, "model.keras")
-        keras_model.save(path)
-        try:
-            model = load_model(path, steps_per_execution=steps_per_execution, **placement)
-        except Error as error:
-            raise Error(str(error).replace(path, f'the model "{keras_model.name}"')) from None
-    # A file can lose a loss's options, and gives a function of the user's by its name alone.
-    try:
-        losses = by_output(getattr(keras_model, "loss", None), describe)
-        if losses:
-            model._native.set_losses(losses)
-    except (Error, TypeError) as error:
-        _warn(f'the loss of "{keras_model.name}" is left out: {error}')
-        model._native.set_losses([])
-    return model
+    _refuse_python_code(keras_model)
+    follows_keras_seed = follow_keras_seed()
+    model = _copy_network(keras_model, options)
+    twins = Twins(keras_model, model._native, follows_keras_seed)
+    model._origins = [(weakref.ref(theirs), ours) for theirs, ours in twins.weights.values()]
+    if keras_model.compiled:
+        _copy_training_settings(keras_model, model, twins)
+    return model, twins
 
 
-def copy_for(keras_model: Any, x: Inputs, options: dict[str, Any]) -> Model:
+def from_keras(
+    keras_model: Any, *, steps_per_execution: int = 0, **placement: Unpack[Placement]
+) -> Model:
+    """Copies a Keras model with its training settings and all of its state."""
+    return _copy(keras_model, {"steps_per_execution": steps_per_execution, **placement})[0]
+
+
+def copy_for(keras_model: Any, x: Inputs, options: dict[str, Any]) -> tuple[Model, Twins]:
     """Takes the arguments of `from_keras` out of `options`. Builds the model on `x` if need be."""
     if not getattr(keras_model, "built", True):
         inputs = to_arrays(x, "x")
@@ -53,32 +105,21 @@ def copy_for(keras_model: Any, x: Inputs, options: dict[str, Any]) -> Model:
         else:
             keras_model(inputs[0][:1] if len(inputs) == 1 else [array[:1] for array in inputs])
     names = options.keys() & {"steps_per_execution", *Placement.__annotations__}
-    return from_keras(keras_model, **{name: options.pop(name) for name in names})
+    return _copy(keras_model, {name: options.pop(name) for name in names})
 
 
-def _expect_same_weights(model: Model, keras_model: Any) -> None:
-    """So that each trained weight is sure to go back to its own place."""
-    ours, theirs = model.get_weights(), keras_model.get_weights()
-    if len(ours) != len(theirs) or not all(
-        np.array_equal(own, other.astype(own.dtype), equal_nan=True)
-        for own, other in zip(ours, theirs, strict=True)
-    ):
-        raise Error(
-            f'the {len(theirs)} weights of "{keras_model.name}" do not match the {len(ours)} of '
-            "its copy, as when two nested models share a layer, so they could not be put back"
-        )
-
-
-def _put_back(model: Model, keras_model: Any) -> None:
-    keras_model.set_weights(model.get_weights())
-    optimizer, state = keras_model.optimizer, model._native.get_optimizer_state()
+def _build_optimizer(keras_model: Any) -> None:
+    """So that the trained state has a place to go back to."""
+    optimizer = keras_model.optimizer
     if not optimizer.built:
         optimizer.build(keras_model.trainable_variables)
-    if [tuple(variable.shape) for variable in optimizer.variables] != [a.shape for a in state]:
-        _warn("the optimizer keeps its old state, which is for other weights; compile again")
-        return
-    for variable, value in zip(optimizer.variables, state, strict=True):
-        variable.assign(value)
+    known = {id(weight) for weight in optimizer._trainable_variables}
+    for weight in keras_model.trainable_weights:
+        if id(weight) not in known:
+            raise Error(
+                f'the optimizer of "{keras_model.name}" was built without the weight '
+                f'"{weight.path}"; after thawing a weight, compile the model with a new one'
+            )
 
 
 def fit(
@@ -91,15 +132,26 @@ def fit(
 ) -> History:
     """Stands in for `keras_model.fit`, with the options of `Model.fit` and of `from_keras`.
 
-    The weights and the optimizer's state go back into `keras_model`, also after Ctrl-C or an error.
+    The weights and all other state go back into `keras_model`, also after Ctrl-C or an error.
     """
-    model = copy_for(keras_model, x, options)
-    if getattr(keras_model, "optimizer", None) is None or not model._native.has_optimizer():
+    model, twins = copy_for(keras_model, x, options)
+    if getattr(keras_model, "optimizer", None) is None:
         raise Error(f'compile "{keras_model.name}" with an optimizer that Lockstep has')
-    _expect_same_weights(model, keras_model)
+    # For one that cannot be run, this raises the reason.
+    model._native.optimizer()
+    _build_optimizer(keras_model)
+    twins.pair_optimizer()
+
+    @contextmanager
+    def around_hooks() -> Iterator[None]:
+        with twins.lend_to_keras():
+            yield
+        model.stop_training = keras_model.stop_training
+
+    keras_model.stop_training, model._around_hooks = False, around_hooks
     try:
         history = model.fit(x, y, batch_size, epochs, **options)
     finally:
-        _put_back(model, keras_model)
+        twins.copy_to_keras()
     keras_model.history = history
     return history

@@ -2,7 +2,8 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
@@ -13,16 +14,11 @@ from lockstep._arguments import Array, Inputs, Logs, Path, Verbose
 from lockstep._devices import Placement, open_strategy
 from lockstep._history import History
 from lockstep._hooks import to_callbacks
+from lockstep._weight_decay import Origins, excluded_weights
 from lockstep.optimizers import Optimizer
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-
-def _to_optimizer(optimizer: Any) -> _native.Optimizer:
-    if isinstance(optimizer, Optimizer):
-        return optimizer._native
-    return _native.Optimizer.from_json(arguments.describe(optimizer))
 
 
 class Model:
@@ -38,6 +34,9 @@ class Model:
         )
         self._turn = threading.RLock()
         self._stop_training = False
+        self._origins: Origins = []
+        # What surrounds each hook that the user wrote.
+        self._around_hooks: Callable[[], AbstractContextManager[None]] = nullcontext
 
     def compile(
         self,
@@ -61,7 +60,7 @@ class Model:
             strategy = self._strategy if placement == self._placement else open_strategy(placement)
             outputs = self._native.output_names()
             self._native.compile(
-                optimizer=None if optimizer is None else _to_optimizer(optimizer),
+                optimizer=None if optimizer is None else self._to_optimizer(optimizer),
                 loss=arguments.by_output(loss, arguments.describe),
                 loss_weights=arguments.by_output(loss_weights, float),
                 metrics=arguments.to_metrics(metrics, outputs),
@@ -224,7 +223,7 @@ class Model:
     @optimizer.setter
     def optimizer(self, optimizer: Optimizer) -> None:
         with self._turn:
-            self._native.set_optimizer(_to_optimizer(optimizer))
+            self._native.set_optimizer(self._to_optimizer(optimizer))
 
     @property
     def device(self) -> str:
@@ -250,6 +249,15 @@ class Model:
         if stop:
             self._stop_training = True
             self._native.stop_training()
+
+    def _to_optimizer(self, optimizer: Any) -> _native.Optimizer:
+        if isinstance(optimizer, Optimizer):
+            return optimizer._native
+        made = _native.Optimizer.from_json(arguments.describe(optimizer))
+        made.exclude_from_weight_decay(
+            excluded_weights(optimizer, self._native.network(), self._origins)
+        )
+        return made
 
     def _results(self, logs: Logs, return_dict: bool) -> Any:
         if return_dict:

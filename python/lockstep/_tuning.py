@@ -51,7 +51,7 @@ def tune(
     `model` is a `Model`, or a Keras model with the options of `from_keras`.
     """
     if not isinstance(model, Model):
-        model = copy_for(model, x, options)
+        model, _ = copy_for(model, x, options)
     if options:
         raise TypeError(f"unexpected keyword argument {min(options)!r}")
     with model._turn:

@@ -31,10 +31,9 @@ void compile_model(Model& model, const nb::kwargs& given) {
   run_without_gil([&] { model.compile(options); });
 }
 
-void set_losses(Model& model, nb::handle losses) {
-  CompileOptions options = model.compile_options();
-  options.loss = to_group(losses, to_loss);
-  model.compile(options);
+void compile_from_json(Model& model, nb::handle json) {
+  const Config config = to_config(json);
+  run_without_gil([&] { model.compile_from_config(config); });
 }
 
 void set_optimizer(Model& model, const Optimizer& optimizer) {
@@ -117,13 +116,6 @@ void set_weights(const Model& model, nb::handle arrays) {
   run_without_gil([&] { model.set_weights(values.items()); });
 }
 
-nb::object get_optimizer_state(const Model& model) {
-  return from_arrays(without_gil([&] {
-    return Group(model.optimizer().variables(model.trainable_variables()))
-        .map([](const Variable& variable) { return variable.value(); });
-  }));
-}
-
 nb::str summarize_model(const Model& model) {
   std::ostringstream table;
   model.summary(table);
@@ -154,7 +146,7 @@ void bind_model(nb::module_& module) {
 
   nb::class_<Model>(module, "Model")
       .def("compile", compile_model)
-      .def("set_losses", set_losses)
+      .def("compile_from_json", compile_from_json)
       .def("set_optimizer", set_optimizer)
       .def("fit", fit_model)
       .def("evaluate", evaluate_model)
@@ -167,7 +159,7 @@ void bind_model(nb::module_& module) {
       .def("load_weights", use_file<&Model::load_weights>)
       .def("get_weights", get_weights)
       .def("set_weights", set_weights)
-      .def("get_optimizer_state", get_optimizer_state)
+      .def("network", [](const Model& model) -> Layer { return model; })
       .def("has_optimizer",
            [](const Model& model) { return model.compile_options().optimizer.has_value(); })
       .def("optimizer", [](const Model& model) { return model.optimizer(); })

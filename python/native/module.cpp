@@ -36,6 +36,8 @@ void bind_optimizer(nb::module_& module) {
       .def("learning_rate", &Optimizer::learning_rate)
       .def("set_learning_rate", &Optimizer::set_learning_rate)
       .def("with_learning_rate", &Optimizer::with_learning_rate)
+      .def("exclude_from_weight_decay", &Optimizer::exclude_from_weight_decay)
+      .def("variables", &Optimizer::variables)
       .def("iterations", &Optimizer::iterations);
 }
 
@@ -54,6 +56,7 @@ NB_MODULE(_native, module) {
     return without_gil([&] { return lockstep::file_exists(path); });
   });
   bind_devices(module);
+  bind_layers(module);
   bind_optimizer(module);
   bind_callbacks(module);
   bind_model(module);

@@ -1,6 +1,6 @@
 #include "formats/config_edits.h"
 
-#include "core/numbers.h"
+#include "nn/catalog.h"
 
 namespace lockstep {
 
@@ -28,6 +28,12 @@ void rename_key(Config& options, const std::string& from, const std::string& to)
   if (!options.has(from) || from == to) return;
   options.set(to, options[from]);
   options.erase(from);
+}
+
+void set_extra(Config& description, const char* key, const Config& value) {
+  Config extras = description[kExtras].is_object() ? description[kExtras] : Config::object();
+  extras.set(key, value);
+  description.set(kExtras, extras);
 }
 
 bool has_class(const Config& description, std::initializer_list<const char*> class_names) {

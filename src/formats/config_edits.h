@@ -17,6 +17,8 @@ Config edit_objects(const Config& config, const std::function<void(Config&)>& ed
 void erase_keys(Config& options, std::initializer_list<const char*> keys);
 /// Does nothing if `from` is absent.
 void rename_key(Config& options, const std::string& from, const std::string& to);
+/// Adds a key to a description's extras.
+void set_extra(Config& description, const char* key, const Config& value);
 bool has_class(const Config& description, std::initializer_list<const char*> class_names);
 
 }  // namespace lockstep

@@ -4,6 +4,7 @@
 #include "formats/keras_weights.h"
 #include "formats/legacy/upgrade.h"
 #include "formats/network_config.h"
+#include "formats/training_config.h"
 #include "formats/weight_shards.h"
 
 namespace lockstep {
@@ -53,10 +54,11 @@ ModelFile read_keras_archive(const KerasArchive& archive) {
   const Config config = archive.parse("config.json");
   const Config metadata =
       contains(archive.names(), "metadata.json") ? archive.parse("metadata.json") : Config();
-  const Config& version = metadata["keras_version"];
-  const bool keras2 = version.is_text() && is_keras2(version.text());
+  const Config& stated = metadata["keras_version"];
+  const std::string version = stated.is_text() ? stated.text() : "";
+  const bool keras2 = is_keras2(version);
   const Config network = keras2 ? upgrade_network(config) : config;
-  ModelFile model{load_network(network)};
+  ModelFile model{load_network(network, version)};
   model.notes = metadata[kNotesKey];
 
   const Hdf5File weights = archive.open_weights();
@@ -64,16 +66,13 @@ ModelFile read_keras_archive(const KerasArchive& archive) {
   for (const Variable& weight : read_layer_weights(weights, model.network, network))
     stored.push_back({weight, ""});
   model.optimizer_state = load_all(find_numbered_arrays(weights, kOptimizerFolder));
-  if (config["compile_config"].is_object() && !config["compile_config"].keys().empty()) {
-    model.compile_config = config["compile_config"];
-    if (keras2) upgrade_training(model, stored);
-  }
+  model.compile_config = training_config_of(config);
+  if (keras2 && !model.compile_config.is_null()) upgrade_training(model, stored);
   return model;
 }
 
 SharedFile encode_keras_archive(const ModelFile& model) {
-  Config config = describe_network(model.network);
-  if (!model.compile_config.is_null()) config.set("compile_config", model.compile_config);
+  const Config config = with_training_config(describe_network(model.network), model.compile_config);
   Hdf5Writer weights;
   write_layer_weights(weights, model.network);
   if (!model.optimizer_variables.empty())

@@ -9,7 +9,7 @@
 namespace lockstep {
 
 /// The version whose files ours follow.
-inline constexpr const char* kKerasVersion = "3.15.0";
+inline constexpr const char* kKerasVersion = "3.16.0";
 
 /// Where a file has the model's notes: a key of metadata.json, or an attribute in HDF5.
 inline constexpr const char* kNotesKey = "lockstep_notes";

@@ -1,10 +1,13 @@
 #include "formats/network_config.h"
 
+#include <charconv>
 #include <map>
 
 #include "formats/config_edits.h"
+#include "formats/keras_masks.h"
 #include "graph/trace_budget.h"
 #include "nn/catalog.h"
+#include "nn/layer_extras.h"
 #include "nn/network.h"
 #include "nn/network_run.h"
 
@@ -55,44 +58,42 @@ void replace_activations(Config& options, const Config& from, const Config& to) 
 }
 
 /// The file's weights replace whatever an initializer would give, such as a matrix of word vectors.
-void drop_unknown_initializers(Config& options) {
+void drop_unknown_initializers(Config& options, std::vector<std::string>& reasons) {
   for (const std::string& key : std::vector(options.keys())) {
     if (!key.ends_with("_initializer") || !options[key].has("class_name")) continue;
     try {
       Initializer::from_config(options[key]);
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      reasons.emplace_back(error.what());
       options.erase(key);
     }
   }
 }
 
-bool depends_on_training(const Layer& layer) {
-  const std::vector<Layer> layers = flatten_layers(layer);
-  return std::any_of(layers.begin(), layers.end(), [](const Layer& inner) {
-    if (inner.class_name() == "BatchNormalization") return inner.trainable();
-    const Config options = as_network(inner) == nullptr ? inner.definition().config() : Config();
-    const std::array keys = {"rate", "stddev", "dropout", "recurrent_dropout"};
-    return std::any_of(keys.begin(), keys.end(), [&](const char* key) {
-      return options[key].is_number() && options[key].number() > 0;
-    });
-  });
+/// Keras 3.0 to 3.15 wrote a `training` into calls that had none, and ran a model by its own mode.
+bool overrides_training(const std::string& version) {
+  if (!version.starts_with("3.")) return version.empty();
+  int minor = 0;
+  std::from_chars(version.data() + 2, version.data() + version.size(), minor);
+  return minor < 16;
 }
 
-/// The loader has kept kBoundTraining among a call's keyword arguments.
-void bind_training(const Network& network) {
-  for (const LayerCall* call : network.calls()) {
-    const Config bound = call->options.arguments[kBoundTraining];
-    if (bound.is_null()) continue;
-    auto& options = const_cast<LayerCall*>(call)->options;
-    options.arguments.erase(kBoundTraining);
-    options.training = bound.boolean();
-    if (!options.training && depends_on_training(call->layer)) {
-      warn(
-          text("\"{}\" is called with training=False, but its dropout and batch statistics will be "
-               "on in training, as in Keras 3",
-               call->layer.name()));
-    }
-  }
+void drop_saved_training(Config& call) {
+  // With this key, our own files of that time mark a call that is to stay in training.
+  if (!call["kwargs"].has("training") || call.has("bound_training")) return;
+  Config keywords = call["kwargs"];
+  keywords.erase("training");
+  call.set("kwargs", keywords);
+}
+
+/// Keras 3.16 builds a sequential model only from this.
+void add_build_config(Config& object) {
+  const Config& layers = object["config"]["layers"];
+  if (!has_class(object, {"Sequential"}) || !layers.is_list() || layers.items().size() < 2 ||
+      !has_class(layers.at(0), {"InputLayer"}))
+    return;
+  object.set("build_config",
+             Config::object({{"input_shape", layers.at(0)["config"]["batch_shape"]}}));
 }
 
 using SharedIds = std::map<const LayerDefinition*, int64_t>;
@@ -128,7 +129,14 @@ Config with_shared_ids(Config description, const Layer& layer, const SharedIds& 
 
 }  // namespace
 
-Layer load_network(const Config& config) {
+Layer load_network(const Config& stored, const std::string& keras_version) {
+  // Our own files have extras, and say there where masks end.
+  const bool is_ours = stored.has(kExtras);
+  Config config = stored;
+  if (is_ours) config = without_named_masks(stored);
+  if (!is_ours && keras_version == "3.16.0") config = with_lost_masks(stored);
+  // This marks a class that we do not know as a subclassed model.
+  if (!config.has("compile_config")) config.set("compile_config", {});
   const Config hard_sigmoid = hard_sigmoid_as_layers();
   const int64_t layers = count_listed(config, "layers");
   require(layers <= kMostLayers, "it has {} layers; the limit is {}", layers, kMostLayers);
@@ -137,43 +145,43 @@ Layer load_network(const Config& config) {
           kMostLayerCalls);
   const TraceBudget budget(kMostTracedOps);
   const SkipInitializers loading;
-  Layer network = Layer::from_config(edit_objects(config, [&](Config& object) {
+  const bool drops_training = overrides_training(keras_version);
+  std::vector<std::string> unknown_initializers;
+  config = edit_objects(config, [&](Config& object) {
     replace_activations(object, hard_sigmoid, kKeras2HardSigmoid);
-    drop_unknown_initializers(object);
-    for (const char* key : {kBoundTraining, kKeras2Masks}) {
-      if (!object.has(key)) continue;
-      Config keywords = object["kwargs"];
-      keywords.set(key, object[key]);
-      object.set("kwargs", keywords);
-    }
-  }));
+    drop_unknown_initializers(object, unknown_initializers);
+    if (drops_training) drop_saved_training(object);
+    if (!object.has(kKeras2Masks)) return;
+    Config keywords = object["kwargs"];
+    keywords.set(kKeras2Masks, object[kKeras2Masks]);
+    object.set("kwargs", keywords);
+  });
+  Layer network = load_layer(config, "the model");
   if (!network.built() && config["build_config"]["input_shape"].is_list())
     network.build({detail::decode<Shape>(config["build_config"]["input_shape"])});
-  for (const Layer& layer : flatten_layers(network)) {
-    if (const Network* inner = as_network(layer)) bind_training(*inner);
-  }
+  build_as_saved(network);
+  require(network.built() || unknown_initializers.empty(),
+          "it was saved before it had weights, which cannot be made here: {}",
+          join(unknown_initializers, "; "));
   return network;
 }
 
 Config describe_network(const Layer& network) {
+  expect_no_stray_layers(network);
   const Config hard_sigmoid = hard_sigmoid_as_layers();
-  bool has_keras2_masks = false;
-  Config described = edit_objects(network.to_config(), [&](Config& object) {
+  Config described = edit_objects(describe_with_named_masks(network), [&](Config& object) {
     replace_activations(object, kKeras2HardSigmoid, hard_sigmoid);
-    if (object["kwargs"]["training"] == Config(true)) object.set(kBoundTraining, true);
+    add_build_config(object);
     if (!object["kwargs"].has(kKeras2Masks)) return;
     Config keywords = object["kwargs"];
     keywords.erase(kKeras2Masks);
     object.set("kwargs", keywords);
     object.set(kKeras2Masks, true);
-    has_keras2_masks = true;
   });
-  if (has_keras2_masks) {
-    warn(
-        text("\"{}\" treats masks as Keras 2 did, here and in the saved file. Keras 3 runs that "
-             "file by its own rules, so its results on padded rows may differ",
-             network.name()));
-  }
+  if (!described.has(kExtras)) described.set(kExtras, Config::object());
+  // A network's inputs say what it was built for.
+  if (as_network(network) == nullptr)
+    set_extra(described, kInputShapes, detail::encode(network.definition().state().input_shapes));
   const SharedIds shared = number_shared_layers(network);
   return shared.empty() ? described : with_shared_ids(described, network, shared);
 }

@@ -8,12 +8,10 @@ namespace lockstep {
 
 /// The activation clip(0.2 x + 0.5, 0, 1). Keras 3's hard_sigmoid has another slope.
 inline constexpr const char* kKeras2HardSigmoid = "keras2_hard_sigmoid";
-/// A key of a call, beside "args" and "kwargs": a `training` that holds whatever the model is
-/// doing. Keras 3 passes over it.
-inline constexpr const char* kBoundTraining = "bound_training";
 
-/// Its weights are zeros, for the file to fill.
-Layer load_network(const Config& config);
+/// Its weights are zeros, for the file to fill. It means what it did to `keras_version`, which
+/// wrote it.
+Layer load_network(const Config& config, const std::string& keras_version);
 Config describe_network(const Layer& network);
 
 }  // namespace lockstep

@@ -1,4 +1,5 @@
 #include <map>
+#include <numbers>
 
 #include "lockstep/layer.h"
 #include "nn/activations.h"
@@ -74,6 +75,11 @@ Tensor exponential_linear(const Tensor& x, double alpha) {
   return where(x > 0, x, alpha * expm1(where(x > 0, 0, x)));
 }
 
+Tensor approximate_gelu(const Tensor& x) {
+  constexpr double kSlope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return x * 0.5 * (1 + tanh(kSlope * (x + 0.044715 * x * square(x))));
+}
+
 Tensor softmax_over(const Tensor& x, const Axes& axes) {
   if (axes.size() == 1) return softmax(x, axes[0]);
   const Tensor weights = exp(x - stop_gradient(max(x, axes, true)));
@@ -95,12 +101,20 @@ ActivationFunction::ActivationFunction(Function function)
 ActivationFunction ActivationFunction::from_config(const Config& config) {
   if (config.is_null()) return "linear";
   const std::string name = described_name(config);
+  require(!is_own_code(config), "{}", own_code_refusal("activation", config));
+  ActivationFunction activation;
+  // This one approximates, and the activation of the same name does not.
+  if (name == "gelu" && config["module"] == Config("keras.ops")) {
+    static_cast<Described&>(activation) = {approximate_gelu, config};
+    return activation;
+  }
   // Keras also takes a layer. Only those without weights fit here.
   constexpr std::array<std::string_view, 5> kLayers = {"Activation", "ELU", "LeakyReLU", "ReLU",
                                                        "Softmax"};
-  if (!config["config"].is_object() || !contains(kLayers, name)) return name;
+  if (!config["config"].is_object()) return name;
+  require(contains(kLayers, name), "a layer as an activation must be one of {}; got {}",
+          join(kLayers), name);
   const Layer layer = Layer::from_config(config);
-  ActivationFunction activation;
   static_cast<Described&>(activation) = {[layer](const Tensor& x) { return layer(x).single(); },
                                          layer.to_config()};
   return activation;

@@ -7,6 +7,7 @@ namespace lockstep {
 
 Tensor leaky_relu(const Tensor& x, double slope);
 Tensor exponential_linear(const Tensor& x, double alpha);
+Tensor approximate_gelu(const Tensor& x);
 Tensor softmax_over(const Tensor& x, const Axes& axes);
 /// Lowers the scores outside `mask` so far that a softmax passes over them.
 Tensor masked_scores(const Tensor& scores, const Tensor& mask);

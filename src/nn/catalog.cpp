@@ -40,6 +40,28 @@ bool holds_unsaveable(const Config& config) {
          std::any_of(config.items().begin(), config.items().end(), holds_unsaveable);
 }
 
+bool is_own_code(const Config& description) {
+  if (described_name(description) == "__lambda__") return true;
+  // Keras writes no module for what the main script defines.
+  if (!description["module"].is_text())
+    return description.has("module") && !description["registered_name"].is_null();
+  const std::string& module = description["module"].text();
+  const std::string package = module.substr(0, module.find('.'));
+  // Until 3.16 every function was written as one of "builtins".
+  return package != "keras" && package != "tf_keras" && package != "builtins";
+}
+
+bool is_function(const Config& description) {
+  return description["class_name"] == Config("function");
+}
+
+std::string own_code_refusal(std::string_view kind, const Config& description) {
+  const Config& module = description["module"];
+  const bool has_module = module.is_text() && module.text() != "builtins";
+  return text("the {} \"{}\" is Python code {}, not Keras's, and is never run", kind,
+              described_name(description), has_module ? "of " + module.text() : "of your own");
+}
+
 std::string described_name(const Config& description) {
   if (description.is_text()) return description.text();
   require(description["class_name"].is_text(), "expected a name or a class, got {}", description);

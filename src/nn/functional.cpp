@@ -180,10 +180,14 @@ class FunctionalLoader {
     if (inputs.names().empty()) options.arguments.set(kPositionalArguments, positional);
     for (const std::string& key : node["kwargs"].keys()) {
       const Config& argument = node["kwargs"][key];
-      // Keras 3 overrides a saved `training`. A list of masks only repeats those that the inputs
-      // carry.
-      if (key == "training" || argument.is_null() || (key == "mask" && argument.is_list()))
+      // A list of masks only repeats those that the inputs carry.
+      if (argument.is_null() || (key == "mask" && argument.is_list())) continue;
+      if (key == "training") {
+        options.training = with_context(text("the `training` of \"{}\"", entry.layer.name()),
+                                        [&] { return argument.boolean(); });
+        if (!options.training) options.arguments.set(key, false);
         continue;
+      }
       const size_t before = options.tensors.size();
       const Config rest = take_symbols(argument, key, options.tensors);
       if (options.tensors.size() == before) options.arguments.set(key, rest);

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "nn/catalog.h"
-#include "nn/layer_state.h"
+#include "nn/layer_extras.h"
 #include "runtime/step_context.h"
 
 // A layer's name, weights and parts.
@@ -40,6 +40,18 @@ std::vector<Layer> flatten_layers(const Layer& layer) {
   return found;
 }
 
+void expect_no_stray_layers(const Layer& model) {
+  const std::vector<Layer> layers = flatten_layers(model);
+  for (const Layer& layer : layers) {
+    for (const Layer& called : layer.definition().state().borrowed) {
+      require(contains(layers, called),
+              "layer \"{}\" calls \"{}\", whose weights would be neither trained nor saved; give "
+              "it to add_layer, in the constructor or in build",
+              layer.name(), called.name());
+    }
+  }
+}
+
 std::string next_layer_name(const std::string& class_name) {
   static std::mutex mutex;
   static std::map<std::string, int64_t> counts;
@@ -50,6 +62,15 @@ std::string next_layer_name(const std::string& class_name) {
 
 void set_dtype_policy(const std::string& policy) {
   default_compute_dtype = dtype_of_policy(policy);
+}
+
+void LayerDefinition::State::Weight::set_own_options(const Regularizer& penalty,
+                                                     const Constraint& limit) {
+  regularizer = penalty;
+  constraint = limit;
+  has_own_options = true;
+  variable.state().options.constraint = nullptr;
+  if (constraint) variable.state().options.constraint = constraint;
 }
 
 LayerDefinition::LayerDefinition(std::string name) : state_(std::make_unique<State>()) {
@@ -75,15 +96,22 @@ Variable LayerDefinition::add_weight(const std::string& name, const Shape& shape
   if (!skipping_initializers) variable.set_value(options.initializer(shape));
   variable.state().options.trainable = options.trainable && state_->trainable;
   if (options.constraint) variable.state().options.constraint = options.constraint;
-  state_->weights.push_back({variable, options.regularizer, options.trainable});
+  state_->weights.push_back(State::Weight{variable, options.regularizer, options.trainable,
+                                          options.constraint, state_->weights.size()});
+  restore_weight_extras(*state_, state_->weights.back());
   std::stable_partition(state_->weights.begin(), state_->weights.end(),
                         [](const State::Weight& weight) { return weight.trainable; });
   return variable;
 }
 
 Layer LayerDefinition::add_layer(const std::string& attribute, const Layer& layer) {
+  for (const State::Part& part : state_->parts) {
+    require(part.attribute != attribute,
+            "add_layer was given the attribute \"{}\" twice; each part needs its own", attribute);
+  }
   if (!state_->trainable) layer.set_trainable(false);
   state_->parts.push_back({attribute, layer});
+  restore_part_extras(*state_, state_->parts.back());
   return layer;
 }
 
@@ -168,6 +196,28 @@ int64_t Layer::count_params() const {
   for (const Variable& variable : weights()) count += variable.shape().elements();
   return count;
 }
+
+void Layer::set_weight_options(const Variable& weight, const WeightOptions& options) const {
+  const auto differs = [](const auto& before, const auto& now) {
+    return holds_unsaveable(now.to_config()) || before.to_config() != now.to_config();
+  };
+  for (const Layer& layer : flatten_layers(*this)) {
+    LayerDefinition::State& state = layer.definition_->state();
+    for (auto& own : state.weights) {
+      if (own.variable != weight) continue;
+      weight.state().options.trainable = options.trainable;
+      if (!differs(own.regularizer, options.regularizer) &&
+          !differs(own.constraint, options.constraint))
+        return;
+      own.set_own_options(options.regularizer, options.constraint);
+      ++state.revision;
+      return;
+    }
+  }
+  fail(R"("{}" is not among the weights of "{}")", weight.name(), name());
+}
+
+std::vector<Variable> Layer::running_state() const { return definition_->state().running_state; }
 
 Tensor Layer::regularization_loss() const {
   Tensor total = zeros({});

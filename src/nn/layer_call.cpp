@@ -2,7 +2,7 @@
 
 #include "core/fail.h"
 #include "graph/trace_budget.h"
-#include "nn/layer_state.h"
+#include "nn/network.h"
 #include "runtime/step_context.h"
 
 // Calling a layer, on tensors and on symbols.
@@ -37,6 +37,28 @@ class ComputeIn {
   StepContext& context_ = StepContext::current();
   DType previous_;
 };
+
+/// The layer whose `call` is being traced on this thread, if any.
+thread_local const Layer* calling_layer = nullptr;
+
+class CallingLayer {
+ public:
+  explicit CallingLayer(const Layer* layer) : previous_(std::exchange(calling_layer, layer)) {}
+  ~CallingLayer() { calling_layer = previous_; }
+  CallingLayer(const CallingLayer&) = delete;
+  CallingLayer& operator=(const CallingLayer&) = delete;
+
+ private:
+  const Layer* previous_;
+};
+
+/// Another layer of the model may hold it, which shows only once the whole model is called.
+void note_if_borrowed(const Layer& caller, const Layer& called) {
+  if (as_network(caller) != nullptr || called.weights().empty()) return;
+  std::vector<Layer>& borrowed = caller.definition().state().borrowed;
+  if (!contains(flatten_layers(caller), called) && !contains(borrowed, called))
+    borrowed.push_back(called);
+}
 
 void forget_added_losses(const Layer& layer) {
   auto& losses = StepContext::current().added_losses;
@@ -90,6 +112,22 @@ Tensors run_layer(LayerDefinition& definition, const Tensors& given, const CallO
   });
 }
 
+Tensors trace_call(const Layer& layer, const Tensors& inputs, const CallOptions& options) {
+  const std::string outer = Trace::scope();
+  if (outer.empty()) forget_added_losses(layer);
+  const std::string path = outer.empty() ? layer.name() : outer + "/" + layer.name();
+  const Trace::Scope scope(path);
+  const CallingLayer calling(&layer);
+  return naming_layer(path, [&] {
+    TraceBudget::spend();
+    const Tensors all = all_inputs(layer, inputs, options);
+    for (const Tensor& x : all)
+      require(x.shape().elements() > 0, "its input of shape {} is empty", x.shape());
+    layer.build(shapes_of(all));
+    return run_layer(layer.definition(), all, options);
+  });
+}
+
 }  // namespace
 
 void Layer::build(const std::vector<Shape>& input_shapes) const {
@@ -110,21 +148,14 @@ void Layer::build(const std::vector<Shape>& input_shapes) const {
     throw;
   }
   state.built = true;
+  state.input_shapes = input_shapes;
 }
 
 Tensors Layer::operator()(const Tensors& inputs, const CallOptions& options) const {
-  const std::string outer = Trace::scope();
-  if (outer.empty()) forget_added_losses(*this);
-  const std::string path = outer.empty() ? name() : outer + "/" + name();
-  const Trace::Scope scope(path);
-  return naming_layer(path, [&] {
-    TraceBudget::spend();
-    const Tensors all = all_inputs(*this, inputs, options);
-    for (const Tensor& x : all)
-      require(x.shape().elements() > 0, "its input of shape {} is empty", x.shape());
-    build(shapes_of(all));
-    return run_layer(*definition_, all, options);
-  });
+  Tensors outputs = trace_call(*this, inputs, options);
+  calling_layer == nullptr ? expect_no_stray_layers(*this)
+                           : note_if_borrowed(*calling_layer, *this);
+  return outputs;
 }
 
 std::vector<Symbol> in_keras_order(const Symbols& symbols) {
@@ -146,6 +177,13 @@ std::vector<Symbol> LayerCall::operands() const {
   return all;
 }
 
+std::vector<Symbol> LayerCall::all_inputs() const {
+  std::vector<Symbol> all = inputs.items();
+  for (const std::string& name : layer.definition().state().input_names)
+    append(all, options.all_named(name));
+  return all;
+}
+
 Symbols Layer::operator()(const Symbols& inputs, const CallOptionsOf<Symbol>& options) const {
   build(shapes_of(naming_layer(name(), [&] { return all_inputs(*this, inputs, options); })));
   const auto call = std::make_shared<LayerCall>(LayerCall{*this, inputs, options, {}});
@@ -157,7 +195,8 @@ Symbols Layer::operator()(const Symbols& inputs, const CallOptionsOf<Symbol>& op
     auto next = tensors.begin();
     const auto take_next = [&](const Symbol&) { return *next++; };
     const Tensors positional = inputs.map(take_next);
-    return (*this)(positional, {false, options.tensors.map(take_next), options.arguments});
+    return trace_call(*this, positional,
+                      {false, options.tensors.map(take_next), options.arguments});
   });
   Symbols outputs;
   for (int i = 0; i < count_of(call->outputs); ++i) outputs.add({call, i});

@@ -1,6 +1,7 @@
 #include <map>
 #include <mutex>
 
+#include "nn/layer_extras.h"
 #include "nn/layers/built_in.h"
 #include "nn/layers/operations.h"
 #include "nn/network.h"
@@ -18,12 +19,35 @@ std::map<std::string, LayerMaker>& registered_layers() {
   return layers;
 }
 
-LayerMaker find_maker(const std::string& class_name) {
+LayerMaker find_registered(const Config& name) {
   const std::scoped_lock lock(registry_mutex);
-  if (registered_layers().contains(class_name)) return registered_layers()[class_name];
-  if (const auto* entry = find_entry(built_in_layers(), class_name)) return entry->make;
-  if (class_name == "Lambda") fail("it holds Python code, which is never run");
-  fail("this kind of layer is not supported");
+  const auto found =
+      name.is_text() ? registered_layers().find(name.text()) : registered_layers().end();
+  return found == registered_layers().end() ? nullptr : found->second;
+}
+
+/// A class of the user's never stands for Keras's of the same name, nor Keras's for the user's.
+LayerMaker find_maker(const Config& description) {
+  const std::string class_name = described_name(description);
+  const bool is_own = is_own_code(description);
+  const auto* built_in = is_own ? nullptr : find_entry(built_in_layers(), class_name);
+  if (built_in != nullptr && built_in->names.front() != class_name) built_in = nullptr;
+  if (built_in != nullptr && description["module"].is_text()) return built_in->make;
+  for (const char* key : {"registered_name", "class_name"}) {
+    if (LayerMaker registered = find_registered(description[key])) return registered;
+  }
+  if (built_in != nullptr) return built_in->make;
+
+  constexpr const char* kUnsupported = "this kind of layer is not supported";
+  require(!is_own || !description.has(kExtras), "{} until register_layer is called for it",
+          kUnsupported);
+  // Only a model has training settings.
+  require(!description.has("compile_config"),
+          "it is a subclassed model, whose call is Python code, which is never run. Build it as a "
+          "Sequential, or as keras.Model(inputs, outputs)");
+  require(!is_own, "{}: {}", kUnsupported, own_code_refusal("class", description));
+  require(class_name != "Lambda", "it holds Python code, which is never run");
+  fail(kUnsupported);
 }
 
 DType read_policy(const Config& dtype) {
@@ -34,9 +58,10 @@ DType read_policy(const Config& dtype) {
   return DType::BFloat16;
 }
 
-Layer make_layer(const std::string& class_name, Config options) {
-  const LayerMaker make = find_maker(class_name);
-  if (class_name == "InputLayer") return make(options);
+Layer make_layer(const Config& description, Config options) {
+  const LayerMaker make = find_maker(description);
+  if (described_name(description) == "InputLayer" && !is_own_code(description))
+    return make(options);
   const Config common = options;
   for (const char* key : {"name", "trainable", "dtype", "activity_regularizer"}) options.erase(key);
   Layer layer = make(options);
@@ -52,18 +77,26 @@ Layer make_layer(const std::string& class_name, Config options) {
   }
   state.compute_dtype = read_policy(common["dtype"]);
   state.activity_regularizer = Regularizer::from_config(common["activity_regularizer"]);
+  restore_extras(layer, description[kExtras]);
   return layer;
 }
 
-Layer load_layer(const Config& config) {
-  const std::string class_name = described_name(config);
+/// Keras leaves the name out of the options of a user's layer whose constructor takes none.
+std::string mention_layer(const Config& description, std::string_view place) {
+  const std::string class_name = described_name(description);
+  for (const Config* name : {&description["config"]["name"], &description["name"]}) {
+    if (name->is_text()) return text("layer \"{}\" ({})", name->text(), class_name);
+  }
+  return text("{} ({})", place, class_name);
+}
+
+Layer make_described_layer(const Config& config, std::string_view place) {
   const Config options = config["config"].is_object() ? config["config"] : Config::object();
-  const std::string name = options["name"].is_text() ? options["name"].text() : "";
-  return with_context(text("layer \"{}\" ({})", name, class_name), [&] {
+  return with_context(mention_layer(config, place), [&] {
     // Ops such as Add share their class names with layers.
     return is_operation_module(config["module"])
-               ? make_operation(config["module"].text(), class_name, options)
-               : make_layer(class_name, options);
+               ? make_operation(config["module"].text(), described_name(config), options)
+               : make_layer(config, options);
   });
 }
 
@@ -82,7 +115,7 @@ class SharedLayers {
   SharedLayers(const SharedLayers&) = delete;
   SharedLayers& operator=(const SharedLayers&) = delete;
 
-  Layer load(const Config& config) const {
+  Layer load(const Config& config, std::string_view place) const {
     size_t digest = 0;
     add_to_digest(config["class_name"], digest);
     add_to_digest(config["config"], digest);
@@ -95,7 +128,7 @@ class SharedLayers {
         return layer;
       }
     }
-    Layer layer = load_layer(config);
+    Layer layer = make_described_layer(config, place);
     if (!is_input_layer(layer)) equals.emplace(equals.begin(), id, layer);
     return layer;
   }
@@ -116,6 +149,23 @@ class SharedLayers {
   std::map<size_t, std::vector<std::pair<Config, Layer>>> layers_;
 };
 
+Config describe_class(const Layer& layer, const Config& options) {
+  const std::string class_name = layer.class_name();
+  if (as_network(layer) != nullptr) {
+    return keras_object(class_name == "Sequential" ? "keras" : "keras.src.models.functional",
+                        class_name, options);
+  }
+  if (const auto* built_in = dynamic_cast<const BuiltIn*>(&layer.definition()))
+    return built_in->describe(options);
+  require(class_name != "Layer",
+          "layer \"{}\" cannot be saved: its definition needs a class_name() of its own",
+          layer.name());
+  return Config::object({{"module", {}},
+                         {"class_name", class_name},
+                         {"config", options},
+                         {"registered_name", class_name}});
+}
+
 }  // namespace
 
 void register_layer(const std::string& class_name, LayerMaker make) {
@@ -124,7 +174,11 @@ void register_layer(const std::string& class_name, LayerMaker make) {
   registered_layers()[class_name] = std::move(make);
 }
 
-Layer Layer::from_config(const Config& config) { return SharedLayers().load(config); }
+Layer load_layer(const Config& description, std::string_view place) {
+  return SharedLayers().load(description, place);
+}
+
+Layer Layer::from_config(const Config& config) { return load_layer(config, "a layer"); }
 
 Config Layer::to_config() const {
   const LayerDefinition::State& state = definition_->state();
@@ -138,20 +192,12 @@ Config Layer::to_config() const {
   for (const std::string& key : own.keys()) options.set(key, own[key]);
   if (state.activity_regularizer)
     options.set("activity_regularizer", state.activity_regularizer.to_config());
-  require(!holds_unsaveable(options),
+  Config description = describe_class(*this, options);
+  if (const Config extras = describe_extras(*this); !extras.keys().empty())
+    description.set(kExtras, extras);
+  require(!holds_unsaveable(description),
           "layer \"{}\" cannot be saved: one of its options is a C++ function", name());
-
-  if (as_network(*this) != nullptr)
-    return keras_object(class_name() == "Sequential" ? "keras" : "keras.src.models.functional",
-                        class_name(), options);
-  if (const auto* built_in = dynamic_cast<const BuiltIn*>(definition_.get()))
-    return built_in->describe(options);
-  require(class_name() != "Layer",
-          "layer \"{}\" cannot be saved: its definition needs a class_name() of its own", name());
-  return Config::object({{"module", {}},
-                         {"class_name", class_name()},
-                         {"config", options},
-                         {"registered_name", class_name()}});
+  return description;
 }
 
 }  // namespace lockstep

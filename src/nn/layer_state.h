@@ -13,6 +13,13 @@ struct LayerDefinition::State {
     Regularizer regularizer;
     /// As it was made; freezing the layer does not change this.
     bool trainable;
+    Constraint constraint;
+    /// How many weights the layer made before it.
+    size_t number;
+    /// Whether the regularizer or the constraint is no longer the one that the layer gave it.
+    bool has_own_options = false;
+
+    void set_own_options(const Regularizer& penalty, const Constraint& limit);
   };
   struct Part {
     /// Its folder in a weights file, below this layer's.
@@ -35,6 +42,18 @@ struct LayerDefinition::State {
   std::vector<std::string> input_names = {"inputs"};
   /// A plain op of a functional model, which Keras does not count among the layers.
   bool is_operation = false;
+  /// Counts the changes to its weights' regularizers and constraints.
+  int revision = 0;
+  /// What it was built for.
+  std::vector<Shape> input_shapes;
+  std::vector<Variable> running_state;
+  /// The layers with weights that its `call` has used and that are not among its parts.
+  std::vector<Layer> borrowed;
+  /// Whether masks end here, as they do in Keras 3.16.0: its recurrent layers and TimeDistributed
+  /// pass none on, and those that attention takes off its inputs reach no later layer.
+  bool loses_masks = false;
+  /// The extras that it was loaded with. Weights and parts that it makes later take theirs from it.
+  Config extras;
 };
 
 /// While it lives, new weights are zeros that take no memory: a file is about to fill them.
@@ -51,6 +70,8 @@ class SkipInitializers {
 
 /// A layer and every layer inside it, once each, parents first.
 std::vector<Layer> flatten_layers(const Layer& layer);
+/// Throws if a layer inside `model` has called one with weights that `model` does not hold.
+void expect_no_stray_layers(const Layer& model);
 /// "dense", then "dense_1", and so on.
 std::string next_layer_name(const std::string& class_name);
 
@@ -69,6 +90,8 @@ struct LayerCall {
 
   /// The inputs, then the keyword tensors.
   std::vector<Symbol> operands() const;
+  /// The inputs, with those that are passed by keyword.
+  std::vector<Symbol> all_inputs() const;
 };
 
 /// Keras goes through named members in the order of their names.

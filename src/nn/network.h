@@ -17,6 +17,8 @@ class Network : public LayerDefinition {
   std::vector<std::string> output_names() const;
   /// The calls from inputs to outputs, each after those that it reads.
   const std::vector<const LayerCall*>& calls() const { return calls_; }
+  /// The same, in the order in which they run.
+  const std::vector<const LayerCall*>& schedule() const { return schedule_; }
 
   Tensors call(const Tensors& given, const CallOptions& options) override;
 
@@ -46,6 +48,8 @@ void add_to_sequential(const Layer& sequential, const Layer& layer);
 /// Descriptions that have the same number under this key are of one layer.
 inline constexpr const char* kSharedId = "shared_object_id";
 
+/// An error names the layer by `place` if the description has no name.
+Layer load_layer(const Config& description, std::string_view place);
 /// Loads each layer of a list, and throws one error that names all that fail.
 std::vector<Layer> load_layers(const Config& descriptions);
 

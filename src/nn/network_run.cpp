@@ -2,26 +2,11 @@
 
 #include "core/numbers.h"
 #include "lockstep/ops.h"
+#include "nn/layers/built_in.h"
+#include "nn/network.h"
 
 namespace lockstep {
 namespace {
-
-bool is_among(const Layer& layer, std::initializer_list<std::string_view> class_names) {
-  // Plain ops share class names with layers, but never pass on a mask.
-  return !layer.definition().state().is_operation && contains(class_names, layer.class_name());
-}
-
-bool has_mask_argument(const Layer& layer) {
-  return is_among(
-      layer, {"BatchNormalization", "Bidirectional", "Functional", "GlobalAveragePooling1D", "GRU",
-              "LSTM", "Sequential", "SimpleRNN", "Softmax", "TimeDistributed"});
-}
-
-bool is_attention(const Layer& layer) { return is_among(layer, {"MultiHeadAttention"}); }
-
-bool is_elementwise_merge(const Layer& layer) {
-  return is_among(layer, {"Add", "Average", "Maximum", "Minimum", "Multiply", "Subtract"});
-}
 
 Tensor merge_as_keras2(const Layer& layer, const Tensors& inputs, const CallOptions& options) {
   const Tensor merged = layer(inputs.map([](const Tensor& x) { return x.with_mask({}); }), options);
@@ -57,6 +42,30 @@ Tensors call_as_keras2(const Layer& layer, const Tensors& inputs, CallOptions op
 
 }  // namespace
 
+bool is_among(const Layer& layer, std::initializer_list<std::string_view> class_names) {
+  // Plain ops and the user's layers may have the same names.
+  const bool is_keras_layer =
+      as_network(layer) != nullptr || dynamic_cast<const BuiltIn*>(&layer.definition()) != nullptr;
+  return is_keras_layer && !layer.definition().state().is_operation &&
+         contains(class_names, layer.class_name());
+}
+
+bool has_mask_argument(const Layer& layer) {
+  return is_among(
+      layer, {"BatchNormalization", "Bidirectional", "Functional", "GlobalAveragePooling1D", "GRU",
+              "LSTM", "Sequential", "SimpleRNN", "Softmax", "TimeDistributed"});
+}
+
+bool is_attention(const Layer& layer) { return is_among(layer, {"MultiHeadAttention"}); }
+
+bool is_elementwise_merge(const Layer& layer) {
+  return is_among(layer, {"Add", "Average", "Maximum", "Minimum", "Multiply", "Subtract"});
+}
+
+bool is_recurrent(const Layer& layer) {
+  return is_among(layer, {"Bidirectional", "GRU", "LSTM", "SimpleRNN"});
+}
+
 void NetworkRun::feed(const Symbol& input, const Tensor& value) {
   values_[{input.call().get(), input.index()}] = {value};
 }
@@ -67,22 +76,25 @@ void NetworkRun::evaluate(const LayerCall& call, bool training) {
     const auto& [tensor, removed_mask] = value_of(symbol);
     return restores && removed_mask.defined() ? tensor.with_mask(removed_mask) : tensor;
   };
+  if (call.options.arguments["training"] == Config(false)) training = false;
   const CallOptions options{training || call.options.training, call.options.tensors.map(argument),
                             call.options.arguments};
   const bool as_keras2 = options.arguments.has(kKeras2Masks);
   const Tensors outputs = as_keras2 ? call_as_keras2(call.layer, call.inputs.map(argument), options)
                                     : call.layer(call.inputs.map(argument), options);
-  for (int i = 0; i < count_of(outputs); ++i) values_[{&call, i}] = {outputs[i]};
+  const bool loses_masks = call.layer.definition().state().loses_masks;
+  const bool ends_mask = loses_masks && !is_attention(call.layer);
+  for (int i = 0; i < count_of(outputs); ++i)
+    values_[{&call, i}] = {ends_mask ? outputs[i].with_mask({}) : outputs[i]};
 
-  std::vector<Symbol> inputs = call.inputs.items();
-  for (const std::string& name : call.layer.definition().state().input_names)
-    append(inputs, call.options.all_named(name));
+  const std::vector<Symbol> inputs = call.all_inputs();
   if (!outputs[0].mask().defined())
     values_[{&call, 0}].removed_mask = inherited_mask(call.layer, inputs);
   if (as_keras2 || !is_attention(call.layer)) return;
   for (const Symbol& input : inputs) {
     Value& value = values_.at({input.call().get(), input.index()});
-    if (value.tensor.mask().defined()) value = {value.tensor.with_mask({}), value.tensor.mask()};
+    if (value.tensor.mask().defined())
+      value = {value.tensor.with_mask({}), loses_masks ? Tensor() : value.tensor.mask()};
   }
 }
 

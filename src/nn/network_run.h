@@ -11,11 +11,19 @@ namespace lockstep {
 /// ignored them and was valid where all of its masked inputs were.
 inline constexpr const char* kKeras2Masks = "keras2_masks";
 
+/// Whether it is a built-in layer of one of these classes.
+bool is_among(const Layer& layer, std::initializer_list<std::string_view> class_names);
+bool has_mask_argument(const Layer& layer);
+bool is_attention(const Layer& layer);
+bool is_elementwise_merge(const Layer& layer);
+bool is_recurrent(const Layer& layer);
+
 /// The values of a network's symbols during one call.
 ///
 /// In Keras 3, attention takes the masks off its inputs, so the layers, losses and metrics that
 /// come later see none. Only layers with a `mask` argument still get them, since theirs were wired
-/// up when the model was built. Its numbers depend on this, so it holds here too.
+/// up when the model was built. Its numbers depend on this, so it holds here too. See also
+/// `loses_masks`.
 class NetworkRun {
  public:
   void feed(const Symbol& input, const Tensor& value);

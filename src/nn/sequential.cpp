@@ -86,9 +86,11 @@ Layer load_sequential(const Config& config) {
 std::vector<Layer> load_layers(const Config& descriptions) {
   std::vector<Layer> layers;
   std::vector<std::string> problems;
+  int number = 0;
   for (const Config& description : descriptions.items()) {
+    if (description["class_name"] != Config("InputLayer")) ++number;
     try {
-      layers.push_back(Layer::from_config(description));
+      layers.push_back(load_layer(description, text("layer number {}", number)));
     } catch (const Error& error) {
       problems.emplace_back(error.what());
     }

@@ -37,6 +37,20 @@ void report_replay(const Dataset& batches, int64_t position, bool is_printing) {
   }
 }
 
+/// Fills the row of the last epoch. A log of several values has a column for each: "f1_score[0]".
+void add_to_history(History& history, const Logs& logs) {
+  for (const std::string& name : logs.names()) {
+    const std::vector<double> values = logs.array(name).to_vector<double>();
+    if (values.size() != 1) history.history.erase(name);
+    for (size_t i = 0; i < values.size(); ++i) {
+      auto& column = history.history[values.size() == 1 ? name : text("{}[{}]", name, i)];
+      column.resize(history.epochs.size());
+      column.back() = values[i];
+    }
+  }
+  for (auto& entry : history.history) entry.second.resize(history.epochs.size());
+}
+
 /// One call of `fit`.
 class Training {
  public:
@@ -202,13 +216,7 @@ class Training {
     }
     callbacks_.call(&Callback::on_epoch_end, progress_.epoch, logs);
     history.epochs.push_back(progress_.epoch++);
-    for (const std::string& name : logs.names()) {
-      if (logs.array(name).size() == 1) history.history[name];
-    }
-    for (auto& [name, values] : history.history) {
-      values.resize(history.epochs.size());
-      if (logs.has(name)) values.back() = logs[name];
-    }
+    add_to_history(history, logs);
     progress_.in_epoch = false;
     progress_.steps_in_epoch = 0;
     progress_.seconds_in_epoch = 0;

@@ -4,6 +4,7 @@
 #include "core/fail.h"
 #include "data/source.h"
 #include "nn/network.h"
+#include "train/compile_config.h"
 #include "train/model_state.h"
 
 namespace lockstep {
@@ -16,6 +17,9 @@ std::string describe_structure(const Model& model) {
     description +=
         static_cast<char>('a' + static_cast<int>(layer.definition().state().compute_dtype) * 2 +
                           (layer.trainable() ? 1 : 0));
+    description += std::to_string(layer.definition().state().revision);
+    for (const auto& weight : layer.definition().state().weights)
+      description += weight.variable.trainable() ? '+' : '-';
   }
   return description;
 }
@@ -110,7 +114,8 @@ void Model::compile(const CompileOptions& options) {
           options.steps_per_execution);
   state_->options = options;
   state_->compiled = true;
-  state_->objective.emplace(options);
+  state_->objective.emplace(runnable_part(options));
+  if (options.optimizer) state_->unrunnable_optimizer = {};
   state_->steps = {};
   state_->exchange.reset();
 }
@@ -123,6 +128,9 @@ void Model::set_notes(const Config& notes) { state_->notes = notes; }
 
 const Optimizer& Model::optimizer() const {
   const std::optional<Optimizer>& optimizer = state_->options.optimizer;
+  const std::string& reason = state_->unrunnable_optimizer.reason;
+  require(reason.empty(), "the model has no optimizer that can be run, so give it another: {}",
+          reason);
   if (!optimizer) fail("the model has no optimizer; compile it with one");
   return *optimizer;
 }

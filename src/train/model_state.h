@@ -16,6 +16,11 @@ struct Model::State {
   Config notes;
   std::optional<Objective> objective{options};
   std::atomic<bool> stop_requested = false;
+  /// The optimizer of the model's file, if it cannot be run and none has replaced it.
+  struct Unrunnable {
+    Config description;
+    std::string reason;
+  } unrunnable_optimizer;
 
   /// The step of a phase. It is traced again if layers were frozen, thawed or added since.
   std::shared_ptr<CompiledStep> step_of(Model& model, Phase phase);

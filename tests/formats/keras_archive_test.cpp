@@ -56,13 +56,58 @@ TEST(KerasArchive, ACutOrWrongFileIsAClearError) {
   EXPECT_THAT(failure(), HasSubstr("has shape (3, 4000000000), but the file's has shape (3, 4)"));
 }
 
-TEST(KerasArchive, ALossOfYourOwnIsLeftOutWithAWarning) {
+Tensor distance(const Tensor& y, const Tensor& p) { return abs(y - p); }
+
+TEST(KerasArchive, SavingNamesEachFunctionOfYoursAndKeepsTheRest) {
+  const TemporaryFolder folder;
+  const Array x = floats({1, 2}, {2, 1});
+  const Array y = floats({3, 7}, {2, 1});
+  for (const char* name : {"a.keras", "a.h5"}) {
+    Model model = identity_model(
+        {.optimizer = Adam(), .loss = Loss(distance), .metrics = {Metric("gap", distance), "mae"}});
+    model.train_on_batch(x, y);
+    const Warnings warnings;
+    model.save(folder / name);
+    EXPECT_THAT(warnings.messages, ElementsAre(HasSubstr("the loss and the metric \"gap\"")));
+
+    Model loaded = load_model(folder / name);
+    EXPECT_THAT(error_of([&] { loaded.train_on_batch(x, y); }),
+                HasSubstr("the loss was a C++ function"));
+    CompileOptions options = loaded.compile_options();
+    options.loss = Loss(distance);
+    loaded.compile(options);
+    EXPECT_THAT(loaded.train_on_batch(x, y).names(), ElementsAre("loss", "mae"));
+    model.train_on_batch(x, y);
+    EXPECT_TRUE(are_identical(loaded.get_weights(), model.get_weights()));
+  }
+}
+
+TEST(KerasArchive, AScheduleOfYoursIsNotReplacedByAnother) {
   const TemporaryFolder folder;
   const Warnings warnings;
-  identity_model({.loss = Loss([](const Tensor& y, const Tensor& p) { return abs(y - p); })})
+  const LearningRate schedule([](const Tensor& step) { return 1 / (step + 1); });
+  identity_model({.optimizer = SGD({.learning_rate = schedule}), .loss = "mse"})
       .save(folder / "a.keras");
-  EXPECT_THAT(warnings.messages, ElementsAre(HasSubstr("no training settings")));
-  EXPECT_TRUE(load_model(folder / "a.keras").compile_options().loss.empty());
+  EXPECT_THAT(warnings.messages, ElementsAre(HasSubstr("the learning-rate schedule")));
+  Model loaded = load_model(folder / "a.keras");
+  const Array x = floats({2}, {1, 1});
+  EXPECT_EQ(loaded.test_on_batch(x, Array::zeros({1, 1}))["loss"], 4);
+  EXPECT_THAT(error_of([&] { loaded.train_on_batch(x, x); }),
+              HasSubstr("the schedule was a C++ function"));
+}
+
+TEST(KerasArchive, ACallOfAnOlderFileOfOursStaysInTraining) {
+  const TemporaryFolder folder;
+  const Symbol x = Input({1});
+  Model(x, BatchNormalization({.epsilon = 1e-9})(x, {.training = true})).save(folder / "a.keras");
+  rewrite_entry(folder / "a.keras", folder / "b.keras", "metadata.json",
+                [](const std::string& /*json*/) { return R"({"keras_version": "3.15.0"})"; });
+  rewrite_entry(folder / "b.keras", folder / "c.keras", "config.json", [](std::string json) {
+    return json.insert(json.find("\"kwargs\""), "\"bound_training\": true, ");
+  });
+  const Array rows = floats({1, 5}, {2, 1});
+  EXPECT_TRUE(are_close(load_model(folder / "b.keras").predict(rows), rows));
+  EXPECT_TRUE(are_close(load_model(folder / "c.keras").predict(rows), floats({-1, 1}, {2, 1})));
 }
 
 }  // namespace

@@ -117,6 +117,35 @@ def bound_training():
     write("bound_training", keras.Model(inputs, outputs), normal(6, 3))
 
 
+def bound_inference():
+    inputs = keras.Input((3,))
+    base = keras.Sequential([layers.Dense(3), layers.BatchNormalization(), layers.Dropout(0.5)])
+    model = keras.Model(inputs, layers.BatchNormalization()(base(inputs, training=False)))
+    model.compile(keras.optimizers.SGD(0.1), "mse", run_eagerly=True)
+    write_in_training("bound_inference", model, normal(8, 3), normal(8, 3), "h5")
+
+
+def own_code():
+    def recall(y_true, y_pred):
+        return y_pred
+
+    def mae(y_true, y_pred):
+        return y_pred
+
+    class SGD(keras.optimizers.SGD):
+        pass
+
+    kinds = "MeanSquaredError SparseCategoricalCrossentropy CosineSimilarity AUC Precision"
+    metrics = [recall, mae, *(getattr(keras.metrics, kind)() for kind in kinds.split())]
+    model = keras.Sequential([layers.Dense(1, "sigmoid", input_dim=3)])
+    model.compile(keras.optimizers.SGD(), "mse", metrics, run_eagerly=True)
+    model.save(FOLDER / "own_metrics.keras")
+    model.test_on_batch(normal(2, 3), np.zeros((2, 1)))
+    model.save(FOLDER / "own_metrics.h5")
+    model.compile(SGD(), "mse")
+    model.save(FOLDER / "own_optimizer.keras")
+
+
 def gates():
     """The tests turn this one into a file of 2018."""
     old = {"recurrent_activation": "hard_sigmoid", "implementation": 1}
@@ -155,6 +184,8 @@ def write_in_training(name, model, x, y, ending):
     expected = model(x)
     for start in (0, 4):
         model.train_on_batch(x[start : start + 4], y[start : start + 4])
+    if getattr(model.optimizer, "use_ema", False):
+        model.optimizer.finalize_variable_values(model.trainable_variables)
     weights = {f"weight_{i}": weight for i, weight in enumerate(model.get_weights())}
     np.savez(FOLDER / f"{name}.npz", x=x, y=y, expected=expected, **weights)
 
@@ -170,6 +201,7 @@ def optimizers():
         "old_adamax.h5": old.Adamax(0.1),
         "new_adamw.h5": new.AdamW(0.1, amsgrad=True),
         "new_adam.keras": new.Adam(new.schedules.ExponentialDecay(0.1, 2, 0.5)),
+        "new_averaged.keras": new.Adam(0.1, use_ema=True, ema_momentum=0.5),
         "new_sgd.keras": new.SGD(0.1),
         "new_rmsprop.keras": new.RMSprop(0.05, momentum=0.5),
     }.items():
@@ -208,6 +240,8 @@ for make in (
     masks,
     tied,
     bound_training,
+    bound_inference,
+    own_code,
     gates,
     cudnn,
     optimizers,

@@ -142,7 +142,7 @@ def test_a_call_with_training_true_stays_in_training(tmp_path, keras2, ending):
     "file",
     [f"old_{name}.h5" for name in ["adam", "sgd", "rmsprop", "adadelta", "adagrad", "adamax"]]
     + ["new_adamw.h5", "new_adam.keras", "new_sgd.keras", "new_rmsprop.keras"]
-    + ["tied_h5.h5", "tied_keras.keras"],
+    + ["tied_h5.h5", "tied_keras.keras", "bound_inference.h5", "new_averaged.keras"],
 )
 def test_training_carries_on_from_a_keras2_optimizer(tmp_path, keras2, file):
     assert_carries_on(tmp_path, keras2 / file, np.load((keras2 / file).with_suffix(".npz")))
@@ -154,6 +154,24 @@ def test_keras2_losses_and_metrics_of_two_outputs(keras2, ending):
     done = lockstep("evaluate", model, "--data", data, "--json")
     logs, expected = json.loads(done.stdout), json.loads(data.with_suffix(".json").read_text())
     assert logs == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("ending", ["h5", "keras"])
+def test_keras2_metrics_go_back_and_those_of_the_user_do_not_run(tmp_path, keras2, ending):
+    data = save_data(tmp_path / "data.npz", x=normal(4, 3), y=np.zeros((4, 1)))
+    files = [keras2 / f"own_metrics.{ending}", "--data", data, "--output", tmp_path / "m.keras"]
+    warned = re.findall(r'"(\w+)" is Python code', lockstep("train", *files).stderr)
+    assert warned == ["recall", "mae"]
+    objects = {"recall": keras.losses.huber, "mae": keras.losses.poisson}
+    stored = keras.saving.load_model(tmp_path / "m.keras", objects)._compile_config.config[
+        "metrics"
+    ]
+    assert stored[:2] == list(objects.values())
+    assert [isinstance(metric, keras.Metric) for metric in stored[2:]] == [True] * 5
+
+
+def test_a_keras2_optimizer_of_the_user_is_not_its_namesake(keras2):
+    assert '"SGD" is Python code' in lockstep("summary", keras2 / "own_optimizer.keras").stderr
 
 
 def age(source, target):
@@ -318,3 +336,4 @@ def test_a_public_file_predicts_trains_and_saves(tmp_path, data):
     result, trained = train(tmp_path, file, examples, *([] if has_loss else ["--loss", "mse"]))
     assert np.isfinite(result["history"]["loss"]).all()
     assert_keras_agrees(tmp_path, trained, x)
+    assert_keras_agrees(tmp_path, save_again(tmp_path, trained, x, expected, "m.h5"), x)

@@ -36,7 +36,8 @@ def test_every_layer_has_a_row():
 def test_every_op_is_in_a_row():
     models = [make_model(name)[0] for name in ROWS if name.endswith(" ops")]
     used = {type(op).__name__ for m in models for op in m.operations if op not in m.layers}
-    assert names_in_tables("operations_*.cpp") == used
+    # Since 3.16, Keras writes these two as Max and Min.
+    assert names_in_tables("operations_*.cpp") == used | {"Amax", "Amin"}
 
 
 @pytest.mark.parametrize("name", ROWS, ids=str)
@@ -61,7 +62,7 @@ def test_layer(name, tmp_path):
 def test_a_mask_reaches_the_loss(tmp_path):
     """Keras on JAX may drop it, so the expected loss comes from NumPy."""
     ids, x, y = keras.Input((5,), dtype="int32"), token_ids(), normal(7, 5, 2)
-    model = keras.Model(ids, L.Dense(2)(L.LSTM(3, return_sequences=True)(words(ids))))
+    model = keras.Model(ids, L.Dense(2)(L.LayerNormalization()(words(ids))))
     model.compile(keras.optimizers.SGD(0.05), "mse")
     model.save(tmp_path / "model.keras")
     errors = np.square(model.predict(x, verbose=0) - y).mean(-1)

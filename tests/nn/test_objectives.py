@@ -108,6 +108,8 @@ def categorical_rows():
             losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=1),
             [metrics.SparseCategoricalAccuracy()],
         ),
+        ("softmax", "label", losses.SparseCategoricalCrossentropy(label_smoothing=0.2), []),
+        (None, "label", losses.SparseCategoricalCrossentropy(True, 2, label_smoothing=0.3), []),
         ("softmax", "one_hot", losses.CategoricalFocalCrossentropy(), []),
         (None, "one_hot", focal, []),
         ("softmax", "soft", losses.KLDivergence(), ["kl_divergence"]),
@@ -204,7 +206,7 @@ def test_every_entry_of_a_catalog_has_a_row(tmp_path):
 
 
 def test_metrics_outside_fit(tmp_path):
-    """These have several values, which no history holds, or cannot be traced by JAX."""
+    """These have several values, or cannot be traced by JAX."""
     model = small_model(3, "sigmoid")
     listed = [
         metrics.F1Score(),

@@ -1,8 +1,8 @@
 #include <map>
 
 #include "formats/config_edits.h"
+#include "formats/keras_masks.h"
 #include "formats/legacy/upgrade.h"
-#include "formats/network_config.h"
 #include "nn/catalog.h"
 #include "nn/layers/operations.h"
 #include "nn/network_run.h"
@@ -55,12 +55,7 @@ class CallUpgrader {
       keywords.set("initial_state", Config::list({first.items().begin() + 1, first.items().end()}));
       first = Config(first.at(0));
     }
-    Config call = Config::object({{"args", Config::list({first})}});
-    if (keywords["training"].kind() == Config::Kind::Bool)
-      call.set(kBoundTraining, keywords["training"]);
-    keywords.erase("training");
-    call.set("kwargs", keywords);
-    return call;
+    return Config::object({{"args", Config::list({first})}, {"kwargs", keywords}});
   }
 
  private:
@@ -91,12 +86,6 @@ class CallUpgrader {
   std::map<std::string, int64_t> first_calls_;
   std::vector<std::string> models_;
 };
-
-bool makes_masks(const Config& config) {
-  if (config["mask_zero"] == Config(true) || has_class(config, {"Masking"})) return true;
-  return (config.is_list() || config.is_object()) &&
-         std::any_of(config.items().begin(), config.items().end(), makes_masks);
-}
 
 void mark_masked_calls(Config& layer) {
   if (!layer["inbound_nodes"].is_list() || is_operation_module(layer["module"])) return;

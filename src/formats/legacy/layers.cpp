@@ -124,7 +124,11 @@ Config with_input_layer(const Config& sequential) {
   return options;
 }
 
-Config upgrade_layer(const Config& description) {
+Config upgrade_layer(Config description) {
+  // This one moved from TensorFlow Addons into Keras.
+  if (description["registered_name"] == Config("Addons>GroupNormalization"))
+    description.erase("module");
+  if (is_own_code(description)) return description;
   const std::string class_name = described_name(description);
   const std::string current = current_class(class_name);
   Config options = description["config"];

@@ -3,6 +3,7 @@
 #include "core/fail.h"
 #include "formats/keras_weights.h"
 #include "formats/legacy/old_kernels.h"
+#include "nn/layer_state.h"
 
 namespace lockstep {
 namespace {
@@ -36,13 +37,17 @@ void write_name_list(Hdf5Writer& file, const std::string& group, const std::stri
 }
 
 /// The trainable weights of a layer and its parts come first. To Keras 3, a frozen layer has none.
+/// A weight that is frozen by itself keeps its place, since Keras loads it as trainable.
 std::vector<Variable> in_stored_order(const Layer& layer, bool keras3) {
-  std::vector<Variable> weights = layer.weights();
-  if (layer.trainable() || !keras3) {
-    std::stable_partition(weights.begin(), weights.end(),
-                          [](const Variable& weight) { return weight.trainable(); });
+  if (keras3 && !layer.trainable()) return layer.weights();
+  std::vector<Variable> first;
+  std::vector<Variable> last;
+  for (const Layer& part : flatten_layers(layer)) {
+    for (const auto& weight : part.definition().state().weights)
+      (part.trainable() && weight.trainable ? first : last).push_back(weight.variable);
   }
-  return weights;
+  append(first, last);
+  return first;
 }
 
 const Layer& layer_named(const std::vector<Layer>& layers, const std::string& name) {

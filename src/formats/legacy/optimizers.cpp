@@ -11,20 +11,25 @@
 namespace lockstep {
 namespace {
 
-/// "Custom>Adam" is Adam.
+/// "Custom>Adam" is Adam, since that is how Keras 2.11 registered its own. "Addons>AdamW" is not.
 std::string optimizer_class(const Config& description) {
   const std::string name = described_name(description);
-  return name.substr(name.rfind('>') + 1);
+  constexpr std::string_view kPackage = "Custom>";
+  return name.starts_with(kPackage) ? name.substr(kPackage.size()) : name;
 }
 
 /// Where a list of slots has the one of some kind for some weight.
 struct SlotLayout {
   size_t weights;
-  /// Whether it starts with a pair of slots for each weight. All others go kind by kind.
+  /// Whether it has a pair of slots for each weight. All others go kind by kind.
   bool has_pairs;
+  /// The kinds that come before those: the moving averages, if it keeps any.
+  size_t first_paired;
 
   size_t index(size_t kind, size_t weight) const {
-    return has_pairs && kind < 2 ? 2 * weight + kind : kind * weights + weight;
+    if (!has_pairs || kind < first_paired || kind >= first_paired + 2)
+      return kind * weights + weight;
+    return first_paired * weights + 2 * weight + kind - first_paired;
   }
 };
 
@@ -71,7 +76,7 @@ Array nadam_momentum_product(const Config& options, double steps) {
 
 Config upgrade_optimizer(const Config& description) {
   Config options = described_options(description);
-  if (options.is_null()) return description;
+  if (options.is_null() || is_own_code(description)) return description;
   const std::string class_name = optimizer_class(description);
   rename_key(options, "lr", "learning_rate");
   // Nadam's decay was that of its momentum.
@@ -113,13 +118,13 @@ std::vector<Array> upgrade_optimizer_state(const Config& description, const Laye
   require(slots.size() >= wanted && slots.size() % weights.size() == 0,
           "it holds {} slots, but {} keeps {} for {} trainable weights", slots.size(), class_name,
           wanted, weights.size());
-  require(options["use_ema"] != Config(true), "Keras 2's moving averages are not read");
 
   const bool has_pairs =
       contains(std::array{"Adam", "AdamW", "Adadelta", "Adamax", "Nadam"}, class_name);
-  const SlotLayout ours{weights.size(), has_pairs};
+  const size_t averages = options["use_ema"] == Config(true) ? 1 : 0;
+  const SlotLayout ours{weights.size(), has_pairs, averages};
   // The optimizers that came with Keras 2.11 have this option, and Keras 3's layout.
-  const SlotLayout theirs{weights.size(), has_pairs && options.has("jit_compile")};
+  const SlotLayout theirs{weights.size(), has_pairs && options.has("jit_compile"), averages};
   const std::vector<size_t> places = find_places(weights, stored, slots, theirs);
   for (size_t kind = 0; kind < wanted / weights.size(); ++kind) {
     for (size_t i = 0; i < weights.size(); ++i)

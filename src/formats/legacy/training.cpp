@@ -1,21 +1,43 @@
 #include "formats/config_edits.h"
 #include "formats/legacy/upgrade.h"
-#include "nn/catalog.h"
+#include "nn/metrics/metric.h"
 #include "nn/network.h"
 
 // Keras 2's arguments to `compile`.
 namespace lockstep {
 namespace {
 
+/// Whether a wrapper gives its function arguments, or reduces in a way of its own.
+bool has_own_arguments(const Config& wrapper) {
+  Config options = wrapper["config"];
+  if (options["reduction"] == Config("auto")) options.erase("reduction");
+  erase_keys(options, {"name", "dtype", "fn"});
+  return !options.keys().empty();
+}
+
 void upgrade_loss(Config& object) {
+  if (!object["config"].is_object() || is_own_code(object)) return;
   if (has_class(object, {"LossFunctionWrapper"}) && object["config"].has("fn")) {
-    object = Config(object["config"]["fn"]);
-  } else if (object["config"].is_object()) {
-    Config options = object["config"];
-    options.erase("fn");
-    if (options["reduction"] == Config("auto")) options.erase("reduction");
-    object.set("config", options);
+    if (!has_own_arguments(object)) object = Config(object["config"]["fn"]);
+    return;
   }
+  Config options = object["config"];
+  options.erase("fn");
+  if (options["reduction"] == Config("auto")) options.erase("reduction");
+  object.set("config", options);
+}
+
+Config users_function(const Config& name) {
+  return Config::object(
+      {{"module", {}}, {"class_name", "function"}, {"config", name}, {"registered_name", name}});
+}
+
+/// HDF5 gives a function by its name alone. Keras 2 had none called "precision" or "f1_score".
+Config mark_users_functions(const Config& metrics) {
+  if (metrics.has("class_name")) return metrics;
+  if (!metrics.is_text()) return map_items(metrics, mark_users_functions);
+  const std::string& name = metrics.text();
+  return name == snake_case(name) && is_only_a_metric_class(name) ? users_function(name) : metrics;
 }
 
 /// Keras 2 saved a metric under its name in the logs, where Keras 3 adds these words again.
@@ -31,18 +53,29 @@ std::string without_log_prefixes(std::string name, const std::vector<std::string
 
 void upgrade_metric(Config& object, const std::vector<std::string>& outputs) {
   if (!object["config"]["name"].is_text()) return;
+  // A loss can serve as a metric.
+  if (object["config"].has("reduction")) upgrade_loss(object);
   Config options = object["config"];
   const std::string name = without_log_prefixes(options["name"].text(), outputs);
   options.set("name", name);
   object.set("config", options);
-  if (!has_class(object, {"MeanMetricWrapper"})) return;
+  if (!has_class(object, {"MeanMetricWrapper"}) || is_own_code(object) || has_own_arguments(object))
+    return;
   // The user gave a name or a function.
   const std::array short_names = {"accuracy", "acc", "mae", "mape", "mse", "msle"};
-  object = contains(short_names, name) ? Config(name) : options["fn"];
+  const Config& function = options["fn"];
+  if (!contains(short_names, name)) {
+    object = function;
+  } else {
+    // Keras's own functions have the long names.
+    const Config& function_name = is_function(function) ? function["config"] : function;
+    object = function_name == Config(name) ? users_function(name) : Config(name);
+  }
 }
 
 Config upgrade_metrics(const Config& given, const std::vector<std::string>& outputs) {
-  Config metrics = edit_objects(given, [&](Config& object) { upgrade_metric(object, outputs); });
+  Config metrics = mark_users_functions(
+      edit_objects(given, [&](Config& object) { upgrade_metric(object, outputs); }));
   // A flat list was for every output.
   const bool is_flat =
       metrics.is_list() && std::none_of(metrics.items().begin(), metrics.items().end(),

@@ -21,6 +21,7 @@ class MultiHeadAttentionLayer : public Configured<MultiHeadAttentionOptions> {
   explicit MultiHeadAttentionLayer(const MultiHeadAttentionOptions& options)
       : Configured("MultiHeadAttention", options) {
     state().input_names = {"query", "value", "key"};
+    state().running_state = random_.variables();
   }
 
   void build(const std::vector<Shape>& shapes) override {

@@ -1,5 +1,3 @@
-#include <numbers>
-
 #include "core/convert.h"
 #include "nn/activations.h"
 #include "nn/layers/operations.h"
@@ -42,9 +40,7 @@ Tensors activation_operation(const OperationCall& call, const char* name) {
 
 Tensors gelu_operation(const OperationCall& call) {
   if (call.settings["approximate"] == Config(false)) return activation_operation(call, "gelu");
-  const Tensor x = call.tensor();
-  constexpr double kSlope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return x * 0.5 * (1 + tanh(kSlope * (x + 0.044715 * x * square(x))));
+  return approximate_gelu(call.tensor());
 }
 
 /// x in the dtype of the settings, if they name one.

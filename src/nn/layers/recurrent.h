@@ -15,6 +15,7 @@ class Recurrent : public Configured<Options> {
       : Configured<Options>(class_name, options), gates_(gates), state_count_(states) {
     this->state().weights_folder = "cell/vars";
     this->state().input_names = {"sequences", "initial_state"};
+    this->state().running_state = random_.variables();
   }
 
   void build(const std::vector<Shape>& shapes) override {
@@ -32,6 +33,7 @@ class Recurrent : public Configured<Options> {
     for (int i = 0; i < state_count_; ++i)
       kept_states_.push_back(
           zero_variable({DType::Float32, {shapes[0][0], options_.units}}, "state"));
+    append(this->state().running_state, kept_states_);
   }
 
   Tensors call(const Tensors& inputs, const CallOptions& options) override {

@@ -92,7 +92,10 @@ Tensor sparse_crossentropy(const Tensor& y_true, const Tensor& y_pred,
              classes));
   const Tensor logs =
       log_probabilities(moveaxis(y_pred, options.axis, -1), options.from_logits, -1);
-  return (-sum(where(one_hot(labels, classes, DType::Bool), logs, 0), {-1})).with_mask(counted);
+  Tensor values = -sum(where(one_hot(labels, classes, DType::Bool), logs, 0), {-1});
+  if (const double smoothing = options.label_smoothing; smoothing > 0)
+    values = (1 - smoothing) * values - smoothing * mean(logs, {-1});
+  return values.with_mask(counted);
 }
 
 template <class Options>
@@ -123,8 +126,10 @@ void CategoricalFocalCrossentropyOptions::fields(Fields& field) {
 void SparseCategoricalCrossentropyOptions::fields(Fields& field) {
   field("from_logits", from_logits);
   field("ignore_class", ignore_class);
-  // Older Keras 3 lacks this option.
+  // Older Keras 3 lacks these options.
   if (field.reading() || axis != -1) field("axis", axis);
+  if (field.reading() || label_smoothing != 0)
+    field("label_smoothing", label_smoothing, Rule::unit_interval());
   reduction_field(field, reduction);
 }
 

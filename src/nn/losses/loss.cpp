@@ -92,7 +92,9 @@ Loss::Loss(PerExample function, std::string reduction, Config description)
 }
 
 Loss Loss::from_config(const Config& config) {
-  return config.is_null() ? Loss() : make_from_catalog(built_in_losses(), "loss", config);
+  return config.is_null()
+             ? Loss()
+             : make_from_catalog(built_in_losses(), "loss", config, /*has_functions=*/true);
 }
 
 Tensor Loss::per_example(const Tensor& y_true, const Tensor& y_pred) const {

@@ -49,10 +49,14 @@ const Catalog<Metric>& built_in_metrics() {
   return catalog;
 }
 
+bool is_loss_object(const Config& description) { return description["config"].has("reduction"); }
+
 /// The loss whose mean a description stands for, if it does.
 const CatalogEntry<Loss>* described_loss(const Config& description) {
+  if (is_own_code(description) || is_users_function(built_in_losses(), description)) return nullptr;
   const std::string name = described_name(description);
   const bool is_loss = description["module"] == Config("keras.losses") ||
+                       is_function(description) || is_loss_object(description) ||
                        find_entry(built_in_metrics(), name) == nullptr;
   return is_loss ? find_entry(built_in_losses(), name) : nullptr;
 }
@@ -77,18 +81,31 @@ Metric mean_of_loss(const std::string& name, const Loss& loss, const Config& des
       description};
 }
 
+/// In a form that Keras loads, whichever spelling or format it came in.
+Config describe_mean_of_loss(const Loss& loss, const Config& given, const std::string& name) {
+  const std::string class_name = described_name(loss.to_config());
+  const bool has_metric_class =
+      !is_one_of(class_name, {"BinaryFocalCrossentropy", "CategoricalFocalCrossentropy",
+                              "CosineSimilarity", "Huber", "LogCosh"});
+  if (!has_metric_class || is_loss_object(given)) return with_name(loss.to_config(), name);
+  const std::array short_names = {"mae", "mape", "mse", "msle"};
+  if (given.is_text() && (contains(short_names, name) || name == snake_case(class_name)))
+    return given;
+  Config options = Config::object({{"name", name}});
+  const Config& own = given["config"];
+  for (size_t i = 0; own.is_object() && i < own.keys().size(); ++i) {
+    if (!own.at(i).is_null()) options.set(own.keys()[i], own.at(i));
+  }
+  return keras_object("keras.metrics", class_name, options);
+}
+
 Metric load_mean_of_loss(const CatalogEntry<Loss>& entry, const Config& description) {
   const Config options = described_options(description);
-  const Loss loss = entry.make(options);
   std::string name = described_name(description);
+  const Loss loss = with_context("metric " + name, [&] { return entry.make(options); });
   if (!description.is_text())
     name = options["name"].is_text() ? options["name"].text() : snake_case(name);
-  // Keras knows no metric by these names, but takes the loss itself.
-  const bool needs_object =
-      description.is_text() &&
-      is_one_of(name, {"Huber", "huber_loss", "kld", "kullback_leibler_divergence",
-                       "BinaryFocalCrossentropy", "CategoricalFocalCrossentropy"});
-  return mean_of_loss(name, loss, needs_object ? with_name(loss.to_config(), name) : description);
+  return mean_of_loss(name, loss, describe_mean_of_loss(loss, description, name));
 }
 
 std::string default_name(const Loss& loss) {
@@ -99,6 +116,11 @@ std::string default_name(const Loss& loss) {
 
 }  // namespace
 
+bool is_only_a_metric_class(const std::string& name) {
+  const auto* const entry = find_entry(built_in_metrics(), name);
+  return entry != nullptr && entry->names.size() == 1 && !entry->names[0].ends_with("Accuracy");
+}
+
 Metric::Metric(const Loss& loss)
     : Metric(mean_of_loss(default_name(loss), loss,
                           with_name(loss.to_config(), default_name(loss)))) {}
@@ -106,7 +128,10 @@ Metric::Metric(const Loss& loss)
 Metric Metric::from_config(const Config& config) {
   if (picks_accuracy_by_shape(config)) return {config.text(), accuracy_by_shape, config};
   if (const auto* const loss = described_loss(config)) return load_mean_of_loss(*loss, config);
-  Metric metric = make_from_catalog(built_in_metrics(), "metric", config);
+  const std::string name = described_name(config);
+  // Of the functions that Keras has, only the accuracies are not losses.
+  Metric metric = make_from_catalog(built_in_metrics(), "metric", config,
+                                    /*has_functions=*/name.ends_with("_accuracy"));
   if (!config.is_text()) return metric;
   return metric.renamed(config.text(), with_name(metric.to_config(), config.text()));
 }
@@ -116,7 +141,7 @@ std::optional<bool> Metric::higher_is_better() const {
   if (picks_accuracy_by_shape(description)) return true;
   if (described_loss(description) != nullptr) return false;
   const auto* const entry = find_entry(built_in_metrics(), described_name(description));
-  if (entry == nullptr) return {};
+  if (entry == nullptr || is_own_code(description)) return {};
   return !is_one_of(entry->names.front(),
                     {"FalsePositives", "FalseNegatives", "RootMeanSquaredError", "LogCoshError"});
 }

@@ -11,6 +11,9 @@ MetricFormula mean_of(const PerExample& function);
 /// Binary, sparse or categorical accuracy, as the shapes suggest.
 Tensor accuracy_by_shape(const Tensor& y_true, const Tensor& y_pred);
 
+/// Whether Keras has a metric of this name, such as "precision", and no function for it.
+bool is_only_a_metric_class(const std::string& name);
+
 void metric_name_field(Fields& field, std::string& name);
 
 /// A metric of Keras's. `formula` is a MetricFormula, or a function to take the mean of.

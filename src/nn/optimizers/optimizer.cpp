@@ -68,6 +68,8 @@ struct Optimizer::State {
   Variable product{Array::full({}, 1), {.name = "product", .trainable = false}};
   /// Each entry holds its weight too, so that the key stays valid.
   std::map<std::pair<const Variable::State*, std::string>, std::pair<Variable, Variable>> slots{};
+  std::vector<Variable> without_decay{};
+  bool is_traced = false;
 
   int calls_per_update() const { return options.gradient_accumulation_steps.value_or(1); }
 
@@ -109,7 +111,7 @@ struct Optimizer::State {
     for (const auto& group : rule.slot_groups) {
       for (const std::string& name : group) step.slots[name] = slot(weight, name);
     }
-    if (options.weight_decay)
+    if (options.weight_decay && !contains(without_decay, weight))
       step.weight = step.weight - step.weight * *options.weight_decay * step.learning_rate;
     Tensor updated = where(is_update, rule.apply(step), weight);
     for (const auto& [name, value] : step.slots)
@@ -161,6 +163,7 @@ Optimizer Optimizer::from_config(const Config& config) {
 
 void Optimizer::apply(const std::vector<Gradient>& gradients) const {
   const Trace::Scope scope("optimizer");
+  state_->is_traced = true;
   std::vector<Gradient> present;
   for (const auto& [variable, value] : gradients) {
     if (!value.defined()) continue;
@@ -189,6 +192,16 @@ void Optimizer::apply(const std::vector<Gradient>& gradients) const {
   for (const Gradient& gradient : present)
     state_->update(gradient, is_probed ? probe->rate_ : state_->current_rate(), is_update);
   state_->calls.assign(state_->calls + 1);
+}
+
+void Optimizer::exclude_from_weight_decay(const std::vector<Variable>& weights) const {
+  require(!state_->is_traced,
+          "exclude_from_weight_decay must come before the first step that uses the optimizer");
+  append(state_->without_decay, weights);
+}
+
+bool Optimizer::is_excluded_from_weight_decay(const Variable& weight) const {
+  return contains(state_->without_decay, weight);
 }
 
 double Optimizer::learning_rate() const {
@@ -221,6 +234,7 @@ Optimizer Optimizer::with_learning_rate(double rate, int64_t warmup_steps) const
   options.set("learning_rate", common.learning_rate.to_config());
   description.set("config", options);
   const std::shared_ptr<State> copy = make_optimizer_state(description, common, state_->rule);
+  copy->without_decay = state_->without_decay;
   copy->calls.set_value(state_->calls.value());
   copy->product.set_value(state_->product.value());
   for (const auto& [key, slot] : state_->slots)
