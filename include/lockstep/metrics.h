@@ -16,6 +16,11 @@ struct MetricFormula {
                                     const Tensor& sample_weight)>
       totals{};
   std::function<Tensor(const std::vector<Tensor>& totals)> result{};
+  /// Optional, for a result that stays the same when targets and predictions move alike. What it
+  /// gives while the first total is still 0 is subtracted from both, so that a large mean does not
+  /// use up the totals' digits.
+  std::function<Tensor(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight)>
+      origin{};
 };
 
 /// A handle to a metric: copies share its totals. `fit` and `evaluate` reset every metric that
@@ -108,10 +113,9 @@ struct SparseTopKCategoricalAccuracy : Metric {
   explicit SparseTopKCategoricalAccuracy(const Options& options = {});
 };
 
-// As in Keras, the metrics below take sample weights, but no masks.
-
 struct ThresholdOptions {
-  /// A prediction above a threshold is positive. By default, 0.5. Several give a result each.
+  /// A prediction above a threshold is positive. By default, 0.5; for logits, give 0. Several give
+  /// a result each.
   std::vector<double> thresholds{};
   std::string name{};
   void fields(Fields& field);

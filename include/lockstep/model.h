@@ -102,8 +102,8 @@ struct FitOptions {
   /// Only so many batches, the same ones each time.
   std::optional<std::int64_t> validation_steps{};
   Epochs validation_freq = 1;
-  /// Multiplies the loss of each training example by the weight of its class; 1 for those not
-  /// listed.
+  /// Multiplies the loss of each training example, or of each step of a sequence of labels, by the
+  /// weight of its class; 1 for those not listed.
   std::map<int, double> class_weight{};
   std::vector<CallbackRef> callbacks{};
   /// A folder for checkpoints, local or gs://. If it holds one, `fit` resumes from it. SIGINT and
@@ -113,6 +113,8 @@ struct FitOptions {
   std::optional<std::int64_t> checkpoint_every{};
   int keep_checkpoints = 3;
   int verbose = kAutoVerbose;
+  /// Ends the line that `fit` prints if it waited long for its data.
+  std::string slow_input_advice = "try prefetch(), or map with more threads";
 };
 
 /// For `evaluate` and `predict`.

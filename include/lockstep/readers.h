@@ -22,9 +22,10 @@ Dataset read_npy(const Labelled<std::string>& paths);
 /// A feature of a `tf.train.Example`.
 struct Feature {
   std::string name;
-  /// One size may be kUnknown. A JPEG or PNG is resized to (height, width, channels).
+  /// One size may be kUnknown. An image is resized to (height, width, channels). A serialized
+  /// tensor keeps its own shape, which must agree with this one unless either is flat.
   Shape shape{kUnknown};
-  /// What raw bytes hold. By default uint8, or float32 if that is what fills the shape.
+  /// What raw bytes hold. Without it, they are read only as uint8 that fills the shape.
   std::optional<DType> dtype{};
 };
 
@@ -32,8 +33,14 @@ struct Feature {
 /// files follow one another in the order of their names.
 Dataset read_tfrecords(const std::string& pattern, const Labelled<Feature>& features,
                        const InterleaveOptions& files = {.cycle_length = 1});
+/// The same examples, as rows that can be read in any order, so that `rows.shuffle(rows.size())`
+/// mixes them fully. It reads the files once to find the records and to check their images.
+/// Compressed files and those in a bucket are copied to a temporary file.
+Dataset index_tfrecords(const std::string& pattern, const Labelled<Feature>& features);
 /// The names in the first example.
 std::vector<std::string> tfrecord_features(const std::string& pattern);
+/// Those among them whose bytes are neither an image nor a serialized tensor.
+std::vector<std::string> tfrecord_raw_features(const std::string& pattern);
 
 /// Rows, and the names that belong to them.
 struct NamedRows {
@@ -42,6 +49,10 @@ struct NamedRows {
   std::vector<std::string> labels{};
   /// For a CSV, the column of each value in x.
   std::vector<std::string> features{};
+  /// For a CSV: it was found to have no header, so its first row is data.
+  bool lacks_header = false;
+  /// For images without targets, the path of each row.
+  std::vector<std::string> files{};
 };
 
 struct ImageOptions {
@@ -51,11 +62,15 @@ struct ImageOptions {
   int channels = 3;
   /// Numbers the classes as an earlier reading did. By default, the sorted folder names.
   std::vector<std::string> labels{};
-  /// Without targets, the images may lie anywhere in the folder.
+  /// Without targets, the images may lie anywhere in the folder, and the path may also be that of
+  /// one image, or a pattern.
   bool with_targets = true;
+  /// Reads every image at once, so that a damaged one is an error now and not during training.
+  bool check_first = true;
 };
 
-/// The JPEG and PNG files in a folder for each class. x is float32 from 0 to 255, y the class.
+/// The JPEG, PNG, BMP, GIF and WebP files in a folder for each class, known by their content. x is
+/// float32 from 0 to 255, y the class.
 NamedRows read_images(const std::string& folder, const ImageOptions& options = {});
 
 /// A column is given by its name in any letter case, or by its number from 1.
@@ -79,6 +94,11 @@ struct CsvOptions {
   std::optional<char> decimal_mark{};
   /// From 1, or 0 for a file without a header.
   std::optional<std::int64_t> header_line{};
+
+  /// Of a file without a byte order mark, by a name that `iconv -l` lists.
+  std::string encoding = "UTF-8";
+  /// Makes it an error if one of `ignored` is not there.
+  bool ignored_must_exist = false;
 };
 
 /// Reads and checks the whole file, gzipped or not, and keeps its numbers in a temporary file.

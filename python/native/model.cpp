@@ -54,7 +54,8 @@ Data to_validation_data(const Keywords& read) {
 FitOptions to_fit_options(const Keywords& read) {
   FitOptions options{.validation_data = to_validation_data(read),
                      .callbacks = to_callbacks(read["callbacks"]),
-                     .model_dir = to_path(read["model_dir"])};
+                     .model_dir = to_path(read["model_dir"]),
+                     .slow_input_advice = "more threads or replicas will not help"};
   read("batch_size", options.batch_size)("epochs", options.epochs)("shuffle", options.shuffle);
   read("initial_epoch", options.initial_epoch)("steps_per_epoch", options.steps_per_epoch);
   read("validation_split", options.validation_split)("validation_steps", options.validation_steps);

@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "cli/outputs.h"
+#include "cli/predictions.h"
 
 namespace lockstep::cli {
 namespace {
@@ -22,7 +23,7 @@ void evaluate(const Arguments& arguments) {
   Model model = open_model(arguments);
   expect_loss(model, arguments);
   RunOptions options = run_options(arguments);
-  const Data data = read_data(arguments, model, true, options);
+  const Data data = read_evaluation_data(arguments, model, options);
   if (is_chief(model)) expect_separate_outputs(arguments, {{"--profile", trace_path(arguments)}});
   const Logs logs = naming_files(arguments, [&] { return model.evaluate(data, options); });
   if (!is_chief(model)) return;
@@ -41,28 +42,17 @@ void evaluate(const Arguments& arguments) {
 void predict(const Arguments& arguments) {
   Model model = open_model(arguments);
   RunOptions options = run_options(arguments);
-  const Data data = read_data(arguments, model, false, options);
-  const bool as_archive = arguments.output.ends_with(".npz");
-  if (model.outputs().size() > 1 && !as_archive) {
-    throw UsageError(fmt::format("{} has {} outputs, so --output must be an .npz", arguments.model,
-                                 model.outputs().size()));
-  }
+  check_prediction_format(arguments, model);
+  const PredictionData rows = read_prediction_data(arguments, model, options);
   if (is_chief(model)) {
     expect_separate_outputs(arguments,
                             {{"--output", arguments.output}, {"--profile", trace_path(arguments)}});
     check_writable(arguments.output);
   }
-  const Arrays outputs = naming_files(arguments, [&] { return model.predict(data, options); });
+  const Arrays outputs = naming_files(arguments, [&] { return model.predict(rows.data, options); });
   if (!is_chief(model)) return;
   report_profile(arguments, model);
-  if (!as_archive) return save_npy(arguments.output, outputs);
-  Arrays named;
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const std::string name = model.output_names().at(i);
-    const bool is_taken = std::count(named.names().begin(), named.names().end(), name) > 0;
-    named.add(is_taken ? fmt::format("{}_{}", name, i) : name, outputs[i]);
-  }
-  save_npz(arguments.output, named);
+  write_predictions(arguments.output, model, outputs, rows);
 }
 
 void explain(const Arguments& arguments) {

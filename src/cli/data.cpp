@@ -1,9 +1,8 @@
 #include <fmt/format.h>
 #include <algorithm>
 
-#include <cmath>
-
-#include "cli/data_files.h"
+#include "cli/data_split.h"
+#include "cli/predictions.h"
 
 // From the rows of files to the batches of a command.
 namespace lockstep::cli {
@@ -14,31 +13,30 @@ struct Rows {
   Dataset dataset;
 };
 
+/// Of any format but an .npz, whose arrays the library batches itself.
 Rows open_rows(const DataFiles& files, const std::string& path, Purpose purpose,
                bool mixes_files = false) {
   constexpr int kFilesAtOnce = 16;
-  switch (const DataFormat format = data_format(path)) {
-    case DataFormat::Npy: return {format, files.npy(path, purpose)};
-    case DataFormat::Csv: return {format, files.csv(path, purpose)};
-    case DataFormat::Images: return {format, files.images(path, purpose)};
-    case DataFormat::TfRecord:
-      return {format, files.tfrecords(path, purpose,
-                                      mixes_files ? InterleaveOptions{.cycle_length = kFilesAtOnce,
-                                                                      .shuffle = ShuffleOptions()}
-                                                  : InterleaveOptions{.cycle_length = 1})};
-    case DataFormat::Npz: break;
-  }
-  const Element arrays = files.npz(path);
-  return {DataFormat::Npz, Dataset::from_arrays(arrays.x, arrays.y, arrays.sample_weight)};
+  const DataFormat format = data_format(path);
+  if (format == DataFormat::Npy) return {format, files.npy(path, purpose)};
+  if (format == DataFormat::Csv) return {format, files.csv(path, purpose)};
+  if (format == DataFormat::Images) return {format, files.images(path, purpose).rows};
+  return {format, files.tfrecords(path, purpose,
+                                  mixes_files ? InterleaveOptions{.cycle_length = kFilesAtOnce,
+                                                                  .shuffle = ShuffleOptions()}
+                                              : InterleaveOptions{.cycle_length = 1})};
 }
 
-/// TFRecords can't be read in any order, so a buffer of about 4 MB mixes them.
-std::int64_t shuffle_buffer(const DataFiles& files, const Rows& rows) {
-  if (rows.format != DataFormat::TfRecord) return std::max<std::int64_t>(rows.dataset.size(), 1);
+/// Stands for the first release's --shuffle-buffer, of about 4 MB.
+constexpr std::int64_t kFirstReleaseBuffer = 0;
+
+std::int64_t shuffle_buffer(const DataFiles& files, const Dataset& rows) {
+  if (rows.size() >= 0) return std::max<std::int64_t>(rows.size(), 1);
+  const std::int64_t given = files.arguments.reading.shuffle_buffer.value_or(kFirstReleaseBuffer);
+  if (given != kFirstReleaseBuffer) return given;
   std::int64_t bytes = 1;
-  for (const ArraySpec& input : rows.dataset.element_spec().x) bytes += 4 * input.shape.elements();
-  return files.arguments.reading.shuffle_buffer.value_or(
-      std::clamp<std::int64_t>((4 << 20) / bytes, 1000, 10'000));
+  for (const ArraySpec& input : rows.element_spec().x) bytes += 4 * input.shape.elements();
+  return std::clamp<std::int64_t>((4 << 20) / bytes, 1000, 10'000);
 }
 
 Dataset batches_of(const DataFiles& files, const Rows& rows, bool repeats = false) {
@@ -60,62 +58,120 @@ Dataset batches_of(const DataFiles& files, const Rows& rows, bool repeats = fals
   return waits ? batches.prefetch(kBatchesAhead) : batches;
 }
 
-/// Leaves the first rows in `rows`, and returns the others.
-Rows split_off(Rows& rows, double share) {
-  Dataset all = rows.dataset;
-  // Images come class by class, so they are mixed first, always in the same way.
-  if (rows.format == DataFormat::Images)
-    all = all.shuffle(all.size(), {.seed = 0, .reshuffle_each_iteration = false});
-  const std::int64_t count = all.size() >= 0 ? all.size() : all.iterate().skip(INT64_MAX);
-  const auto kept = static_cast<std::int64_t>(std::floor(static_cast<double>(count) * (1 - share)));
-  if (kept == 0 || kept == count) {
-    throw Error(fmt::format(
-        "a validation_split of {} leaves {} of {} rows for training and {} for validation", share,
-        kept, count, count - kept));
-  }
-  rows.dataset = all.take(kept);
-  return {rows.format, all.skip(kept)};
-}
-
 Data open_whole(const DataFiles& files, const std::string& path, Purpose purpose) {
   if (data_format(path) != DataFormat::Npz)
     return batches_of(files, open_rows(files, path, purpose));
-  const Element arrays = files.npz(path);
+  const Element arrays = files.npz(path, purpose);
   return {arrays.x, arrays.y, arrays.sample_weight};
+}
+
+/// Takes over the options that `fit` has for arrays.
+Data training_batches(const DataFiles& files, Rows rows, bool at_random, FitOptions& options) {
+  if (const double share = std::exchange(options.validation_split, 0); share > 0) {
+    options.validation_data =
+        batches_of(files, {rows.format, split_off(rows.dataset, share, at_random)});
+  }
+  if (options.shuffle) rows.dataset = rows.dataset.shuffle(shuffle_buffer(files, rows.dataset));
+  options.batch_size.reset();
+  return batches_of(files, rows, options.steps_per_epoch.has_value());
+}
+
+Data open_training(const DataFiles& files, FitOptions& options) {
+  const std::string& path = files.arguments.data;
+  const bool splits = options.validation_split > 0;
+  if (data_format(path) != DataFormat::Npz) {
+    const Rows rows = open_rows(files, path, Purpose::Training, options.shuffle && !splits);
+    return training_batches(files, rows,
+                            splits && splits_at_random(files, rows.format, rows.dataset), options);
+  }
+  const Element arrays = files.npz(path, Purpose::Training);
+  if (splits) {
+    const Dataset rows = naming_files(files.arguments, [&] {
+      return Dataset::from_arrays(arrays.x, arrays.y, arrays.sample_weight);
+    });
+    if (splits_at_random(files, DataFormat::Npz, rows))
+      return training_batches(files, {DataFormat::Npz, rows}, true, options);
+  }
+  return {arrays.x, arrays.y, arrays.sample_weight};
+}
+
+/// Other formats hold their classes as numbers.
+bool has_names(DataFormat format) {
+  return format == DataFormat::Csv || format == DataFormat::Images;
+}
+
+DataNames names_if_used(const Arguments& arguments, const Model& model, bool are_used) {
+  if (are_used) return load_names(arguments, model);
+  if (!arguments.reading.labels.empty())
+    throw UsageError(
+        fmt::format("--labels has no use with {}, which names no classes", arguments.data));
+  return {};
 }
 
 }  // namespace
 
+std::optional<Arguments> in_first_release_order(const Arguments& arguments) {
+  const DataFormat format = data_format(arguments.data);
+  Arguments earlier = arguments;
+  DataArguments& reading = earlier.reading;
+  if (format == DataFormat::Images || reading.shuffle_buffer || !reading.validation_rows.empty())
+    return std::nullopt;
+  if (format == DataFormat::TfRecord) {
+    reading.shuffle_buffer = kFirstReleaseBuffer;
+  } else if (arguments.validation_split > 0) {
+    reading.validation_rows = "last";
+  } else {
+    return std::nullopt;
+  }
+  return earlier;
+}
+
 Data read_training_data(const Arguments& arguments, const Model& model, DataNames& names,
                         FitOptions& options) {
+  expect_options_used(arguments);
   const DataFiles files{arguments, ModelShapes(model), names};
-  const std::string& validation = arguments.validation_data;
-  if (data_format(arguments.data) == DataFormat::Npz) {
-    Data data = open_whole(files, arguments.data, Purpose::Training);
-    if (!validation.empty())
-      options.validation_data = open_whole(files, validation, Purpose::Validation);
-    return data;
+  options.slow_input_advice =
+      "an .npz in memory, or smaller files on a local disk, are read sooner";
+  Data data = open_training(files, options);
+  if (const std::string& path = arguments.validation_data; !path.empty()) {
+    options.validation_data = open_whole(files, path, Purpose::Validation);
+    // Without a batch size of its own, `fit` would cut arrays into its default one.
+    if (!options.batch_size && !options.validation_data.dataset()) {
+      const Element arrays = options.validation_data.arrays();
+      options.validation_data = batches_of(
+          files, {DataFormat::Npz, Dataset::from_arrays(arrays.x, arrays.y, arrays.sample_weight)});
+    }
   }
-  const double share = std::exchange(options.validation_split, 0);
-  Rows rows = open_rows(files, arguments.data, Purpose::Training, options.shuffle && share == 0);
-  if (share > 0) options.validation_data = batches_of(files, split_off(rows, share));
-  if (options.shuffle) rows.dataset = rows.dataset.shuffle(shuffle_buffer(files, rows));
-  options.batch_size.reset();
-  Data data = batches_of(files, rows, options.steps_per_epoch.has_value());
-  if (!validation.empty())
-    options.validation_data = batches_of(files, open_rows(files, validation, Purpose::Validation));
   return data;
 }
 
-Data read_data(const Arguments& arguments, const Model& model, bool with_targets,
-               RunOptions& options) {
-  const DataFormat format = data_format(arguments.data);
-  const bool has_names = format == DataFormat::Csv || format == DataFormat::Images;
-  DataNames names = has_names ? load_names(arguments, model) : DataNames();
-  Data data = open_whole({arguments, ModelShapes(model), names}, arguments.data,
-                         with_targets ? Purpose::Evaluation : Purpose::Prediction);
+Data read_evaluation_data(const Arguments& arguments, const Model& model, RunOptions& options) {
+  expect_options_used(arguments);
+  DataNames names = names_if_used(arguments, model, has_names(data_format(arguments.data)));
+  Data data =
+      open_whole({arguments, ModelShapes(model), names}, arguments.data, Purpose::Evaluation);
   if (data.dataset()) options.batch_size.reset();
   return data;
+}
+
+PredictionData read_prediction_data(const Arguments& arguments, const Model& model,
+                                    RunOptions& options) {
+  expect_options_used(arguments);
+  const DataFormat format = data_format(arguments.data);
+  PredictionData read{
+      {},
+      names_if_used(arguments, model, has_names(format) || names_a_table(arguments.output)),
+      {}};
+  const DataFiles files{arguments, ModelShapes(model), read.names};
+  if (format == DataFormat::Images) {
+    NamedRows images = files.images(arguments.data, Purpose::Prediction);
+    read.data = batches_of(files, {format, images.rows});
+    read.files = std::move(images.files);
+  } else {
+    read.data = open_whole(files, arguments.data, Purpose::Prediction);
+  }
+  if (read.data.dataset()) options.batch_size.reset();
+  return read;
 }
 
 }  // namespace lockstep::cli

@@ -27,11 +27,16 @@ struct DataArguments {
   std::string separator;
   std::string decimal_mark;
   std::optional<std::int64_t> header_line;
+  std::string encoding;
+  std::vector<std::string> raw_dtypes;
   std::vector<std::int64_t> image_size;
   std::optional<std::int64_t> shuffle_buffer;
+  std::string validation_rows;
 };
 
 void add_data_options(CLI::App& command, DataArguments& arguments, bool for_training);
+/// Throws if an option would have no effect on this data.
+void expect_options_used(const Arguments& arguments);
 
 /// What the numbers that a model takes and gives stand for. They are saved in its file.
 struct DataNames {
@@ -50,10 +55,22 @@ void store_names(const DataNames& names, Model& model);
 /// The file beside a model in which the first release kept its names. Empty if there is none.
 std::string old_names_file(const std::string& model);
 
+/// For a run that the first release stored, which streamed TFRecords and held out the last rows.
+/// Nothing if these arguments mean the same as they did then.
+std::optional<Arguments> in_first_release_order(const Arguments& arguments);
+
 /// Sets the validation data too, and clears the options that a dataset has taken over.
 Data read_training_data(const Arguments& arguments, const Model& model, DataNames& names,
                         FitOptions& options);
-Data read_data(const Arguments& arguments, const Model& model, bool with_targets,
-               RunOptions& options);
+Data read_evaluation_data(const Arguments& arguments, const Model& model, RunOptions& options);
+
+struct PredictionData {
+  Data data;
+  DataNames names;
+  /// Of images, the path of each row.
+  std::vector<std::string> files;
+};
+PredictionData read_prediction_data(const Arguments& arguments, const Model& model,
+                                    RunOptions& options);
 
 }  // namespace lockstep::cli

@@ -4,39 +4,10 @@
 #include <fmt/ranges.h>
 #include <algorithm>
 
-#include <filesystem>
 #include <iostream>
 
 namespace lockstep::cli {
 namespace {
-
-std::string some_of(const std::vector<std::string>& names) {
-  constexpr std::ptrdiff_t kMost = 30;
-  const auto end = names.begin() + std::min(kMost, std::ssize(names));
-  return fmt::format("{}{}", fmt::join(names.begin(), end, ", "),
-                     end == names.end() ? "" : ", ...");
-}
-
-/// The array named `role`, or those named `role/NAME`.
-Arrays arrays_for(const Arrays& all, const std::string& role) {
-  Arrays found;
-  for (size_t i = 0; i < all.size(); ++i) {
-    const std::string& name = all.names()[i];
-    if (name == role) return all[i];
-    if (name.starts_with(role + "/")) found.add(name.substr(role.size() + 1), all[i]);
-  }
-  return found;
-}
-
-/// The same, of the files in a folder.
-Group<std::string> files_for(const std::string& folder, const std::string& role) {
-  const std::string stem = std::filesystem::path(folder) / role;
-  if (file_exists(stem + ".npy")) return stem + ".npy";
-  Group<std::string> found;
-  for (const std::string& path : match_files(stem + "/*.npy"))
-    found.add(std::filesystem::path(path).stem(), path);
-  return found;
-}
 
 std::optional<char> character_of(const std::string& value, const char* option) {
   if (value.empty()) return std::nullopt;
@@ -61,59 +32,13 @@ NamedRows using_names(const DataNames& names, Purpose purpose, const Read& read)
   }
 }
 
-/// A feature for each input or output: those given, or the first of the usual names that is there.
-Group<Feature> choose_features(const std::vector<ModelShapes::Port>& ports,
-                               const std::vector<std::string>& given,
-                               const std::vector<std::string>& usual, const char* option,
-                               const std::vector<std::string>& stored) {
-  if (!given.empty() && given.size() != ports.size()) {
-    throw UsageError(fmt::format("{}: the model needs {} TFRecord features, got {}", option,
-                                 ports.size(), given.size()));
-  }
-  Group<Feature> features;
-  for (const ModelShapes::Port& port : ports) {
-    std::vector<std::string> wanted = {usual[0] + "/" + port.name, port.name};
-    if (ports.size() == 1) wanted.insert(wanted.begin(), usual[0]);
-    if (ports.size() == 1) wanted.insert(wanted.end(), usual.begin() + 1, usual.end());
-    if (!given.empty()) wanted = {given[features.size()]};
-    const auto name =
-        std::find_first_of(wanted.begin(), wanted.end(), stored.begin(), stored.end());
-    if (name == wanted.end()) {
-      throw Error(fmt::format("the examples have no feature {}; choose among {} with {}",
-                              fmt::join(wanted, " or "), some_of(stored), option));
-    }
-    features.add({*name, port.shape});
-  }
-  return features;
-}
-
 }  // namespace
 
-Element DataFiles::npz(const std::string& path) const {
-  const Arrays all = load_npz(path);
-  Element arrays{arrays_for(all, "x"), arrays_for(all, "y"), arrays_for(all, "sample_weight")};
-  if (arrays.x.empty())
-    throw Error(fmt::format("{} has no array named x; it holds: {}", path, some_of(all.names())));
-  return arrays;
-}
-
-Dataset DataFiles::npy(const std::string& path, Purpose purpose) const {
-  const DataArguments& given = arguments.reading;
-  Labelled<std::string> files{.x = path};
-  if (!file_exists(path)) {
-    files = {files_for(path, "x"), files_for(path, "y"), files_for(path, "sample_weight")};
-  } else if (purpose == Purpose::Validation) {
-    if (!given.validation_target.empty()) files.y = given.validation_target;
-  } else {
-    files.y = given.targets;
-    if (!given.sample_weight.empty()) files.sample_weight = given.sample_weight;
-  }
-  if (purpose == Purpose::Prediction) return read_npy({.x = files.x});
-  if (files.y.empty()) {
-    throw Error(fmt::format("{} has no targets (y); give their .npy file with {}", path,
-                            purpose == Purpose::Validation ? "--validation-target" : "--target"));
-  }
-  return read_npy(files);
+std::string some_of(const std::vector<std::string>& names) {
+  constexpr std::ptrdiff_t kMost = 30;
+  const auto end = names.begin() + std::min(kMost, std::ssize(names));
+  return fmt::format("{}{}", fmt::join(names.begin(), end, ", "),
+                     end == names.end() ? "" : ", ...");
 }
 
 Dataset DataFiles::csv(const std::string& path, Purpose purpose) const {
@@ -129,10 +54,15 @@ Dataset DataFiles::csv(const std::string& path, Purpose purpose) const {
       .missing_value = given.missing_value,
       .separator = character_of(given.separator, "--separator"),
       .decimal_mark = character_of(given.decimal_mark, "--decimal-mark"),
-      .header_line = given.header_line};
+      .header_line = given.header_line,
+      // Later files may lack the columns that training left out.
+      .ignored_must_exist = purpose == Purpose::Training && names.features.empty()};
+  if (!given.encoding.empty()) options.encoding = given.encoding;
   if (purpose == Purpose::Prediction) {
-    options.ignored.insert(options.ignored.end(), options.targets.begin(), options.targets.end());
-    if (!given.sample_weight.empty()) options.ignored.push_back(given.sample_weight);
+    if (options.features.empty()) {
+      options.ignored.insert(options.ignored.end(), options.targets.begin(), options.targets.end());
+      if (!given.sample_weight.empty()) options.ignored.push_back(given.sample_weight);
+    }
     options.targets.clear();
     options.sample_weight.clear();
   } else if (options.targets.empty()) {
@@ -148,8 +78,12 @@ Dataset DataFiles::csv(const std::string& path, Purpose purpose) const {
         "with --features or --ignore",
         path, table.features.size(), to_string(model.inputs[0].shape), some_of(table.features)));
   }
+  if (table.lacks_header) {
+    std::cerr << "notice: " << path
+              << " seems to have no header, so its first row is data (--header-line)\n";
+  }
   names.features = table.features;
-  names.targets = options.targets;
+  if (purpose != Purpose::Prediction) names.targets = options.targets;
   keep_labels(table.labels, path, purpose);
   return table.rows;
 }
@@ -165,7 +99,7 @@ Shape DataFiles::sized(const Shape& input) const {
                               : 1};
 }
 
-Dataset DataFiles::images(const std::string& path, Purpose purpose) const {
+NamedRows DataFiles::images(const std::string& path, Purpose purpose) const {
   const Shape input = model.inputs.empty() ? Shape{kUnknown, kUnknown, 3} : model.inputs[0].shape;
   Shape shape = sized(input);
   if (shape.rank() == 2) shape.push_back(1);
@@ -175,42 +109,16 @@ Dataset DataFiles::images(const std::string& path, Purpose purpose) const {
         "takes {}. If that leaves their size open, give --image-size",
         path, model.inputs.size() > 1 ? "several" : to_string(input)));
   }
-  const NamedRows found = using_names(names, purpose, [&] {
+  NamedRows found = using_names(names, purpose, [&] {
     return read_images(path, {.height = shape[0],
                               .width = shape[1],
                               .channels = static_cast<int>(shape[2]),
                               .labels = names.labels,
-                              .with_targets = purpose != Purpose::Prediction});
+                              .with_targets = purpose != Purpose::Prediction,
+                              .check_first = is_for_fit(purpose)});
   });
   keep_labels(found.labels, path, purpose);
-  return found.rows;
-}
-
-Dataset DataFiles::tfrecords(const std::string& path, Purpose purpose,
-                             const InterleaveOptions& files) const {
-  const DataArguments& given = arguments.reading;
-  const std::vector<std::string> stored = tfrecord_features(path);
-  const auto or_one = [](std::vector<ModelShapes::Port> ports, const char* name) {
-    if (ports.empty()) ports.push_back({name, {kUnknown}});
-    return ports;
-  };
-  Labelled<Feature> features;
-  features.x = choose_features(or_one(model.inputs, "x"), given.features, {"x", "image"},
-                               "--features", stored)
-                   .map([&](const Feature& x) {
-                     return Feature{x.name, sized(x.shape)};
-                   });
-  if (purpose == Purpose::Prediction) return read_tfrecords(path, features, files);
-  // A target may be a class or have the output's shape, which shows once it is read.
-  features.y =
-      choose_features(or_one(model.outputs, "y"), given.targets, {"y", "label"}, "--target", stored)
-          .map([](const Feature& y) { return Feature{y.name}; });
-  if (!given.sample_weight.empty()) {
-    features.sample_weight = Feature{given.sample_weight};
-  } else if (std::count(stored.begin(), stored.end(), "sample_weight") > 0) {
-    features.sample_weight = Feature{"sample_weight"};
-  }
-  return read_tfrecords(path, features, files);
+  return found;
 }
 
 // Numbering a file's own labels is right only if it has all the classes, or if it trains the model.

@@ -10,13 +10,21 @@ namespace {
 
 Shape row_shape(const Shape& shape) { return shape.empty() ? shape : shape.axes(1, shape.rank()); }
 
-std::string loss_class(const Losses& losses, const std::string& output, size_t index) {
+/// Null if the output has no loss.
+Config loss_config(const Losses& losses, const std::string& output, size_t index) {
   const std::vector<std::string>& names = losses.names();
   if (!names.empty()) index = std::find(names.begin(), names.end(), output) - names.begin();
   if (names.empty() && losses.size() == 1) index = 0;
-  if (index >= losses.size() || !losses[index].to_config().is_object()) return {};
-  const Config& name = losses[index].to_config()["class_name"];
-  return name.is_text() ? name.text() : "";
+  return index < losses.size() ? losses[index].to_config() : Config();
+}
+
+/// Whether reshaping would move values to other rows and columns, as from (3, 2) to (2, 3).
+bool would_scramble(Shape from, Shape to) {
+  std::erase(from, 1);
+  std::erase(to, 1);
+  return from.rank() > 1 && to.rank() > 1 &&
+         !std::equal(from.begin(), from.end(), to.begin(), to.end(),
+                     [](std::int64_t a, std::int64_t b) { return a == b || b == kUnknown; });
 }
 
 Array one_hot_rows(const Array& labels, const Shape& shape) {
@@ -42,7 +50,9 @@ Array conform_target(const Array& target, const ModelShapes::Port& output, const
     if (shape[axis] == kUnknown && axis >= input.rank()) return target;
     if (shape[axis] == kUnknown) shape[axis] = input[axis];
   }
-  if (target.size() == shape.elements()) return target.reshape(shape);
+  if (target.size() == shape.elements())
+    return would_scramble(row_shape(target.shape()), row_shape(shape)) ? target
+                                                                       : target.reshape(shape);
   if (shape.rank() < 2 || target.size() * shape.back() != shape.elements()) return target;
   const bool is_sparse = output.classes && !output.wants_one_hot;
   return output.wants_one_hot || (has_labels && !is_sparse) ? one_hot_rows(target, shape)
@@ -65,8 +75,10 @@ ModelShapes::ModelShapes(const Model& model) {
   for (const Symbol& symbol : model.outputs()) {
     const size_t index = outputs.size();
     Port& output = outputs.emplace_back(Port{names.at(index), row_shape(symbol.shape())});
-    const std::string loss = loss_class(model.compile_options().loss, output.name, index);
+    const Config config = loss_config(model.compile_options().loss, output.name, index);
+    const std::string loss = config["class_name"].is_text() ? config["class_name"].text() : "";
     const auto mentions = [&](const char* word) { return loss.find(word) != std::string::npos; };
+    output.gives_scores = mentions("Hinge") || config["config"]["from_logits"] == Config(true);
     const std::int64_t width = output.shape.empty() ? 1 : output.shape.back();
     if (width > 0 && (mentions("Crossentropy") || mentions("Hinge") || mentions("KLDivergence"))) {
       output.classes = std::max<std::int64_t>(width, 2);
@@ -81,7 +93,8 @@ Element ModelShapes::conform(const Element& batch, bool has_labels) const {
   size_t index = 0;
   conformed.x = batch.x.map([&](const Array& x) {
     const size_t i = index++;
-    const bool fits = i < inputs.size() && fills(x.size() / rows, inputs[i].shape);
+    const bool fits = i < inputs.size() && fills(x.size() / rows, inputs[i].shape) &&
+                      !would_scramble(row_shape(x.shape()), inputs[i].shape);
     return fits ? x.reshape(Shape{rows} + inputs[i].shape) : x;
   });
   // The columns of a table may each be the target of one output.

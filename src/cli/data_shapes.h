@@ -15,6 +15,8 @@ class ModelShapes {
     bool wants_one_hot = false;
     /// For an output: the classes that it tells apart, if its loss is one for classes.
     std::optional<std::int64_t> classes{};
+    /// For an output: its loss takes logits or margins, not probabilities.
+    bool gives_scores = false;
   };
 
   explicit ModelShapes(const Model& model);

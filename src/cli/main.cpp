@@ -188,8 +188,7 @@ int run(int count, char** words) {
 
   CLI::App& prediction = add_command("predict", "Writes a model's outputs", predict);
   add_run_options(prediction, arguments);
-  prediction.add_option("--output", arguments.output, "An .npy, or an .npz for several outputs")
-      ->required();
+  prediction.add_option("--output", arguments.output, "An .npy, .npz, .csv or .tsv")->required();
 
   add_command("summary", "Prints a model's layers", summary);
 

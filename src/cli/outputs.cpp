@@ -54,6 +54,11 @@ std::vector<NamedPath> inputs_of(const Arguments& arguments) {
                                 NamedPath{"--validation-data", arguments.validation_data}}) {
     if (data.path.empty()) continue;
     for (const std::string& file : files_of_data(data.path)) inputs.push_back({data.option, file});
+    // Options may choose other arrays of a folder.
+    for (const auto& names : {reading.features, reading.targets, {reading.sample_weight}}) {
+      for (const std::string& name : names)
+        inputs.push_back({data.option, data.path + "/" + name + ".npy"});
+    }
   }
   return inputs;
 }
@@ -61,7 +66,8 @@ std::vector<NamedPath> inputs_of(const Arguments& arguments) {
 /// Images may have any name, but an earlier output beside them has the ending of one.
 bool may_be_image_in(const std::string& folder, const std::string& file) {
   const auto has_ending = [&](const char* ending) { return file.ends_with(ending); };
-  const auto endings = {".npy", ".npz", ".csv", ".json", ".svg", ".keras", ".h5", ".hdf5", ".hd5"};
+  const auto endings = {".npy", ".npz",   ".csv", ".tsv",  ".json",
+                        ".svg", ".keras", ".h5",  ".hdf5", ".hd5"};
   if (folder.empty() || std::ranges::any_of(endings, has_ending)) return false;
   const std::string root = resolved(folder);
   return resolved(file).starts_with(root.ends_with('/') ? root : root + "/");

@@ -83,9 +83,7 @@ void check_training_outputs(const Arguments& arguments) {
   if (!arguments.history.empty()) check_writable(arguments.history);
 }
 
-}  // namespace
-
-void train(const Arguments& arguments) {
+void train_and_save(const Arguments& arguments) {
   FitOptions options = fit_options(arguments);
   Model model = open_model(arguments);
   expect_loss(model, arguments);
@@ -111,6 +109,30 @@ void train(const Arguments& arguments) {
   if (!output.empty() && options.verbose != 0) std::cout << "Saved " << output << '\n';
   if (is_named_freely && options.verbose == 0) std::cerr << "notice: saved " << output << '\n';
   report_profile(arguments, model);
+}
+
+bool refuses_the_data(const Error& error) {
+  return std::string_view(error.what()).find("belongs to another run. the data") !=
+         std::string::npos;
+}
+
+}  // namespace
+
+void train(const Arguments& arguments) {
+  try {
+    train_and_save(arguments);
+  } catch (const Error& error) {
+    const std::optional<Arguments> earlier =
+        refuses_the_data(error) ? in_first_release_order(arguments) : std::nullopt;
+    if (!earlier) throw;
+    std::cerr << "notice: the run had another order of rows; trying that of the first release\n";
+    try {
+      return train_and_save(*earlier);
+    } catch (const Error& second) {
+      if (!refuses_the_data(second)) throw;
+    }
+    throw;
+  }
 }
 
 }  // namespace lockstep::cli

@@ -1,5 +1,6 @@
 #include "data/gather.h"
 
+#include <mutex>
 #include <thread>
 
 #include "core/fail.h"
@@ -70,32 +71,37 @@ Arrays gather_role(std::span<const Item> items, Role role) {
 
 }  // namespace
 
-void load_items(std::span<Item> items) {
-  int threads = 0;
-  for (const Item& item : items) {
-    if (item.lazy) threads = std::max(threads, item.lazy->concurrency());
-  }
-  if (threads == 0) return;
-  std::atomic<size_t> taken = 0;
-  std::vector<std::exception_ptr> errors(items.size());
+void for_each_index(int64_t count, int threads, const std::function<void(int64_t)>& action) {
+  std::atomic<int64_t> taken = 0;
+  std::mutex mutex;
+  int64_t first_failure = count;
+  std::exception_ptr error;
   const auto work = [&] {
-    for (size_t i = 0; (i = taken++) < items.size();) {
+    for (int64_t i = 0; (i = taken++) < count;) {
       try {
-        items[i].load();
+        action(i);
       } catch (...) {
-        errors[i] = std::current_exception();
-        taken = items.size();
+        taken = count;
+        const std::lock_guard lock(mutex);
+        if (i < first_failure) error = std::current_exception();
+        first_failure = std::min(first_failure, i);
       }
     }
   };
   {
     std::vector<std::jthread> helpers;
-    for (int i = 1; i < std::min(threads, count_of(items)); ++i) helpers.emplace_back(work);
+    for (int i = 1; i < std::min<int64_t>(threads, count); ++i) helpers.emplace_back(work);
     work();
   }
-  for (const std::exception_ptr& error : errors) {
-    if (error) std::rethrow_exception(error);
+  if (error) std::rethrow_exception(error);
+}
+
+void load_items(std::span<Item> items) {
+  int threads = 0;
+  for (const Item& item : items) {
+    if (item.lazy) threads = std::max(threads, item.lazy->concurrency());
   }
+  if (threads > 0) for_each_index(std::ssize(items), threads, [&](int64_t i) { items[i].load(); });
 }
 
 Item gather_batch(std::span<Item> rows) {

@@ -6,6 +6,10 @@
 
 namespace lockstep {
 
+/// Calls `action` with each number below `count`, on several threads. Of its errors, throws the one
+/// with the lowest number.
+void for_each_index(int64_t count, int threads, const std::function<void(int64_t)>& action);
+
 /// Loads the items that are lazy, on several threads where that helps.
 void load_items(std::span<Item> items);
 

@@ -46,6 +46,13 @@ void add_matches(const std::string& folder, const std::string& pattern,
   }
 }
 
+/// A pointer is a few lines of text, so most files are cleared by their size, without a read.
+bool is_lfs_pointer(const RandomFile& file) {
+  constexpr std::string_view kStart = "version https://git-lfs.";
+  return file.size() >= kStart.size() && file.size() < 1024 &&
+         read_prefix(file, kStart.size()) == kStart;
+}
+
 }  // namespace
 
 bool is_local(const std::string& path) { return path.find("://") == std::string::npos; }
@@ -91,7 +98,11 @@ void RandomFile::read_at(uint64_t offset, void* target, size_t size) const {
 }
 
 std::unique_ptr<RandomFile> open_random(const std::string& path) {
-  return storage_of(path).open(path);
+  std::unique_ptr<RandomFile> file = storage_of(path).open(path);
+  require(!is_lfs_pointer(*file),
+          "it is a Git LFS pointer, which only stands in for the real file. Fetch that with `git "
+          "lfs pull`");
+  return file;
 }
 
 std::string read_prefix(const RandomFile& file, size_t size) {

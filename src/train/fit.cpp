@@ -76,7 +76,7 @@ class Training {
     if (const auto& optimizer = model_.compile_options().optimizer)
       optimizer->finalize(model_.trainable_variables());
     callbacks_.call(&Callback::on_train_end, progress_.logs);
-    if (is_printing()) print_input_wait(progress_.history);
+    if (is_printing()) print_input_wait(progress_.history, options_.slow_input_advice);
     return progress_.history;
   }
 

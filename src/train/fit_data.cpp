@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/fail.h"
+#include "train/class_weights.h"
 #include "train/step_loop.h"
 
 namespace lockstep {
@@ -22,26 +23,6 @@ void check_fit_options(const Data& data, const FitOptions& options) {
           "validation_split must be at least 0 and below 1, got {}", options.validation_split);
   require(options.validation_split == 0 || !data.dataset(),
           "validation_split needs arrays; for a dataset, give validation_data");
-}
-
-/// Targets are class numbers, or one-hot rows.
-Element with_class_weights(Element batch, const std::map<int, double>& class_weight) {
-  require(batch.y.size() == 1,
-          "class_weight needs a model with one output, but the data has {} targets",
-          batch.y.size());
-  require(batch.sample_weight.empty(), "class_weight and sample_weight cannot be used together");
-  const Shape& shape = batch.y.shape();
-  const std::vector<float> targets = batch.y[0].to_vector();
-  const int64_t width = shape.rank() > 1 ? shape.back() : 1;
-  std::vector<double> weights;
-  for (auto row = targets.begin(); row != targets.end(); row += width) {
-    const int64_t label = width == 1 ? std::llrint(*row) : std::max_element(row, row + width) - row;
-    const auto listed =
-        std::in_range<int>(label) ? class_weight.find(static_cast<int>(label)) : class_weight.end();
-    weights.push_back(listed == class_weight.end() ? 1 : listed->second);
-  }
-  batch.sample_weight = Array(weights, shape.rank() > 1 ? shape.axes(0, -1) : shape);
-  return batch;
 }
 
 }  // namespace
@@ -67,11 +48,8 @@ FitData split_data(const Model& model, Data data, const FitOptions& options) {
   }
   FitData split{to_batches(model, data, options.batch_size, options.shuffle), {}};
   if (!data.dataset() && options.steps_per_epoch) split.training = split.training.repeat();
-  if (!options.class_weight.empty()) {
-    split.training = split.training.map([weights = options.class_weight](const Element& batch) {
-      return with_class_weights(batch, weights);
-    });
-  }
+  if (!options.class_weight.empty())
+    split.training = with_class_weights(split.training, model, options.class_weight);
   if (!validation.empty()) {
     split.validation = with_context("validation data", [&] {
       return to_batches(model, validation, validation.dataset() ? std::nullopt : options.batch_size,

@@ -2,6 +2,7 @@
 
 #include "core/fail.h"
 #include "core/numbers.h"
+#include "nn/metrics/metric.h"
 
 namespace lockstep {
 namespace {
@@ -43,6 +44,23 @@ std::vector<Metric> metrics_of(const Metrics& given, const std::vector<std::stri
       metrics.push_back(listed[i].fresh());
   }
   return metrics;
+}
+
+/// What a loss says of its output holds for the built-in metrics too: which class to ignore, and
+/// that "accuracy" is of logits.
+Tensor as_seen_by(const Metric& metric, const Loss& loss, const Tensor& y_true,
+                  const Tensor& y_pred) {
+  if (holds_unsaveable(metric.to_config())) return y_pred;
+  const Config& options = loss.to_config()["config"];
+  if (const Config& ignored = options["ignore_class"]; ignored.is_number()) {
+    const int axis = options["axis"].is_number() ? static_cast<int>(options["axis"].integer()) : -1;
+    const Tensor counted = not_equal(aligned_labels(y_true, y_pred, axis), ignored.number());
+    return y_pred.with_mask(combine_masks(counted, y_pred.mask()));
+  }
+  const bool is_one_logit = options["from_logits"] == Config(true) &&
+                            (y_pred.rank() == 1 || (y_pred.rank() > 1 && y_pred.dim(-1) == 1));
+  if (!is_one_logit || !picks_accuracy_by_shape(metric.to_config())) return y_pred;
+  return cast(y_pred > 0, DType::Float32).with_mask(y_pred.mask());
 }
 
 }  // namespace
@@ -129,7 +147,8 @@ Logs Objective::metrics(const Batch& batch, const Tensors& predictions,
     if (outputs_.size() > 1 && output.loss)
       track(prefix + "loss", output.mean_loss, loss_of(batch, predictions, i));
     const auto report = [&](const Metric& metric, bool is_weighted) {
-      metric.update_state(target_of(batch, i), predictions[i],
+      const Tensor target = target_of(batch, i);
+      metric.update_state(target, as_seen_by(metric, output.loss, target, predictions[i]),
                           is_weighted ? weight_of(batch, i) : Tensors());
       std::string stem = prefix + metric.name();
       if (is_weighted && logs.has(stem)) stem = prefix + "weighted_" + metric.name();

@@ -36,8 +36,7 @@ TEST(Csv, EachFormGivesTheCleanFilesResult) {
       {"CR, and no last line end", "a,b,kind\r1234.5,-2,thé\r0.25,3,café"},
       {"UTF-16LE", as_utf16(u"\ufeff" + wide, false)},
       {"UTF-16BE", as_utf16(u"\ufeff" + wide, true)},
-      {"UTF-16 without a mark", as_utf16(wide, false)},
-      {"Windows-1252", "a,b,kind\n1234.5,-2,th\xe9\n0.25,3,caf\xe9\n"},
+      {"combining accents", "a,b,kind\n1234.5,-2,the\u0301\n0.25,3,cafe\u0301\n"},
       {"semicolons", "a;b;kind\n1234.5;-2;thé\n0.25;3;café\n"},
       {"decimal commas", "a;b;kind\n1234,5;-2;thé\n0,25;3;café\n"},
       {"quoted decimal commas", "a,b,kind\n\"1234,5\",-2,thé\n\"0,25\",3,café\n"},
@@ -129,6 +128,69 @@ TEST(Csv, AFileWithoutAHeaderKeepsItsFirstRow) {
   EXPECT_THAT(error_of([&] { csv_of(numbered, {}); }), HasSubstr("header or data"));
   EXPECT_THAT(cells_of(csv_of(numbered, {.header_line = 1})), ElementsAre(5, 6, 7));
   EXPECT_THAT(cells_of(csv_of(numbered, {.header_line = 0})), ElementsAre(0, 1, 2, 5, 6, 7));
+}
+
+TEST(Csv, AHeaderOfNumbersIsNoRow) {
+  for (const char* contents :
+       {"2019,2020\n1.5,2.5\n0.5,3.5\n", "0,1\n7,3\n4,4\n", "0\n5\n3\n", ",0,1\n0,5,6\n1,7,8\n",
+        "1,2,3\n4,1,9\n", "400,405,420\n3,1,2\n2,2,1\n", "10;20;30\n15;2;31\n"}) {
+    EXPECT_THAT(error_of([&] { csv_of(contents, {}); }),
+                AllOf(HasSubstr("line 1"), HasSubstr("--header-line")))
+        << contents;
+  }
+  const std::string years = "2019,2020\n2018,2021\n";
+  EXPECT_THAT(cells_of(csv_of(years, {.features = {"2020", "2019"}})), ElementsAre(2021, 2018));
+  EXPECT_TRUE(csv_of(years, {}).lacks_header);
+  EXPECT_FALSE(csv_of(years, {.header_line = 0}).lacks_header);
+}
+
+TEST(Csv, WithoutTargetsNoRowIsDropped) {
+  const std::vector<std::tuple<std::string, std::string, std::vector<float>>> cases = {
+      {"a;b\n1;2\n;\n\n3;4\n\n", "line 3", {1, 2, 9, 9, 3, 4}},
+      {"a,b\n1,2\n,\n", "line 3", {1, 2, 9, 9}},
+      {"a,b\nNA,?\n1,2\n", "line 2", {9, 9, 1, 2}},
+      {",\n5,2\n3,4\n", "line 1", {9, 9, 5, 2, 3, 4}},
+      {"a\n1\n\n\n2\n\n", "line 3", {1, 9, 9, 2}},
+      {"a\n1\n\"\"\n", "line 3", {1, 9}}};
+  for (const auto& entry : cases) {
+    const std::string& contents = std::get<0>(entry);
+    EXPECT_THAT(error_of([&] { csv_of(contents, {}); }),
+                AllOf(HasSubstr(std::get<1>(entry)), HasSubstr("missing")));
+    EXPECT_EQ(cells_of(csv_of(contents, {.missing_value = 9})), std::get<2>(entry)) << contents;
+  }
+}
+
+TEST(Csv, AnEncodingIsGivenAndNeverGuessed) {
+  // The bad byte lies beyond the first piece that is read, and a letter lies across its end.
+  std::string filler;
+  for (int i = 0; i < 30'000; ++i) filler += "1,é\r\n";
+  const std::vector<std::array<std::string, 2>> cases = {
+      {"a,y\n1,no\n2,\xe4\xe0\n", "line 3 "},
+      {"a,y\r1,no\r2,\xc3", "line 3 "},
+      {as_utf16(u"a,y\n1,no\n", false), "line 1 "},
+      {"a,y\r\n" + filler + "2,\xe9\r\n", "line 30002 "}};
+  for (const auto& entry : cases) {
+    EXPECT_THAT(error_of([&] { csv_of(entry[0], {.targets = {"y"}}); }),
+                AllOf(HasSubstr(entry[1]), HasSubstr("--encoding windows-1252")));
+  }
+  const auto labels = [](const std::string& contents, const char* encoding) {
+    return csv_of(contents, {.targets = {"y"}, .encoding = encoding}).labels;
+  };
+  EXPECT_THAT(labels(cases[0][0], "windows-1251"), ElementsAre("no", "да"));
+  EXPECT_THAT(labels(cases[2][0], "utf-16le"), ElementsAre("no"));
+  EXPECT_THAT(labels("a,y\n1,no", "windows-1258"), ElementsAre("no"));
+  EXPECT_THAT(labels("\ufeffa,y\n1,да\n", "windows-1252"), ElementsAre("да"));
+  EXPECT_THAT(error_of([&] { labels("a,y\n1,no\n", "runes"); }),
+              HasSubstr("no encoding \"runes\""));
+}
+
+TEST(Csv, LabelsThatAreTheSameTextAreOne) {
+  const std::string contents = "a,y\n1,\u00c5r\n2,A\u030ar\n3,\u212br\n4,b\n";
+  const NamedRows table = csv_of(contents, {.targets = {"y"}});
+  EXPECT_THAT(table.labels, ElementsAre("b", "\u00c5r"));
+  EXPECT_THAT(cells_of(table), ElementsAre(1, 1, 2, 1, 3, 1, 4, 0));
+  EXPECT_THAT(cells_of(csv_of(contents, {.targets = {"y"}, .labels = {"A\u030ar", "b"}})),
+              ElementsAre(1, 0, 2, 0, 3, 0, 4, 1));
 }
 
 TEST(Csv, KnownNamesDecideTheOrder) {

@@ -3,6 +3,7 @@
 It runs in a process of its own, which keeps TensorFlow out of the tests' process.
 """
 
+import io
 import os
 import struct
 import sys
@@ -14,6 +15,7 @@ os.environ["KERAS_BACKEND"] = "tensorflow"
 import keras
 import numpy as np
 import tensorflow as tf
+from PIL import Image
 
 rng = np.random.default_rng(0)
 folder = Path(sys.argv[1])
@@ -95,6 +97,33 @@ for mode, images in {"rgb": PLAIN | INKS, "grayscale": PLAIN, "rgba": PNGS}.item
     expected[mode], expected[f"{mode}_labels"] = next(iter(dataset))
 
 
+def saved(kind, *frames, mode="RGB", **options):
+    first, *others = (Image.fromarray(frame).convert(mode) for frame in frames)
+    file = io.BytesIO()
+    first.save(file, kind, save_all=bool(others), append_images=others, **options)
+    return file.getvalue()
+
+
+# None has the ending of its format. TensorFlow paints the rest of a JPEG that ends early grey.
+OTHERS = {
+    "0.png": saved("BMP", pixels(21, 13, 3)),
+    "1.jpg": saved("BMP", pixels(9, 7, 3), mode="P"),
+    "2": saved("BMP", pixels(5, 6, 4), mode="RGBA"),
+    "3.txt": saved("GIF", pixels(21, 19, 3), interlace=True),
+    "4.bmp": saved("GIF", pixels(8, 9, 3), pixels(8, 9, 3), mode="P", transparency=0),
+    "5.jpg": saved("WEBP", pixels(20, 14, 3), lossless=True),
+    "6.gif": saved("WEBP", pixels(20, 14, 3)),
+    "7.png": JPEGS["ant/colour.jpg"][:-500] + b"\xff\xd9",
+}
+(folder / "others").mkdir()
+for name, content in OTHERS.items():
+    (folder / "others" / name).write_bytes(content)
+decoded = [tf.io.decode_image(content, 3, expand_animations=False) for content in OTHERS.values()]
+# TensorFlow takes the indices of a BMP's palette for grey levels.
+decoded[1] = np.array(Image.open(folder / "others/1.jpg").convert("RGB"))
+expected["others"] = [tf.image.resize(image, (10, 12)) for image in decoded]
+
+
 def feature(value):
     if isinstance(value, bytes):
         return tf.train.Feature(bytes_list=tf.train.BytesList(value=[value]))
@@ -126,4 +155,24 @@ for compression in ("", "GZIP", "ZLIB"):
                 values["tokens"] = np.arange(1, row % 4 + 2)
                 features = tf.train.Features(feature={k: feature(v) for k, v in values.items()})
                 out.write(tf.train.Example(features=features).SerializeToString())
+
+
+def write_examples(name, rows, options=None):
+    with tf.io.TFRecordWriter(str(folder / name), options) as out:
+        for row in rows:
+            features = tf.train.Features(feature={k: feature(v) for k, v in row.items()})
+            out.write(tf.train.Example(features=features).SerializeToString())
+
+
+for level, window in [(0, 15), (1, 9), (5, 12), (9, 15)]:
+    options = tf.io.TFRecordOptions("ZLIB", compression_level=level, window_bits=window)
+    write_examples(f"zlib{level}", ({"x": row} for row in expected["x"]), options)
+raw = zip(expected["x"], expected["y"].astype("int16"), strict=True)
+write_examples("bytes", ({"x": x.tobytes(), "y": y.tobytes()} for x, y in raw))
+in_order = np.argsort(expected["y"])
+for shard, rows in enumerate(np.array_split(in_order, 2)):
+    examples = ({"x": expected["x"][i], "y": expected["y"][i]} for i in rows)
+    write_examples(f"sorted-{shard}", examples, "GZIP" if shard else "")
+pictures = [PNGS["dog/rgb.png"]] * 30 + [PNGS["dog/rgb.png"][:-200]]
+write_examples("damaged", ({"image": png, "label": np.array(0)} for png in pictures))
 np.savez(folder / "expected.npz", **expected)

@@ -69,6 +69,46 @@ TEST(Records, ShuffledShardsResumeAnywhere) {
   }
 }
 
+TEST(Records, AnIndexGivesTheStreamInAnyOrder) {
+  const TemporaryFolder folder;
+  // More shards than stay open.
+  constexpr int kShards = 140;
+  std::vector<int> values;
+  for (int shard = 0; shard < kShards; ++shard) {
+    std::string contents;
+    for (int i = 0; i < shard % 3; ++i)
+      contents += framed_example(values.emplace_back(count_of(values) % 127), shard % 50 == 2);
+    write_file(folder / text("part-{:03}", shard), contents);
+  }
+  const auto all = [](const Dataset& rows) {
+    const Dataset mixed = rows.shuffle(rows.size(), {.seed = 3});
+    return mixed.batch(rows.size()).iterate().take(1).at(0).x[0].to_vector<int>();
+  };
+  EXPECT_EQ(all(index_tfrecords(folder / "part-*", {.x = Feature{"x", {}}})),
+            all(Dataset::from_arrays(Array(values))));
+
+  std::string flipped = framed_example(1, false);
+  flipped[20] ^= 1;
+  write_file(folder / "bad", framed_example(1, false) + flipped);
+  EXPECT_THAT(
+      error_of([&] { index_tfrecords(folder / "bad", {.x = Feature{"x"}}).iterate().take(2); }),
+      HasSubstr("bad: record 2: its checksum is wrong"));
+}
+
+TEST(Records, AFolderHoldsOnePartOfADataSet) {
+  const TemporaryFolder folder;
+  for (const char* name : {"contest_train_0.tfrec", "contest_train_1.tfrec", "more.tfrec"})
+    write_file(folder / name, framed_example(1, false));
+  const auto count = [&](const char* pattern) {
+    return index_tfrecords(folder / pattern, {.x = Feature{"x"}}).size();
+  };
+  EXPECT_EQ(count(""), 3);
+  write_file(folder / "contest_Validation00.tfrec", framed_example(1, false));
+  EXPECT_THAT(error_of([&] { count(""); }),
+              AllOf(HasSubstr("contest_train_0"), HasSubstr("contest_Validation00")));
+  EXPECT_EQ(count("contest*"), 3);
+}
+
 TEST(Records, DamageIsNamedAndClaimsAreNotBelieved) {
   const TemporaryFolder folder;
   const std::string good = framed_example(1, false);

@@ -23,6 +23,7 @@ from harness import (
     save_data,
 )
 from keras import layers as L
+from make_release_run import OPTIONS, RUNS
 
 
 @pytest.fixture(scope="module")
@@ -94,8 +95,61 @@ def test_tfrecords_train_as_arrays_do(files, expected):
     options = ["--no-shuffle", "--validation-split", 0.3, "--steps-per-epoch", 7]
     assert history(files / "recordsGZIP-*", *options) == history("data.npz", *options)
     still = ["--learning-rate", 0]
-    assert_close(history(files / "records-*", *still)["loss"], history("data.npz", *still)["loss"])
+    assert history(files / "records-*") == history("data.npz")
+    streamed = history(files / "records-*", "--shuffle-buffer", 5, *still)
+    assert_close(streamed["loss"], history("data.npz", *still)["loss"])
     assert history(files / "records-*") != history(files / "records-*", "--seed", 1)
+
+
+def test_rows_sorted_by_class_train_and_split_alike_in_each_format(files, expected):
+    model = classifier((2, 3))
+    order = np.argsort(expected["y"])
+    save_data("data.npz", x=expected["x"][order], y=expected["y"][order])
+    for options in ([], ["--validation-split", 0.25]):
+        assert history(files / "sorted-*", *options) == history("data.npz", *options)
+    # This model always answers with the last class.
+    model.set_weights([np.zeros((6, 3)), np.array([0, 0, 1])])
+    model.save("model.keras")
+    still = [files / "sorted-*", "--validation-split", 0.25, "--learning-rate", 0]
+    assert history(*still)["val_accuracy"][0] < 1
+    assert history(*still, "--validation-rows", "last")["val_accuracy"][0] == 1
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_of_the_first_release_keeps_its_order_of_rows_and_its_r2(name):
+    shutil.copytree(Path(__file__).with_name("release"), ".", dirs_exist_ok=True)
+    line = f"{RUNS[name]} {OPTIONS} --model-dir {name} --history h.json"
+    assert "Resuming from step 2" in lockstep("train", "model.keras", *line.split()).stdout
+    ours, theirs = (json.loads(Path(f"{n}.json").read_text())["history"] for n in ("h", name))
+    for key in ("loss", "val_loss", "r2"):
+        assert_close(ours[key], theirs[key], key)
+
+
+def test_every_zlib_level_and_window_is_read(files, expected):
+    for level in (0, 1, 5, 9):
+        assert np.array_equal(read_back((2, 3), files / f"zlib{level}"), expected["x"])
+    # These two letters are a zlib header too.
+    write_csv("table", ["x^2", "b"], [[1, 2]])
+    assert read_back((2,), "table").tolist() == [[1, 2]]
+
+
+def test_raw_bytes_need_their_dtype(files, expected):
+    assert "--raw-dtype x=" in read_back((2, 3), files / "bytes", status=1)
+    assert np.array_equal(
+        read_back((2, 3), files / "bytes", "--raw-dtype", "float32"), expected["x"]
+    )
+    assert "z=int8" in read_back((2, 3), files / "bytes", "--raw-dtype", "z=int8", status=2)
+    classifier((2, 3))
+    wanted = scores("model.keras", save_data("data.npz", x=expected["x"], y=expected["y"]))
+    assert scores("model.keras", files / "bytes", "--raw-dtype", "y=int16,float32") == wanted
+
+
+def test_a_serialized_tensor_keeps_its_shape(files, expected):
+    data = files / "records-*", "--features", "tensor"
+    assert_close(read_back((None, None), *data), expected["tensor"])
+    assert_close(read_back((None, None, 1), *data), expected["tensor"][..., None])
+    for shape in [(3, 2), (None, 2)]:
+        assert "a tensor of shape (2, 3)" in read_back(shape, *data, status=1)
 
 
 def test_tfrecord_features_go_to_the_inputs_of_their_names(files, expected):
@@ -110,6 +164,56 @@ def test_tfrecord_features_go_to_the_inputs_of_their_names(files, expected):
 @pytest.mark.parametrize(("mode", "channels"), [("rgb", 3), ("grayscale", 1), ("rgba", 4)])
 def test_images_are_read_as_keras_reads_them(files, expected, mode, channels):
     assert_close(read_back((10, 12, channels), files / mode), expected[mode])
+
+
+def test_images_are_known_by_their_content(files, expected):
+    shutil.copytree(files / "others", "all")
+    Path("all/notes.txt").write_text("BMW and other cars, by colour")
+    Path("all/8.jpg").write_bytes(Path("all/7.png").read_bytes()[:-2])
+    wanted = [*expected["others"], expected["others"][7]]
+    assert_close(read_back((10, 12, 3), "all"), wanted)
+    assert_close(read_back((10, 12, 3), "./all/2"), wanted[2:3])
+    assert_close(read_back((10, 12, 3), "all/[15].jpg"), [wanted[1], wanted[5]])
+    grey = read_back((10, 12, 1), "all/[0-6]*")[..., 0]
+    assert np.abs(grey - expected["others"][:7] @ [0.299, 0.587, 0.114]).max() < 0.51
+
+
+def test_what_is_wrong_with_images_shows_before_the_first_step(files):
+    classifier((10, 12, 3), 5)
+    png = (files / "rgb/dog/rgb.png").read_bytes()
+
+    def refusal(data):
+        options = ["--data", data, "--batch-size", 1, "--no-shuffle", "--steps-per-epoch", 1]
+        return lockstep("train", "model.keras", *options, status=1).stderr
+
+    for index, (name, content, cause) in enumerate(
+        [
+            ("dog/z.png", png[:-200], "dog/z.png: it is a damaged PNG"),
+            ("dog/scan", b"II*\0" + bytes(50), "dog/scan: it is no JPEG"),
+            ("dog/z.HEIC", b"", "dog/z.HEIC: it is no JPEG"),
+            ("elk/notes.txt", b"to do", 'the class "elk" has no images'),
+        ]
+    ):
+        folder = Path(shutil.copytree(files / "rgb", str(index)))
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(content)
+        assert cause in refusal(folder)
+    for part in ("train", "val"):
+        shutil.copytree(files / "rgb", f"both/{part}")
+    assert "parts of a data set" in refusal("both")
+    assert "folder of images for each class" in refusal(files / "rgb/ant/colour.jpg")
+    assert 'record 31: feature "image": it is a damaged PNG' in refusal(files / "damaged")
+
+
+def test_folders_that_spell_one_name_are_one_class(files):
+    classifier((10, 12, 3), 2)
+    for folder, names in [
+        ("mixed", ["e\u0301", "\u00e9", "f"]),
+        ("clean", ["\u00e9/a", "\u00e9/b", "f"]),
+    ]:
+        for name, source in zip(names, ["ant", "bee", "cat"], strict=True):
+            shutil.copytree(files / "rgb" / source, Path(folder, name))
+    assert_close(*(scores("model.keras", folder)["loss"] for folder in ("mixed", "clean")))
 
 
 def test_image_classes_keep_their_numbers(files, expected):
@@ -137,14 +241,17 @@ def test_a_damaged_image_is_named(files):
     jpeg, png = ((files / "rgb" / name).read_bytes() for name in ("ant/colour.jpg", "dog/rgb.png"))
     header = b"IHDR" + struct.pack(">II", 8000, 8000) + png[24:29]
     size_at = jpeg.index(b"\xff\xc0") + 5
+    names = {"BMP": "0.png", "GIF": "3.txt", "WebP": "5.jpg"}
+    others = {kind: (files / "others" / name).read_bytes() for kind, name in names.items()}
     Path("bad").mkdir()
     for content, cause in [
-        (jpeg[:-300], "damaged JPEG"),
+        (jpeg[:300], "damaged JPEG"),
+        *((other[:-40], f"damaged {kind}") for kind, other in others.items()),
         (png[:-300], "damaged PNG"),
         (png[:100] + b"?" + png[101:], "damaged PNG"),
         (png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:], "cannot hold"),
         (jpeg[:size_at] + b"\xf0\0\xf0\0" + jpeg[size_at + 4 :], "the limit is"),
-        (b"<html>", "neither a JPEG nor a PNG"),
+        (b"<html>", "no JPEG, PNG, BMP, GIF or WebP"),
     ]:
         Path("bad/one.jpg").write_bytes(content)
         error = read_back((4, 4, 3), "bad", status=1)
@@ -230,7 +337,7 @@ def test_a_gzip_bomb_is_refused():
     assert "expands past the limit" in read_back((1,), "bomb.csv.gz", "--ignore", "b", status=1)
 
 
-@pytest.mark.parametrize("kind", ["npy", "csv", "tfrecord", "images"])
+@pytest.mark.parametrize("kind", ["npy", "csv", "tfrecord", "stream", "images"])
 def test_a_run_resumes_within_a_pass_after_its_data_moved_to_a_bucket(files, bucket, kind):
     classifier((10, 12, 3) if kind == "images" else (2, 3), 4)
     folder, name, options = Path("data"), "data", []
@@ -242,10 +349,10 @@ def test_a_run_resumes_within_a_pass_after_its_data_moved_to_a_bucket(files, buc
         rows = ([*row, "klmn"[i % 4]] for i, row in enumerate(normal(30, 6)))
         write_csv(folder / "table.csv", "abcdefy", rows)
         name, options = "data/table.csv", ["--target", "y"]
-    elif kind == "tfrecord":
+    elif kind in ("tfrecord", "stream"):
         for shard in files.glob("records-[1-9]"):
             shutil.copy(shard, folder)
-        name, options = "data/records-*", ["--shuffle-buffer", 3]
+        name, options = "data/records-*", ["--shuffle-buffer", 3] if kind == "stream" else []
     else:
         shutil.copytree(files / "rgb", folder, dirs_exist_ok=True)
     for file in filter(Path.is_file, folder.rglob("*")):

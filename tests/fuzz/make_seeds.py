@@ -1,6 +1,7 @@
 """Writes the valid files that a fuzzer starts from: make_seeds.py TARGET FOLDER."""
 
 import gzip
+import io
 import json
 import os
 import runpy
@@ -82,7 +83,7 @@ def csv():
         plain.replace(",", "\t").encode("utf-16"),
         plain.replace(",", ";").replace(".", ",").encode("utf-32"),
         gzip.compress(plain.encode()),
-        'A title\n\n"a ""1""",B,Label\n"1,234.5",,"caf\xe9\nnoir"\n,,\n5%,NA,x\n'.encode("cp1252"),
+        'A title\n\n"a ""1""",B,Label\n"1,234.5",,"caf\xe9\nnoir"\n,,\n5%,NA,x\n'.encode(),
         b"sep=|\n1|2|0\n3|TRUE|1\n",
         b"1 2 3\r4 5 6\r",
     ]
@@ -92,6 +93,7 @@ def csv():
 
 def records():
     import tensorflow as tf
+    from PIL import Image
 
     pixels = np.arange(8 * 8 * 4).reshape(8, 8, 4).astype("u1")
     strings = [
@@ -102,6 +104,10 @@ def records():
         tf.io.serialize_tensor(np.ones((2, 2), "f4")),
         tf.constant(bytes(range(16))),
     ]
+    for kind in ("BMP", "GIF", "WEBP"):
+        file = io.BytesIO()
+        Image.fromarray(pixels).save(file, kind)
+        strings.append(tf.constant(file.getvalue()))
     features = [{"bytes_list": {"value": [string.numpy()]}} for string in strings]
     features += [{"float_list": {"value": [1, 2, 3, 4]}}, {"int64_list": {"value": [-1, 300]}}]
     for i, feature in enumerate(features):

@@ -60,18 +60,18 @@ TEST(Losses, AMetricKeepsTheOptionsOfItsLoss) {
 }
 
 TEST(Metrics, MeansLeaveOutMaskedPositions) {
-  const std::vector<Array> results = run_function(
-      Strategy::on("cpu"),
-      [](const TensorList& x) {
-        TensorList values;
-        for (const char* name : {"mae", "binary_accuracy", "hinge", "cosine_similarity"}) {
-          const Metric metric(name);
-          metric.update_state(ones_like(x[0]), x[0].with_mask(x[1] > 0));
-          values.push_back(metric.result());
-        }
-        return TensorList{stack(values)};
-      },
-      {floats({1, 3, -1, -9}, {2, 2, 1}), floats({1, 1, 1, 0}, {2, 2})});
+  const std::vector<Array> results =
+      run_function(Strategy::on("cpu"),
+                   [](const TensorList& x) {
+                     TensorList values;
+                     for (const char* name : {"mae", "accuracy", "hinge", "cosine_similarity"}) {
+                       const Metric metric(name);
+                       metric.update_state(ones_like(x[0]), x[0].with_mask(x[1] > 0));
+                       values.push_back(metric.result());
+                     }
+                     return TensorList{stack(values)};
+                   },
+                   {floats({1, 3, -1, -9}, {2, 2, 1}), floats({1, 1, 1, 0}, {2, 2})});
   EXPECT_TRUE(are_close(results[0], floats({4.0F / 3, 2.0F / 3, 2.0F / 3, 1.0F / 3})));
 }
 

@@ -105,11 +105,12 @@ def categorical_rows():
         (
             None,
             "label_column",
-            losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=1),
+            losses.SparseCategoricalCrossentropy(from_logits=True),
             [metrics.SparseCategoricalAccuracy()],
         ),
         ("softmax", "label", losses.SparseCategoricalCrossentropy(label_smoothing=0.2), []),
         (None, "label", losses.SparseCategoricalCrossentropy(True, 2, label_smoothing=0.3), []),
+        (None, "label", losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=1), []),
         ("softmax", "one_hot", losses.CategoricalFocalCrossentropy(), []),
         (None, "one_hot", focal, []),
         ("softmax", "soft", losses.KLDivergence(), ["kl_divergence"]),

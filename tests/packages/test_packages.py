@@ -30,9 +30,9 @@ ENVIRONMENT |= {
 }
 run = partial(harness.run, env=ENVIRONMENT, cwd=tempfile.gettempdir(), timeout=3600)
 
-# protozero, which is only headers, is the system's.
+# protozero and stb, which are only headers, are the system's.
 CONDA_PACKAGES = """gcc gxx cmake ninja pkg-config cli11 fmt hdf5 libcurl libhwy libjpeg-turbo
-libpng libzip nlohmann_json onednn openmpi openssl zlib""".split()
+libpng libzip nlohmann_json onednn openmpi openssl zlib giflib libutf8proc libwebp""".split()
 
 
 def last_commit():

@@ -1,4 +1,5 @@
 #include "core/fail.h"
+#include "data/readers/image.h"
 #include "data/readers/record_file.h"
 #include "data/readers/text.h"
 #include "io/zip.h"
@@ -16,13 +17,22 @@ std::optional<DataFormat> format_by_name(const std::string& path) {
   return std::nullopt;
 }
 
+/// Text may start as zlib does, and then fails to inflate.
+bool inflates_to_records(const std::string& path) {
+  std::string start(kImageSignature, '\0');
+  try {
+    start.resize(inflated(open_file(path))->read_up_to(start.data(), start.size()));
+  } catch (const Error&) {
+    return false;
+  }
+  return looks_like_tfrecord(start);
+}
+
 DataFormat format_by_content(const std::string& path) {
-  constexpr size_t kEnough = 12;
-  std::string start = read_prefix(path, kEnough);
-  // Text may start as zlib does, so only gzip is looked into.
-  if (start.starts_with("\x1f\x8b") && looks_compressed(start))
-    start.resize(open_maybe_gzipped(path)->read_up_to(start.data(), start.size()));
-  if (looks_like_tfrecord(start) || start.starts_with("x\x9c")) return DataFormat::TfRecord;
+  const std::string start = read_prefix(path, kImageSignature);
+  if (looks_like_tfrecord(start) || (looks_compressed(start) && inflates_to_records(path)))
+    return DataFormat::TfRecord;
+  if (is_meant_as_image(path, start)) return DataFormat::Images;
   if (looks_like_zip(start)) return DataFormat::Npz;
   return start.starts_with("\x93NUMPY") ? DataFormat::Npy : DataFormat::Csv;
 }
@@ -50,8 +60,11 @@ DataFormat data_format(const std::string& path) {
     }
     const std::vector<std::string> matches = match_files(path);
     if (matches.empty()) return format_of_folder(path);
-    require(format_by_name(matches[0]).value_or(DataFormat::TfRecord) == DataFormat::TfRecord,
-            "only TFRecord files can be given as a pattern, and {} is none", matches[0]);
+    const std::optional<DataFormat> format = format_by_name(matches[0]);
+    if (!format && format_by_content(matches[0]) == DataFormat::Images) return DataFormat::Images;
+    require(format.value_or(DataFormat::TfRecord) == DataFormat::TfRecord,
+            "only TFRecord files and images can be given as a pattern, and {} is neither",
+            matches[0]);
     return DataFormat::TfRecord;
   });
 }

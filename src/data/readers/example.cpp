@@ -12,6 +12,8 @@ namespace {
 using protozero::pbf_reader;
 using Wire = protozero::pbf_wire_type;
 
+constexpr int kMostTensorAxes = 32;
+
 /// Moves to the next field that holds a message or bytes under this number.
 bool next_part(pbf_reader& message, protozero::pbf_tag_type field) {
   return message.next(field, Wire::length_delimited);
@@ -101,59 +103,96 @@ std::optional<Array> parse_serialized_tensor(std::string_view bytes) {
   try {
     pbf_reader tensor = message_of(bytes.substr(2));
     tensor.next();
+    Shape shape;
     auto expected = static_cast<double>(size_of(*dtype));
-    for (pbf_reader shape = tensor.get_message(); next_part(shape, 2);) {
-      pbf_reader axis = shape.get_message();
-      expected *= axis.next(1, Wire::varint) ? static_cast<double>(axis.get_int64()) : 0;
+    for (pbf_reader axes = tensor.get_message(); next_part(axes, 2);) {
+      pbf_reader axis = axes.get_message();
+      shape.push_back(axis.next(1, Wire::varint) ? axis.get_int64() : 0);
+      if (shape.back() < 0 || shape.back() > INT32_MAX || shape.rank() > kMostTensorAxes)
+        return std::nullopt;
+      expected *= static_cast<double>(shape.back());
     }
+    if (expected == 0 && tensor.length() == 0) return Array::zeros(shape, *dtype);
     if (!next_part(tensor, 4)) return std::nullopt;
     const std::string_view content = get_text(tensor);
     if (tensor.length() != 0 || static_cast<double>(content.size()) != expected)
       return std::nullopt;
-    return from_raw_bytes(content, *dtype);
+    return Array::copy_of(content.data(), *dtype, shape);
   } catch (const protozero::exception&) {
     return std::nullopt;
   }
+}
+
+Array fit_values(const Array& values, const Shape& shape) {
+  require(contains(shape, kUnknown) || values.size() == shape.elements(),
+          "it has {} values, which do not fit the shape {}", values.size(), shape);
+  return values.reshape(shape);
+}
+
+/// Flattening, and axes of size 1, move no value to another row or column.
+Array fit_tensor(const Array& tensor, const Shape& wanted) {
+  if (wanted == Shape{kUnknown} || compatible(tensor.shape(), wanted)) return tensor;
+  const auto long_axes = [](Shape shape) {
+    std::erase(shape, 1);
+    return shape;
+  };
+  const Shape own = long_axes(tensor.shape());
+  require(tensor.shape().rank() <= 1 || long_axes(wanted).rank() <= 1 ||
+              compatible(own, long_axes(wanted)),
+          "it is a tensor of shape {}, not {}", tensor.shape(), wanted);
+  if (own.rank() != long_axes(wanted).rank()) return fit_values(tensor, wanted);
+  Shape shape = wanted;
+  auto size = own.begin();
+  for (int64_t& axis : shape) axis = axis == 1 ? 1 : *size++;
+  return fit_values(tensor, compatible(shape, wanted) ? shape : wanted);
+}
+
+/// Raw values may start as a JPEG does, but then they fill the shape and end otherwise.
+bool is_image_for(std::string_view bytes, const Feature& feature) {
+  const bool fills_shape =
+      !contains(feature.shape, kUnknown) && feature.shape.elements() == std::ssize(bytes);
+  return !feature.dtype && looks_like_image(bytes) &&
+         !(looks_like_jpeg(bytes) && fills_shape && !bytes.ends_with("\xff\xd9"));
 }
 
 Array parse_bytes(pbf_reader list, const Feature& feature) {
   require(next_part(list, 1), "its list of bytes is empty");
   const std::string_view bytes = get_text(list);
   require(!next_part(list, 1), "it holds several strings; only one can be read as numbers");
-  if (feature.dtype) return from_raw_bytes(bytes, *feature.dtype);
   const Shape& shape = feature.shape;
-  const int64_t count = contains(shape, kUnknown) ? kUnknown : shape.elements();
-  if (std::optional<Array> tensor = parse_serialized_tensor(bytes)) return *tensor;
-  // Raw values may start as a JPEG does, but then they fill the shape and end otherwise.
-  const bool fills_shape = count == std::ssize(bytes) || count * 4 == std::ssize(bytes);
-  if (looks_like_png(bytes) ||
-      (looks_like_jpeg(bytes) && (!fills_shape || bytes.ends_with("\xff\xd9")))) {
+  if (feature.dtype) return fit_values(from_raw_bytes(bytes, *feature.dtype), shape);
+  if (const std::optional<Array> tensor = parse_serialized_tensor(bytes))
+    return fit_tensor(*tensor, shape);
+  if (is_image_for(bytes, feature)) {
     Array image = decode_image(bytes, shape.rank() == 2 ? shape + Shape{1} : shape);
     return shape.rank() == 2 ? image.reshape(image.shape().axes(0, 2)) : image;
   }
-  require(fills_shape,
-          "it holds the {} bytes {}, which are no JPEG, PNG or serialized tensor, and do not fill "
-          "the shape {} as uint8 or float32. For raw values, give their dtype",
-          bytes.size(), in_quotes(bytes.substr(0, 20)), shape);
-  return from_raw_bytes(bytes, count == std::ssize(bytes) ? DType::UInt8 : DType::Float32);
+  require(!contains(shape, kUnknown) && shape.elements() == std::ssize(bytes),
+          "it holds the {} bytes {}, which are no image or serialized tensor, and do not fill the "
+          "shape {} as uint8. For raw values, give their dtype, as in --raw-dtype {}=float32",
+          bytes.size(), in_quotes(bytes.substr(0, 20)), shape, feature.name);
+  return fit_values(from_raw_bytes(bytes, DType::UInt8), shape);
 }
 
 Array parse_feature(std::string_view bytes, const Feature& feature) {
-  Array values = Array::zeros({0});
   pbf_reader kind = message_of(bytes);
-  if (kind.next()) {
-    require(kind.wire_type() == Wire::length_delimited && kind.tag() <= 3,
-            "it is not a list of bytes, floats or integers");
-    const protozero::pbf_tag_type field = kind.tag();
-    const pbf_reader list = kind.get_message();
-    values = field == 1   ? parse_bytes(list, feature)
-             : field == 2 ? parse_floats(list)
-                          : parse_integers(list);
-  }
-  if (values.shape().rank() > 1) return values;
-  require(contains(feature.shape, kUnknown) || values.size() == feature.shape.elements(),
-          "it has {} values, which do not fit the shape {}", values.size(), feature.shape);
-  return values.reshape(feature.shape);
+  if (!kind.next()) return fit_values(Array::zeros({0}), feature.shape);
+  require(kind.wire_type() == Wire::length_delimited && kind.tag() <= 3,
+          "it is not a list of bytes, floats or integers");
+  const protozero::pbf_tag_type field = kind.tag();
+  const pbf_reader list = kind.get_message();
+  if (field == 1) return parse_bytes(list, feature);
+  return fit_values(field == 2 ? parse_floats(list) : parse_integers(list), feature.shape);
+}
+
+/// Calls `visit` with the name and the first string of each feature that holds bytes.
+template <class Visit>
+void for_each_string(std::string_view bytes, const Visit& visit) {
+  for_each_feature(bytes, [&](std::string_view name, std::string_view value) {
+    pbf_reader kind = message_of(value);
+    if (!next_part(kind, 1)) return;
+    if (pbf_reader list = kind.get_message(); next_part(list, 1)) visit(name, get_text(list));
+  });
 }
 
 template <class Parse>
@@ -185,6 +224,35 @@ Element parse_example(std::string_view bytes, const Labelled<Feature>& features)
       }
     });
   });
+}
+
+bool check_example_images(std::string_view bytes, const Labelled<Feature>& features) {
+  bool has_images = false;
+  parse_protobuf([&] {
+    for_each_string(bytes, [&](std::string_view name, std::string_view value) {
+      features.for_each([&](const Feature& feature) {
+        if (feature.name != name || feature.dtype) return;
+        if (is_image_for(value, feature)) {
+          has_images = true;
+          with_context(text("feature \"{}\"", name), [&] { check_image(value); });
+        } else {
+          // It may be an image of a format that cannot be read.
+          parse_example(bytes, {.x = feature});
+        }
+      });
+    });
+  });
+  return has_images;
+}
+
+std::vector<std::string> raw_example_features(std::string_view bytes) {
+  std::vector<std::string> names;
+  parse_protobuf([&] {
+    for_each_string(bytes, [&](std::string_view name, std::string_view value) {
+      if (!looks_like_image(value) && !parse_serialized_tensor(value)) names.emplace_back(name);
+    });
+  });
+  return names;
 }
 
 std::vector<std::string> example_features(std::string_view bytes) {

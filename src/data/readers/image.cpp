@@ -1,12 +1,16 @@
 #include "data/readers/image.h"
 
+#include <array>
 #include <cmath>
 
 #include "core/fail.h"
+#include "data/readers/text.h"
 #include "io/limits.h"
 
 namespace lockstep {
 namespace {
+
+using namespace std::string_view_literals;
 
 struct Neighbours {
   int64_t low;
@@ -50,14 +54,75 @@ Array resize_bilinear(const Array& image, int64_t height, int64_t width) {
   return resized;
 }
 
+using ImageDecoder = Array (*)(std::string_view bytes, int channels);
+
+/// Text may start with these two letters too, so the size of the header must be one that exists.
+bool looks_like_bmp(std::string_view bytes) {
+  return bytes.size() >= kImageSignature && bytes.starts_with("BM") &&
+         bytes.substr(15, 3) == "\0\0\0"sv &&
+         contains(std::array{12, 40, 52, 56, 64, 108, 124}, bytes[14]);
+}
+
+ImageDecoder find_decoder(std::string_view bytes) {
+  if (looks_like_jpeg(bytes)) return decode_jpeg;
+  if (bytes.starts_with("\x89PNG\r\n\x1a\n")) return decode_png;
+  if (bytes.starts_with("GIF87a") || bytes.starts_with("GIF89a")) return decode_gif;
+  if (bytes.starts_with("RIFF") && bytes.size() >= 12 && bytes.substr(8, 4) == "WEBP")
+    return decode_webp;
+  return looks_like_bmp(bytes) ? decode_bmp : nullptr;
+}
+
+Array decode_pixels(std::string_view bytes, int channels) {
+  const ImageDecoder decode = find_decoder(bytes);
+  if (decode == nullptr)
+    fail("it is no JPEG, PNG, BMP, GIF or WebP image; convert it or remove it");
+  return decode(bytes, channels);
+}
+
 }  // namespace
+
+bool looks_like_image(std::string_view bytes) { return find_decoder(bytes) != nullptr; }
 
 bool looks_like_jpeg(std::string_view bytes) { return bytes.starts_with("\xff\xd8\xff"); }
 
-bool looks_like_png(std::string_view bytes) { return bytes.starts_with("\x89PNG\r\n\x1a\n"); }
+bool is_meant_as_image(const std::string& name, std::string_view start) {
+  // TIFF, JPEG 2000, JPEG XL, Photoshop, OpenEXR and QOI; then HEIF and AVIF, after a length.
+  constexpr std::array kSignatures = {"II*\0"sv, "MM\0*"sv, "\0\0\0\x0cjP"sv, "\0\0\0\x0cJXL"sv,
+                                      "8BPS"sv,  "v/1\1"sv, "qoif"sv};
+  constexpr std::array kBrands = {"ftypheic"sv, "ftypheix"sv, "ftypmif1"sv, "ftypavif"sv};
+  constexpr std::string_view kEndings =
+      ".apng.arw.avif.bmp.cr2.cr3.dcm.dds.dib.dng.exr.gif.hdr.heic.heif.ico.j2k.jfif.jp2.jpe.jpeg"
+      ".jpg.jxl.nef.pbm.pcx.pgm.png.pnm.ppm.psd.qoi.sgi.svg.tga.tif.tiff.webp.";
+  const size_t dot = name.rfind('.');
+  return looks_like_image(start) ||
+         std::any_of(kSignatures.begin(), kSignatures.end(),
+                     [&](std::string_view signature) { return start.starts_with(signature); }) ||
+         (start.size() >= 12 && contains(kBrands, start.substr(4, 8))) ||
+         (dot != std::string::npos &&
+          kEndings.find(fold_case(name.substr(dot)) + ".") != std::string::npos);
+}
+
+void check_image(std::string_view bytes) {
+  if (looks_like_jpeg(bytes)) return check_jpeg(bytes);
+  decode_pixels(bytes, 3);
+}
+
+Array from_rgba(const std::uint8_t* pixels, const Shape& shape) {
+  Array image = Array::uninitialized(shape, DType::UInt8);
+  auto* out = image.data<std::uint8_t>();
+  for (int64_t left = shape[0] * shape[1]; left > 0; --left, pixels += 4) {
+    if (shape[2] == 1) {
+      *out++ = (299 * pixels[0] + 587 * pixels[1] + 114 * pixels[2] + 500) / 1000;
+    } else {
+      out = std::copy_n(pixels, shape[2], out);
+    }
+  }
+  return image;
+}
 
 void check_image_size(int64_t height, int64_t width, size_t file_bytes, int64_t pixels_per_byte) {
   const int64_t most = std::min<int64_t>(kMostPixels, most_expanded(file_bytes) / 4);
+  require(height > 0 && width > 0, "it has no pixels: its size is {} by {}", width, height);
   require(height * width <= most, "it is {} by {} pixels; the limit is {} for a file of {} bytes",
           width, height, most, file_bytes);
   require(height * width <= static_cast<int64_t>(file_bytes) * pixels_per_byte,
@@ -68,10 +133,7 @@ Array decode_image(std::string_view bytes, const Shape& shape) {
   require(shape.rank() == 3 && (shape[2] == 1 || shape[2] == 3 || shape[2] == 4),
           "an image needs the shape (height, width, channels) with 1, 3 or 4 channels, got {}",
           shape);
-  require(looks_like_jpeg(bytes) || looks_like_png(bytes), "it is neither a JPEG nor a PNG");
-  const auto channels = static_cast<int>(shape[2]);
-  const Array image =
-      looks_like_png(bytes) ? decode_png(bytes, channels) : decode_jpeg(bytes, channels);
+  const Array image = decode_pixels(bytes, static_cast<int>(shape[2]));
   const auto size = [&](int axis) { return (shape[axis] < 0 ? image.shape() : shape)[axis]; };
   return resize_bilinear(image, size(0), size(1));
 }

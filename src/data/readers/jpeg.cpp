@@ -2,10 +2,8 @@
 #include <csetjmp>
 #include <cstdio>
 
-// Each of these needs the ones before it.
+// It needs the ones before it.
 #include <jpeglib.h>
-
-#include <jerror.h>
 
 #include "core/fail.h"
 #include "data/readers/image.h"
@@ -23,13 +21,8 @@ class JpegDecoder {
       state->err->format_message(state, self.message_.data());
       std::longjmp(self.escape_, 1);
     };
-    // libjpeg only warns of lost pixels, and paints them grey.
-    errors_.emit_message = [](j_common_ptr state, int level) {
-      const int code = state->err->msg_code;
-      const bool is_harmless = code == JWRN_EXTRANEOUS_DATA || code == JWRN_JFIF_MAJOR ||
-                               code == JWRN_ADOBE_XFORM || code == JWRN_NOT_SEQUENTIAL;
-      if (level < 0 && !is_harmless) state->err->error_exit(state);
-    };
+    // libjpeg only warns of lost pixels, and paints them grey. TensorFlow accepts those too.
+    errors_.emit_message = [](j_common_ptr /*state*/, int /*level*/) {};
     progress_.progress_monitor = [](j_common_ptr state) {
       constexpr int kMostScans = 100;
       auto& self = *static_cast<JpegDecoder*>(state->client_data);
@@ -42,7 +35,8 @@ class JpegDecoder {
   JpegDecoder(const JpegDecoder&) = delete;
   JpegDecoder& operator=(const JpegDecoder&) = delete;
 
-  Array decode(std::string_view bytes, int channels) {
+  /// Reads all that can make a JPEG unreadable, which in most is only the headers.
+  void start(std::string_view bytes, int channels) {
     guarded([&] {
       jpeg_create_decompress(&state_);
       state_.progress = &progress_;
@@ -51,27 +45,34 @@ class JpegDecoder {
     });
     // A block of 64 pixels takes at least one bit.
     check_image_size(state_.image_height, state_.image_width, bytes.size(), 512);
-    const bool is_ink = state_.jpeg_color_space == JCS_CMYK || state_.jpeg_color_space == JCS_YCCK;
-    state_.out_color_space = is_ink          ? JCS_CMYK
+    state_.out_color_space = is_ink()        ? JCS_CMYK
                              : channels == 1 ? JCS_GRAYSCALE
                              : channels == 3 ? JCS_RGB
                                              : JCS_EXT_RGBA;
     state_.dct_method = JDCT_IFAST;
+    guarded([&] { jpeg_start_decompress(&state_); });
+  }
+
+  Array decode(std::string_view bytes, int channels) {
+    start(bytes, channels);
     const Array image = Array::uninitialized(
-        {state_.image_height, state_.image_width, is_ink ? 4 : channels}, DType::UInt8);
+        {state_.image_height, state_.image_width, is_ink() ? 4 : channels}, DType::UInt8);
     auto* const pixels = image.data<std::uint8_t>();
     const int64_t stride = image.shape()[1] * image.shape()[2];
     guarded([&] {
-      jpeg_start_decompress(&state_);
       while (state_.output_scanline < state_.output_height) {
         JSAMPROW row = pixels + state_.output_scanline * stride;
         jpeg_read_scanlines(&state_, &row, 1);
       }
     });
-    return is_ink ? from_ink(image, channels) : image;
+    return is_ink() ? from_ink(image, channels) : image;
   }
 
  private:
+  bool is_ink() const {
+    return state_.jpeg_color_space == JCS_CMYK || state_.jpeg_color_space == JCS_YCCK;
+  }
+
   /// libjpeg leaves `calls` by a jump, so nothing in it may need a destructor.
   template <class Calls>
   void guarded(const Calls& calls) {
@@ -102,6 +103,8 @@ class JpegDecoder {
 };
 
 }  // namespace
+
+void check_jpeg(std::string_view bytes) { JpegDecoder().start(bytes, 3); }
 
 Array decode_jpeg(std::string_view bytes, int channels) {
   return JpegDecoder().decode(bytes, channels);

@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t kRecordHeader = 12;
 constexpr size_t kRecordChecksum = 4;
+constexpr size_t kRecordFrame = kRecordHeader + kRecordChecksum;
 
 uint64_t little_endian(std::string_view bytes) {
   uint64_t value = 0;
@@ -38,8 +39,18 @@ bool looks_like_tfrecord(std::string_view prefix) {
 
 bool looks_compressed(std::string_view prefix) {
   if (prefix.size() < 2 || looks_like_tfrecord(prefix)) return false;
-  const bool is_zlib = prefix[0] == 0x78 && (0x7800 + little_endian(prefix.substr(1, 1))) % 31 == 0;
+  // The method is 8, the window at most 7, and the two bytes are a multiple of 31.
+  const uint64_t method = little_endian(prefix.substr(0, 1));
+  const bool is_zlib =
+      (method & 0x8fU) == 8 && (method << 8U | little_endian(prefix.substr(1, 1))) % 31 == 0;
   return is_zlib || prefix.starts_with("\x1f\x8b");
+}
+
+std::string_view record_content(std::string_view framed) {
+  require(framed.size() >= kRecordFrame && looks_like_tfrecord(framed) &&
+              ends_with_its_checksum(framed.substr(kRecordHeader)),
+          "its checksum is wrong, so the file is damaged");
+  return framed.substr(kRecordHeader, framed.size() - kRecordFrame);
 }
 
 RecordFile::RecordFile(const std::string& path)
@@ -81,7 +92,7 @@ bool RecordFile::skip() {
   uint64_t length = 0;
   if (!read_length(length)) return false;
   if (!is_compressed_ && length > file_->best_read_size() / 8) {
-    stream_ = stream_of(file_, file_->size() - stream_->most_remaining() + length);
+    stream_ = stream_of(file_, offset() + length);
     return true;
   }
   dropped_.resize(1 << 14);

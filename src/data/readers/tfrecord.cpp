@@ -1,8 +1,13 @@
+#include "data/readers/tfrecord.h"
+
+#include <map>
+
 #include "backend/cpu/cpu_device.h"
 #include "core/fail.h"
 #include "data/readers/example.h"
 #include "data/readers/file_rows.h"
 #include "data/readers/record_file.h"
+#include "data/readers/splits.h"
 #include "data/source.h"
 
 namespace lockstep {
@@ -15,11 +20,7 @@ struct ExampleFile {
 
   template <class Action>
   auto at_record(int64_t index, const Action& action) const {
-    try {
-      return action();
-    } catch (const Error& error) {
-      fail("cannot read {}: record {}: {}", path, index + 1, error.what());
-    }
+    return naming_record(path, index, action);
   }
 };
 
@@ -112,27 +113,58 @@ class ExampleShards : public Transform {
   std::string features_;
 };
 
-std::vector<std::string> record_files(const std::string& pattern) {
-  std::vector<std::string> paths = match_files(pattern);
-  if (paths.empty())
-    paths = match_files(pattern + (pattern.ends_with('/') ? "" : "/") + "*.tfrec*");
-  require(!paths.empty(), "no TFRecord file matches {}", pattern);
-  return paths;
+/// Training on a whole folder of training and test shards would spoil the test.
+void expect_one_split(const std::string& folder, const std::vector<std::string>& paths) {
+  std::map<std::set<std::string>, std::string> first_of_split;
+  for (const std::string& path : paths) {
+    const std::string name = path.substr(path.rfind('/') + 1);
+    if (!split_words(name).empty()) first_of_split.emplace(split_words(name), name);
+  }
+  std::vector<std::string> names;
+  for (const auto& [words, name] : first_of_split) names.push_back(name);
+  require(names.size() < 2,
+          "{} mixes parts of a data set: {}. Choose one with a quoted pattern, such as '{}*train*'",
+          folder, join(names), folder);
+}
+
+template <class Read>
+std::vector<std::string> read_first_example(const std::string& pattern, const Read& read) {
+  std::string record;
+  for (const std::string& path : record_files(pattern)) {
+    if (naming_record(path, 0, [&] { return RecordFile(path).read(record); }))
+      return naming_record(path, 0, [&] { return read(record); });
+  }
+  fail("the data is empty: {} holds no records", pattern);
 }
 
 }  // namespace
+
+std::vector<std::string> record_files(const std::string& pattern) {
+  std::vector<std::string> paths = match_files(pattern);
+  if (!paths.empty()) return paths;
+  const std::string folder = pattern + (pattern.ends_with('/') ? "" : "/");
+  paths = match_files(folder + "*.tfrec*");
+  require(!paths.empty(), "no TFRecord file matches {}", pattern);
+  expect_one_split(folder, paths);
+  return paths;
+}
+
+int parsing_threads(const Labelled<Feature>& features) {
+  bool has_images = false;
+  features.for_each([&](const Feature& feature) {
+    has_images = has_images || (feature.shape.rank() == 3 && !feature.dtype);
+  });
+  return has_images ? cpu_core_count() : 1;
+}
 
 Dataset read_tfrecords(const std::string& pattern, const Labelled<Feature>& features,
                        const InterleaveOptions& files) {
   require(!features.x.empty(), "read_tfrecords needs a feature for x");
   std::string description;
-  bool has_images = false;
-  features.for_each([&](const Feature& feature) {
-    description += text("{} {}, ", feature.name, feature.shape);
-    has_images = has_images || (feature.shape.rank() == 3 && !feature.dtype);
-  });
+  features.for_each(
+      [&](const Feature& feature) { description += text("{} {}, ", feature.name, feature.shape); });
   const auto shared = std::make_shared<const Labelled<Feature>>(features);
-  const int threads = has_images ? cpu_core_count() : 1;
+  const int threads = parsing_threads(features);
   const std::vector<std::string> paths = record_files(pattern);
   std::vector<Dataset> parts;
   for (const std::string& path : paths)
@@ -142,13 +174,11 @@ Dataset read_tfrecords(const std::string& pattern, const Labelled<Feature>& feat
 }
 
 std::vector<std::string> tfrecord_features(const std::string& pattern) {
-  std::string record;
-  for (const std::string& path : record_files(pattern)) {
-    const ExampleFile file{path, nullptr};
-    if (file.at_record(0, [&] { return RecordFile(path).read(record); }))
-      return file.at_record(0, [&] { return example_features(record); });
-  }
-  fail("the data is empty: {} holds no records", pattern);
+  return read_first_example(pattern, example_features);
+}
+
+std::vector<std::string> tfrecord_raw_features(const std::string& pattern) {
+  return read_first_example(pattern, raw_example_features);
 }
 
 }  // namespace lockstep

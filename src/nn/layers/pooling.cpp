@@ -23,8 +23,9 @@ Tensor pool_globally(const Tensor& x, const GlobalPoolingOptions& options) {
 Tensor average_of_steps(const Tensor& x, const GlobalPoolingOptions& options) {
   if (!x.mask().defined()) return pool_globally<mean, Size1>(x, options);
   const Tensor valid = cast(expand_dims(x.mask(), 2), DType::Bool);
+  // A row that is all padding gives zeros.
   return pool_globally<sum, Size1>(where(valid, x, 0), options) /
-         sum(cast(valid, x.dtype()), {1}, options.keepdims);
+         maximum(sum(cast(valid, x.dtype()), {1}, options.keepdims), 1);
 }
 
 }  // namespace

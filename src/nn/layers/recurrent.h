@@ -110,7 +110,8 @@ class Recurrent : public Configured<Options> {
     TensorList states = sublist(inputs.items(), 1);
     for (const Variable& kept : kept_states_) {
       require(kept.shape() == shape,
-              "a stateful layer needs batches of {} rows, got {}; drop the remainder of the data",
+              "a stateful layer needs batches of {0} rows, got {1}. Use a batch size of {0} "
+              "(--batch-size), on data that fills whole batches",
               kept.shape()[0], shape[0]);
       if (count_of(states) < state_count_) states.push_back(kept);
     }

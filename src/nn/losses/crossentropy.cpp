@@ -1,15 +1,25 @@
+#include <cmath>
+
 #include "lockstep/variable.h"
+#include "nn/losses/logits.h"
 #include "nn/losses/loss.h"
 
-// Probabilities are clipped before their logarithm, as Keras does on JAX and PyTorch.
+// These use the logits wherever there are any. Other probabilities are clipped before their
+// logarithm, as in Keras.
 namespace lockstep {
 namespace {
 
 Tensor clip_probabilities(const Tensor& p) { return clip(p, kKerasEpsilon, 1 - kKerasEpsilon); }
 
 Tensor log_probabilities(const Tensor& y_pred, bool from_logits, int axis) {
-  return from_logits ? log_softmax(y_pred, axis)
-                     : log(clip_probabilities(y_pred / sum(y_pred, {axis}, true)));
+  const Tensor logits = from_logits ? y_pred : class_logits_behind(y_pred, axis);
+  return logits.defined() ? log_softmax(logits, axis)
+                          : log(clip_probabilities(y_pred / sum(y_pred, {axis}, true)));
+}
+
+/// A class that a model rules out has a logit of -inf, and costs nothing unless it is a target.
+Tensor weighted_logs(const Tensor& targets, const Tensor& logs) {
+  return targets * where(logical_and(equal(targets, 0), equal(logs, -INFINITY)), 0, logs);
 }
 
 Tensor smoothed_targets(const Tensor& y_true, const Tensor& y_pred, double smoothing,
@@ -18,25 +28,29 @@ Tensor smoothed_targets(const Tensor& y_true, const Tensor& y_pred, double smoot
          smoothing / static_cast<double>(classes);
 }
 
-Tensor binary_surprise(const Tensor& targets, const Tensor& probabilities) {
-  const Tensor p = clip_probabilities(probabilities);
+Tensor binary_targets(const Tensor& y_true, const Tensor& y_pred, double smoothing) {
+  expect_binary_labels(aligned_targets(y_true, y_pred), {y_pred.mask(), y_true.mask()});
+  return smoothed_targets(y_true, y_pred, smoothing, 2);
+}
+
+Tensor binary_surprise(const Tensor& targets, const Tensor& y_pred, bool from_logits) {
+  if (const Tensor logits = from_logits ? y_pred : log_odds_behind(y_pred); logits.defined())
+    return targets * softplus(-logits) + (1 - targets) * softplus(logits);
+  const Tensor p = clip_probabilities(y_pred);
   return -(targets * log(p) + (1 - targets) * log(1 - p));
 }
 
 Tensor binary_crossentropy(const Tensor& y_true, const Tensor& y_pred,
                            const CrossentropyOptions& options) {
-  const Tensor targets = smoothed_targets(y_true, y_pred, options.label_smoothing, 2);
-  return mean_within_examples(options.from_logits
-                                  ? targets * softplus(-y_pred) + (1 - targets) * softplus(y_pred)
-                                  : binary_surprise(targets, y_pred),
-                              options.axis);
+  const Tensor targets = binary_targets(y_true, y_pred, options.label_smoothing);
+  return mean_within_examples(binary_surprise(targets, y_pred, options.from_logits), options.axis);
 }
 
 Tensor categorical_crossentropy(const Tensor& y_true, const Tensor& y_pred,
                                 const CrossentropyOptions& options) {
   const Tensor targets =
       smoothed_targets(y_true, y_pred, options.label_smoothing, y_pred.dim(options.axis));
-  return -sum(targets * log_probabilities(y_pred, options.from_logits, options.axis),
+  return -sum(weighted_logs(targets, log_probabilities(y_pred, options.from_logits, options.axis)),
               {options.axis});
 }
 
@@ -47,10 +61,11 @@ Tensor focal_factor(const Tensor& doubt, double gamma) {
 
 Tensor binary_focal(const Tensor& y_true, const Tensor& y_pred,
                     const BinaryFocalCrossentropyOptions& options) {
-  const Tensor targets = smoothed_targets(y_true, y_pred, options.label_smoothing, 2);
+  const Tensor targets = binary_targets(y_true, y_pred, options.label_smoothing);
   const Tensor p = options.from_logits ? sigmoid(y_pred) : y_pred;
   const Tensor doubt = targets * (1 - p) + (1 - targets) * p;
-  Tensor values = focal_factor(doubt, options.gamma) * binary_surprise(targets, p);
+  Tensor values =
+      focal_factor(doubt, options.gamma) * binary_surprise(targets, y_pred, options.from_logits);
   if (options.apply_class_balancing)
     values = values * (targets * options.alpha + (1 - targets) * (1 - options.alpha));
   return mean_within_examples(values, options.axis);
@@ -62,17 +77,18 @@ Tensor categorical_focal(const Tensor& y_true, const Tensor& y_pred,
   require(options.alpha.size() == 1 || std::ssize(options.alpha) == classes,
           "alpha has {} values, but there are {} classes", options.alpha.size(), classes);
   const Tensor targets = smoothed_targets(y_true, y_pred, options.label_smoothing, classes);
-  const Tensor p =
-      clip_probabilities(options.from_logits ? softmax(y_pred, options.axis)
-                                             : y_pred / sum(y_pred, {options.axis}, true));
-  const Tensor values = focal_factor(1 - p, options.gamma) * targets * log(p);
-  return -sum(moveaxis(values, options.axis, -1) * cast(float_list(options.alpha), p.dtype()),
+  const Tensor logs = log_probabilities(y_pred, options.from_logits, options.axis);
+  const Tensor values = focal_factor(-expm1(logs), options.gamma) * weighted_logs(targets, logs);
+  return -sum(moveaxis(values, options.axis, -1) * cast(float_list(options.alpha), logs.dtype()),
               {-1});
 }
 
 Tensor kl_divergence(const Tensor& y_true, const Tensor& y_pred, const LossOptions& /*options*/) {
   const Tensor targets = clip(aligned_targets(y_true, y_pred), kKerasEpsilon, 1);
-  const Tensor values = targets * log(targets / clip(y_pred, kKerasEpsilon, 1));
+  Tensor logs = log(clip(y_pred, kKerasEpsilon, 1));
+  if (const Tensor exact = log_behind(y_pred); exact.defined())
+    logs = where(targets > kKerasEpsilon, exact, maximum(exact, std::log(kKerasEpsilon)));
+  const Tensor values = targets * (log(targets) - logs);
   return values.rank() > 1 ? sum(values, {-1}) : values;
 }
 
@@ -90,6 +106,8 @@ Tensor sparse_crossentropy(const Tensor& y_true, const Tensor& y_pred,
   check(logical_and(in_use >= 0, in_use < classes), in_use,
         text("the label {{}} is outside the range 0 to {} of the model's {} classes", classes - 1,
              classes));
+  if (is_float(in_use.dtype()))
+    check(equal(in_use, floor(in_use)), in_use, "the label {} is not the number of a class");
   const Tensor logs =
       log_probabilities(moveaxis(y_pred, options.axis, -1), options.from_logits, -1);
   Tensor values = -sum(where(one_hot(labels, classes, DType::Bool), logs, 0), {-1});

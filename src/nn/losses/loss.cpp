@@ -108,10 +108,13 @@ Tensor Loss::per_example(const Tensor& y_true, const Tensor& y_pred) const {
 
 Tensor Loss::operator()(const Tensor& y_true, const Tensor& y_pred,
                         const Tensors& sample_weight) const {
-  Tensor values = per_example(y_true, y_pred);
+  const Tensor given = sample_weight.empty() ? Tensor() : sample_weight.single();
+  // A built-in loss does not check the labels of rows that weigh nothing.
+  const bool marks_labels = given.defined() && y_true.defined() && !holds_unsaveable(description_);
+  Tensor values =
+      per_example(marks_labels ? y_true.with_mask(not_equal(given, 0)) : y_true, y_pred);
   const Tensor mask = values.mask();
-  Tensor weights =
-      weight_of_each(values, sample_weight.empty() ? Tensor() : sample_weight.single());
+  Tensor weights = weight_of_each(values, given);
   Tensor count = full({}, static_cast<double>(values.shape().elements()), values.dtype());
   if (mask.defined()) {
     const Tensor valid = broadcast_to(weights_for(values, mask), values.shape());

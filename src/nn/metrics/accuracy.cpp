@@ -11,8 +11,25 @@ Tensor binary_matches(const Tensor& y_true, const Tensor& y_pred, double thresho
   return equal(aligned_targets(y_true, y_pred), y_pred > threshold);
 }
 
+/// Only the default threshold may be an oversight.
+Tensor checked_binary_matches(const Tensor& y_true, const Tensor& y_pred, double threshold) {
+  if (threshold == BinaryAccuracyOptions().threshold)
+    expect_probabilities(y_pred, {y_pred.mask()}, "binary accuracy", "give it a threshold of 0");
+  return binary_matches(y_true, y_pred, threshold);
+}
+
+/// The class of each one-hot or soft row.
+Tensor one_label_each(const Tensor& y_true, const Tensor& y_pred) {
+  const Tensor targets = aligned_targets(y_true, y_pred);
+  const Tensor ones = sum(cast(equal(targets, 1), DType::Float32), {-1});
+  refuse_where(logical_and(ones > 1, equal(ones, sum(abs(targets), {-1}))), {y_pred.mask()}, ones,
+               "categorical accuracy needs one class in each row, but a row has {} labels. For "
+               "several labels, use the metric binary_accuracy");
+  return argmax(targets);
+}
+
 Tensor categorical_matches(const Tensor& y_true, const Tensor& y_pred) {
-  return equal(argmax(aligned_targets(y_true, y_pred)), argmax(y_pred));
+  return equal(one_label_each(y_true, y_pred), argmax(y_pred));
 }
 
 Tensor sparse_matches(const Tensor& y_true, const Tensor& y_pred) {
@@ -44,7 +61,7 @@ BinaryAccuracy::BinaryAccuracy(const Options& options)
     : Metric(built_in_metric(
           "BinaryAccuracy", options,
           [threshold = options.threshold](const Tensor& y_true, const Tensor& y_pred) {
-            return binary_matches(y_true, y_pred, threshold);
+            return checked_binary_matches(y_true, y_pred, threshold);
           })) {}
 
 CategoricalAccuracy::CategoricalAccuracy(const Options& options)
@@ -64,7 +81,7 @@ void TopKOptions::fields(Fields& field) {
 TopKCategoricalAccuracy::TopKCategoricalAccuracy(const Options& options)
     : Metric(built_in_metric("TopKCategoricalAccuracy", options,
                              [k = options.k](const Tensor& y_true, const Tensor& y_pred) {
-                               return in_top_k(argmax(aligned_targets(y_true, y_pred)), y_pred, k);
+                               return in_top_k(one_label_each(y_true, y_pred), y_pred, k);
                              })) {}
 
 SparseTopKCategoricalAccuracy::SparseTopKCategoricalAccuracy(const Options& options)

@@ -21,6 +21,8 @@ std::vector<Tensor> auc_totals(const Tensor& y_true, const Tensor& y_pred,
           "there are {} label_weights for predictions of shape {}", options.label_weights.size(),
           y_pred.shape());
   Decisions decisions = weighted_decisions(y_true, y_pred, sample_weight);
+  if (!options.from_logits)
+    expect_probabilities(decisions.scores, {decisions.weights}, "AUC", "give it from_logits=True");
   decisions.scores = options.from_logits ? sigmoid(decisions.scores) : clip(decisions.scores, 0, 1);
   if (!options.multi_label && !options.label_weights.empty())
     decisions.weights = decisions.weights * float_list(options.label_weights);

@@ -61,10 +61,6 @@ const CatalogEntry<Loss>* described_loss(const Config& description) {
   return is_loss ? find_entry(built_in_losses(), name) : nullptr;
 }
 
-bool picks_accuracy_by_shape(const Config& description) {
-  return description.is_text() && is_one_of(description.text(), {"accuracy", "acc"});
-}
-
 Config with_name(Config description, const std::string& name) {
   if (holds_unsaveable(description) || !description["config"].is_object()) return description;
   Config options = description["config"];
@@ -119,6 +115,10 @@ std::string default_name(const Loss& loss) {
 bool is_only_a_metric_class(const std::string& name) {
   const auto* const entry = find_entry(built_in_metrics(), name);
   return entry != nullptr && entry->names.size() == 1 && !entry->names[0].ends_with("Accuracy");
+}
+
+bool picks_accuracy_by_shape(const Config& description) {
+  return description.is_text() && is_one_of(description.text(), {"accuracy", "acc"});
 }
 
 Metric::Metric(const Loss& loss)

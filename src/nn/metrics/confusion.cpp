@@ -33,8 +33,11 @@ Decisions select_decisions(Decisions all, const PrecisionOptions& options) {
 auto verdict_totals(const std::vector<Verdict>& verdicts, PrecisionOptions options) {
   if (options.thresholds.empty()) options.thresholds = {options.top_k ? -INFINITY : 0.5};
   return [=](const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) {
-    const Decisions decisions =
-        select_decisions(weighted_decisions(y_true, y_pred, sample_weight), options);
+    const Decisions all = weighted_decisions(y_true, y_pred, sample_weight);
+    if (std::ranges::max(options.thresholds) > 0)
+      expect_probabilities(all.scores, {all.weights}, "a metric with a threshold",
+                           "give it a threshold of 0");
+    const Decisions decisions = select_decisions(all, options);
     std::vector<Tensor> totals;
     for (const Verdict verdict : verdicts) {
       const Tensor counts = count_verdict(decisions, verdict, options.thresholds);
@@ -60,9 +63,11 @@ MetricFormula hit_rate_formula(Verdict mistake, const PrecisionOptions& options)
 
 Decisions weighted_decisions(const Tensor& y_true, const Tensor& y_pred,
                              const Tensor& sample_weight) {
-  const Tensor scores = cast(y_pred, DType::Float32);
-  return {not_equal(aligned_targets(y_true, scores), 0), scores,
-          weight_of_each(scores, sample_weight)};
+  const Tensor scores = cast(y_pred, DType::Float32).with_mask(y_pred.mask());
+  const Tensor targets = aligned_targets(y_true, scores);
+  const Tensor weights = masked_weights(scores, sample_weight);
+  expect_binary_labels(targets, {weights});
+  return {not_equal(targets, 0), scores, weights};
 }
 
 Tensor count_verdict(const Decisions& decisions, Verdict verdict,

@@ -8,11 +8,18 @@ std::vector<Tensor> f_score_totals(const Tensor& y_true, const Tensor& y_pred,
                                    const Tensor& sample_weight, const FBetaScoreOptions& options) {
   require(y_pred.rank() == 2, "expected predictions of shape (batch, classes), got {}",
           y_pred.shape());
+  require(
+      options.threshold || y_pred.dim(-1) > 1,
+      "of a single output, every prediction would be positive; give it a threshold such as 0.5");
   const Tensor targets = aligned_targets(y_true, y_pred);
   const Tensor chosen = options.threshold
                             ? y_pred > *options.threshold
                             : logical_and(y_pred >= max(y_pred, {-1}, true), abs(y_pred) > 1e-9);
-  const Tensor weights = weight_of_each(y_pred, sample_weight);
+  const Tensor weights = masked_weights(y_pred, sample_weight);
+  expect_binary_labels(targets, {weights});
+  if (options.threshold)
+    expect_probabilities(y_pred, {weights}, "an F-score with a threshold",
+                         "leave the threshold out to count the highest");
   const Tensor predicted = where(chosen, weights, 0);
   const Axes axes = options.average == "micro" ? Axes{0, 1} : Axes{0};
   return {sum(predicted * targets, axes), sum(predicted, axes), sum(weights * targets, axes)};

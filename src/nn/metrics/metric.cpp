@@ -32,11 +32,26 @@ MetricFormula mean_of(const PerExample& function) {
           [](const std::vector<Tensor>& totals) { return divide_no_nan(totals[0], totals[1]); }};
 }
 
+void expect_probabilities(const Tensor& y_pred, const std::vector<Tensor>& masks,
+                          std::string_view metric, std::string_view cure) {
+  refuse_where(outside_unit_interval(y_pred), masks, y_pred,
+               text("{} needs probabilities from 0 to 1, but the model gave {{}}. For logits, {}, "
+                    "or end the model in a sigmoid",
+                    metric, cure));
+}
+
 struct Metric::State {
   std::string name;
   MetricFormula formula;
   Config description;
   std::vector<Variable> totals{};
+  std::optional<Variable> origin{};
+
+  Variable new_total(const Shape& shape, const std::string& suffix = {}) const {
+    Variable total = zero_variable({DType::Float32, shape}, name + suffix);
+    total.state().accumulates_metric = true;
+    return total;
+  }
 };
 
 void metric_name_field(Fields& field, std::string& name) {
@@ -61,17 +76,24 @@ void Metric::update_state(const Tensor& y_true, const Tensor& y_pred,
                           const Tensors& sample_weight) const {
   const Tensor predictions =
       is_float(y_pred.dtype()) ? cast(y_pred, DType::Float32).with_mask(y_pred.mask()) : y_pred;
-  const std::vector<Tensor> parts = with_context(text("metric \"{}\"", name()), [&] {
-    return state_->formula.totals(y_true, predictions,
-                                  sample_weight.empty() ? Tensor() : sample_weight.single());
-  });
-  for (size_t i = 0; i < parts.size(); ++i) {
-    if (i == state_->totals.size()) {
-      state_->totals.push_back(zero_variable({DType::Float32, parts[i].shape()}, name()));
-      state_->totals.back().state().accumulates_metric = true;
-    }
-    state_->totals[i].assign_add(parts[i]);
+  const Tensor weight = sample_weight.empty() ? Tensor() : sample_weight.single();
+  const MetricFormula& formula = state_->formula;
+  std::vector<Variable>& totals = state_->totals;
+  std::vector<Tensor> parts = with_context(
+      text("metric \"{}\"", name()), [&] { return formula.totals(y_true, predictions, weight); });
+  while (totals.size() < parts.size())
+    totals.push_back(state_->new_total(parts[totals.size()].shape()));
+  if (formula.origin) {
+    const Tensor offered = formula.origin(y_true, predictions, weight);
+    const Variable kept =
+        state_->origin ? *state_->origin : state_->new_total(offered.shape(), kMetricOrigin);
+    state_->origin = kept;
+    const Tensor origin = where(equal(totals.at(0), 0), offered, kept);
+    kept.assign(origin);
+    parts = formula.totals(aligned_targets(y_true, predictions) - origin,
+                           (predictions - origin).with_mask(predictions.mask()), weight);
   }
+  for (size_t i = 0; i < parts.size(); ++i) totals[i].assign_add(parts[i]);
 }
 
 Tensor Metric::result() const {

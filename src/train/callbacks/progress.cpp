@@ -161,15 +161,14 @@ void print_replay(int64_t batches) {
             << std::flush;
 }
 
-void print_input_wait(const History& history) {
+void print_input_wait(const History& history, const std::string& advice) {
   const double share =
       history.input_wait_seconds /
       std::accumulate(history.epoch_seconds.begin(), history.epoch_seconds.end(), 1e-9);
   if (share < 0.25 || history.input_wait_seconds < 0.1) return;
-  std::cout << text(
-      "Training waited for input for {} ({:.0f}% of the time); try prefetch(), or map with more "
-      "threads\n",
-      format_duration(history.input_wait_seconds), 100 * std::min(share, 1.0));
+  std::cout << text("Training waited for input for {} ({:.0f}% of the time); {}\n",
+                    format_duration(history.input_wait_seconds), 100 * std::min(share, 1.0),
+                    advice);
 }
 
 }  // namespace lockstep

@@ -12,6 +12,6 @@ void print_replicas(const Strategy& strategy, std::int64_t rows);
 void print_resumption(std::int64_t steps, int epoch, bool is_over);
 void print_replay(std::int64_t batches);
 /// Prints the time spent waiting for input, if it is a good part of the run.
-void print_input_wait(const History& history);
+void print_input_wait(const History& history, const std::string& advice);
 
 }  // namespace lockstep

@@ -1,9 +1,12 @@
 #include "train/checkpoints/contents.h"
 
+#include <deque>
+
 #include "core/fail.h"
 #include "data/digest.h"
 #include "data/source.h"
 #include "lockstep/layer.h"
+#include "nn/metrics/metric.h"
 
 namespace lockstep {
 namespace {
@@ -160,6 +163,12 @@ void Checkpoint::keep_variables(const std::string& name, const std::vector<Varia
   std::map<std::string, const LazyArray*> stored;
   for (const Config& entry : entries->items())
     stored[entry.at(0).text()] = &contents_->array_at(entry.at(1));
+  // The first release kept a metric's totals about an origin of zero, which it did not store.
+  std::deque<LazyArray> origins;
+  for (size_t i = 0; i < variables.size(); ++i) {
+    if (variables[i].state().accumulates_metric && variables[i].name().ends_with(kMetricOrigin))
+      stored.emplace(names[i], &origins.emplace_back(Array::zeros(variables[i].shape())));
+  }
   for (size_t i = 0; i < variables.size(); ++i) {
     require(stored.contains(names[i]),
             "it belongs to another model: it has no variable \"{}\" in {}{}", names[i], prefix_,

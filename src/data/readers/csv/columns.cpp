@@ -17,7 +17,9 @@ class ColumnChooser {
     }
   }
 
-  int take(const std::string& name) {
+  int take(const std::string& name) { return take(locate(name)); }
+
+  int locate(const std::string& name) const {
     const std::optional<int> column = find(name);
     if (!column && !layout_.has_header) {
       fail("it has no header, so no column {}; give a number from 1 to {}", in_quotes(name),
@@ -27,7 +29,7 @@ class ColumnChooser {
       fail("line {}: no single column is named {}; the columns are: {}", layout_.last_heading_line,
            in_quotes(name), list_names(layout_.names));
     }
-    return take(*column);
+    return *column;
   }
 
   int take(int column) {
@@ -41,10 +43,14 @@ class ColumnChooser {
     return column;
   }
 
-  void leave_out(const std::vector<std::string>& names) {
+  void leave_out(const std::vector<std::string>& names, bool must_exist,
+                 const std::vector<int>& features) {
     for (const std::string& name : names) {
-      const std::optional<int> column = find(name);
+      const std::optional<int> column = must_exist ? locate(name) : find(name);
       if (!column) continue;
+      require(!contains(features, *column),
+              "the column {} is one of the features, so it cannot be left out (--ignore)",
+              in_quotes(name));
       for (int i = *column; i < count_of(layout_.names); ++i) {
         if (i == *column || (!name.empty() && layout_.names[i] == name)) is_taken_[i] = true;
       }
@@ -79,9 +85,9 @@ CsvColumns choose_columns(const CsvLayout& layout, const CsvOptions& options) {
   for (const std::string& name : options.targets) columns.targets.push_back(chooser.take(name));
   if (!options.sample_weight.empty()) columns.sample_weight = chooser.take(options.sample_weight);
   for (const std::string& name : options.features) columns.features.push_back(chooser.take(name));
+  chooser.leave_out(options.ignored, options.ignored_must_exist, columns.features);
   if (!options.features.empty()) return columns;
 
-  chooser.leave_out(options.ignored);
   // Columns without a name at the left are a margin, or the row numbers of pandas and R.
   bool is_margin = true;
   for (int i = 0; i < count_of(layout.names); ++i) {

@@ -74,6 +74,7 @@ class CsvScan {
       const std::string& name = layout_.names[column];
       named.features.push_back(name.empty() ? std::to_string(column + 1) : name);
     }
+    named.lacks_header = !layout_.has_header && !options_.header_line;
     return named;
   }
 
@@ -86,16 +87,33 @@ class CsvScan {
     digest_ = {};
     count_ = 0;
     if (labels_) start_labels();
-    for (CsvRecords records(path_, layout_.separator); records.next();) {
+    int64_t empty_lines = 0;
+    for (CsvRecords records(path_, options_.encoding, layout_.separator); records.next();) {
       if (records.line() <= layout_.last_heading_line || repeats_header(records)) continue;
+      // A blank row has no target to learn from. Without targets, each row is owed its answer.
+      if (records.width() == 0 && !columns_.targets.empty()) continue;
+      if (records.is_empty_line()) {
+        empty_lines += layout_.names.size() == 1 ? 1 : 0;
+        continue;
+      }
+      // Above a value of a single column, an empty line is how a missing one is written.
+      for (; empty_lines > 0; --empty_lines) {
+        row_.clear();
+        add_number({"", records.line() - empty_lines, 0, layout_.names[0]}, true);
+        store_row();
+      }
       if (!read_row(records) || numbers_.must_restart()) return false;
-      const std::string_view bytes(reinterpret_cast<const char*>(row_.data()),
-                                   row_.size() * sizeof(float));
-      stored_->append(bytes.data(), bytes.size());
-      digest_.add(bytes);
-      ++count_;
+      store_row();
     }
     return true;
+  }
+
+  void store_row() {
+    const std::string_view bytes(reinterpret_cast<const char*>(row_.data()),
+                                 row_.size() * sizeof(float));
+    stored_->append(bytes.data(), bytes.size());
+    digest_.add(bytes);
+    ++count_;
   }
 
   /// As where files were joined.

@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "data/readers/csv/cells.h"
+#include "data/readers/csv/numeric_header.h"
 #include "data/readers/csv/records.h"
 
 namespace lockstep {
@@ -58,11 +59,11 @@ Sample take_sample(const std::string& path, char separator, const CsvOptions& op
   const std::set<std::string> known = known_names(options);
   Sample sample{separator};
   std::map<int, int> widths;
-  CsvRecords records(path, separator);
+  CsvRecords records(path, options.encoding, separator);
   try {
     for (size_t bytes = 0; sample.rows.size() < kRows &&
                            (bytes < kBytes || sample.rows.size() < 3) && records.next();) {
-      if (records.line() < options.header_line.value_or(0)) continue;
+      if (records.width() == 0 || records.line() < options.header_line.value_or(0)) continue;
       SampleRow& row = sample.rows.emplace_back(SampleRow{records.line(), {}});
       for (int i = 0; i < records.width(); ++i) {
         const std::string& cell = row.cells.emplace_back(records.cells()[i]);
@@ -85,11 +86,9 @@ Sample take_sample(const std::string& path, char separator, const CsvOptions& op
 }
 
 /// The character of a first line such as "sep=;".
-std::optional<char> declared_separator(const std::string& path) {
-  TextFile file(path);
+std::optional<char> declared_separator(const std::string& path, const std::string& encoding) {
+  TextFile file(path, encoding);
   std::string_view start = file.read_piece();
-  require(!start.starts_with("PK\3\4") && !start.starts_with("\xd0\xcf\x11\xe0"),
-          "it is a workbook or an archive; save the sheet as CSV");
   if (start.starts_with("\ufeff")) start.remove_prefix(3);
   if (start.starts_with('"')) start.remove_prefix(1);
   if (start.size() < 6 || fold_case(start.substr(0, 4)) != "sep=") return std::nullopt;
@@ -126,35 +125,47 @@ const SampleRow* header_by_names(const Sample& sample) {
   return best;
 }
 
-bool counts_up(const SampleRow& row) {
-  const int first = row.cells[0].empty() ? 1 : 0;
-  for (int i = first; i < row.width(); ++i) {
-    if (row.cells[i] != std::to_string(i - first)) return false;
-  }
-  return row.width() > 2;
+/// Whether these cells hold all the names of the options, some of which cannot be columns' places.
+bool is_named_by_number(const SampleRow& row, const CsvOptions& options) {
+  std::vector<std::string> names = options.targets;
+  append(names, options.features);
+  const auto is_there = [&](const std::string& name) { return contains(row.cells, name); };
+  const auto is_place = [&](const std::string& name) {
+    const std::optional<double> number = parse_number(name, '.');
+    return number >= 1 && number <= row.width() && !contains(name, '.');
+  };
+  return std::all_of(names.begin(), names.end(), is_there) &&
+         !std::all_of(names.begin(), names.end(), is_place);
 }
 
-/// The row above the first with numbers, or none if that one starts the table.
-const SampleRow* header_by_content(const Sample& sample, int64_t& last_heading_line) {
+/// The row of words above the first with numbers, or none if that one starts the table.
+const SampleRow* header_by_content(const Sample& sample, const CsvOptions& options,
+                                   int64_t& last_heading_line) {
   const std::vector<SampleRow>& rows = sample.rows;
-  auto data = std::find_if(rows.begin(), rows.end(), [&](const SampleRow& row) {
+  const auto data = std::find_if(rows.begin(), rows.end(), [&](const SampleRow& row) {
     return row.numbers > 0 && (row.width() >= sample.width || row.words == 0);
   });
   if (data == rows.end()) return &rows[0];
-  if (data != rows.begin() && data[-1].width() >= std::min(2, sample.width)) return &data[-1];
-  const bool is_like_the_next = data + 1 == rows.end() || data[1].words == data->words;
-  require(is_like_the_next && !counts_up(*data),
+  // Rows of nothing but missing values are data too.
+  auto first = data;
+  while (first != rows.begin() && first[-1].words == 0) --first;
+  if (first != rows.begin() && first[-1].width() >= std::min(2, sample.width)) return &first[-1];
+  if (is_named_by_number(*data, options)) return &*data;
+  std::vector<std::vector<std::string>> below;
+  for (auto row = data + 1; row != rows.end(); ++row) below.push_back(row->cells);
+  const bool is_like_the_next = below.empty() || data[1].words == data->words;
+  require(is_like_the_next && !may_be_numeric_header(data->cells, below),
           "line {}, column 1: this row may be the header or data. Give the header's line, or 0 if "
           "there is none (--header-line)",
           data->line);
-  last_heading_line = data->line - 1;
+  if (first != rows.begin()) last_heading_line = first[-1].line;
   return nullptr;
 }
 
 }  // namespace
 
 CsvLayout find_layout(const std::string& path, const CsvOptions& options) {
-  const std::optional<char> declared = declared_separator(path);
+  const std::optional<char> declared = declared_separator(path, options.encoding);
   Sample sample = best_sample(path, options.separator ? options.separator : declared, options);
   if (declared && !sample.rows.empty() && sample.rows[0].line == 1)
     sample.rows.erase(sample.rows.begin());
@@ -165,7 +176,7 @@ CsvLayout find_layout(const std::string& path, const CsvOptions& options) {
   const SampleRow* header = nullptr;
   if (!options.header_line) {
     header = header_by_names(sample);
-    if (header == nullptr) header = header_by_content(sample, layout.last_heading_line);
+    if (header == nullptr) header = header_by_content(sample, options, layout.last_heading_line);
   } else if (options.header_line != 0) {
     header = sample.rows.data();
     require(header->line == options.header_line, "line {} is blank, so it cannot be the header",

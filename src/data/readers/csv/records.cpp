@@ -10,9 +10,9 @@ constexpr size_t kMostCsvColumns = 1 << 18;
 
 }  // namespace
 
-CsvRecords::CsvRecords(const std::string& path, char separator)
-    : file_(path), separator_(separator) {
-  for (const unsigned char c : {separator, '\n', '\r', '"', '\0'}) is_special_[c] = true;
+CsvRecords::CsvRecords(const std::string& path, const std::string& encoding, char separator)
+    : file_(path, encoding), separator_(separator) {
+  for (const unsigned char c : {separator, '\n', '\r', '"'}) is_special_[c] = true;
   if (has_more() && unread_.starts_with("\ufeff")) unread_.remove_prefix(3);
 }
 
@@ -32,6 +32,7 @@ void CsvRecords::take(size_t count) {
 }
 
 void CsvRecords::read_quoted() {
+  has_quotes_ = true;
   while (true) {
     require(has_more(), "line {}, column {}: a quote is never closed", line_, ends_.size() + 1);
     const size_t run = std::min(unread_.find('"'), unread_.size());
@@ -55,9 +56,6 @@ void CsvRecords::read_row() {
   const auto end_cell = [&] {
     require(ends_.size() < kMostCsvColumns, "line {} has more than the limit of {} columns", line_,
             kMostCsvColumns);
-    const auto first = text_.begin() + static_cast<std::ptrdiff_t>(start);
-    if (std::any_of(first, text_.end(), [](unsigned char byte) { return byte > 127; }))
-      text_.replace(start, text_.size(), to_utf8(std::string_view(text_).substr(start)));
     ends_.push_back(start = text_.size());
     may_open_quote = true;
   };
@@ -68,8 +66,6 @@ void CsvRecords::read_row() {
     if (unread_.empty()) continue;
     const char special = unread_[0];
     unread_.remove_prefix(1);
-    require(special != 0, "line {}, column {}: it holds a zero byte, so it is not a text file",
-            line_, ends_.size() + 1);
     if (special == '\r') take_if('\n');
     if (special == '\r' || special == '\n') break;
     if (special == separator_) {
@@ -108,15 +104,14 @@ bool CsvRecords::read_simple_row() {
 }
 
 bool CsvRecords::next() {
-  for (width_ = 0; width_ == 0;) {
-    if (!has_more()) return false;
-    cells_.clear();
-    column_with_stray_quote_ = 0;
-    line_ = next_line_++;
-    if (!read_simple_row()) read_row();
-    width_ = count_of(cells_);
-    while (width_ > 0 && cells_[width_ - 1].empty()) --width_;
-  }
+  if (!has_more()) return false;
+  cells_.clear();
+  column_with_stray_quote_ = 0;
+  has_quotes_ = false;
+  line_ = next_line_++;
+  if (!read_simple_row()) read_row();
+  width_ = count_of(cells_);
+  while (width_ > 0 && cells_[width_ - 1].empty()) --width_;
   return true;
 }
 

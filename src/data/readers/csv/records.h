@@ -3,20 +3,23 @@
 #include <array>
 
 #include "data/readers/text.h"
+#include "data/readers/text_file.h"
 
 namespace lockstep {
 
 /// Cuts a text file into rows of cells. Lines may end in LF, CRLF or CR.
 class CsvRecords {
  public:
-  CsvRecords(const std::string& path, char separator);
+  CsvRecords(const std::string& path, const std::string& encoding, char separator);
 
-  /// Moves to the next row that is not blank. False at the end.
+  /// Moves to the next row, which may be blank. False at the end.
   bool next();
   /// In UTF-8, unquoted and trimmed. They last until the next row.
   const std::vector<std::string_view>& cells() const { return cells_; }
   /// The cells up to the last that is not empty.
   int width() const { return width_; }
+  /// Whether the line has neither text, nor a separator, nor quotes.
+  bool is_empty_line() const { return width_ == 0 && cells_.size() == 1 && !has_quotes_; }
   /// Where the row starts, from 1.
   int64_t line() const { return line_; }
   /// Throws if text follows a closing quote, which may mean that rows were swallowed.
@@ -40,6 +43,7 @@ class CsvRecords {
   std::vector<uint32_t> ends_;
   std::vector<std::string_view> cells_;
   int width_ = 0;
+  bool has_quotes_ = false;
   int64_t line_ = 0;
   size_t column_with_stray_quote_ = 0;
 };

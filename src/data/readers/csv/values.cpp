@@ -69,7 +69,7 @@ CsvLabels::CsvLabels(const CsvOptions& options) : options_(options), given_(opti
 int CsvLabels::read(const CsvCell& cell) {
   constexpr size_t kMostLabels = 100'000;
   constexpr size_t kLongestLabel = 1024;
-  const auto [entry, is_new] = numbers_.try_emplace(std::string(cell.text), count_of(labels_));
+  const auto [entry, is_new] = numbers_.try_emplace(composed(cell.text), count_of(labels_));
   if (is_new) {
     const std::string place = cell.describe();
     require(cell.text.size() <= kLongestLabel,
@@ -91,7 +91,7 @@ int CsvLabels::read(const CsvCell& cell) {
 }
 
 int64_t CsvLabels::rows_of(std::string_view label) const {
-  const auto entry = numbers_.find(std::string(label));
+  const auto entry = numbers_.find(composed(label));
   return entry == numbers_.end() ? 0 : labels_[entry->second].rows;
 }
 
