@@ -7,7 +7,8 @@ file(GLOB native_sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(_native NOMINSIZE PROTECT_STACK NB_SUPPRESS_WARNINGS ${native_sources})
 lockstep_defaults(_native LIGHT)
 target_compile_definitions(_native PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
-target_link_libraries(_native PRIVATE lockstep)
+target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(_native PRIVATE lockstep fmt::fmt)
 lockstep_export_only(_native PyInit__native)
 # The newer kind of run path would hide the interpreter's own. In a conda environment we would then
 # load the system's older OpenSSL or libstdc++, and later imports would fail on those.
@@ -21,6 +22,8 @@ else()
   set(package ${CMAKE_CURRENT_BINARY_DIR}/lockstep)
   set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
   file(MAKE_DIRECTORY ${package})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/keras_lockstep
+       ${CMAKE_CURRENT_BINARY_DIR}/keras_lockstep SYMBOLIC)
   file(GLOB python_sources CONFIGURE_DEPENDS lockstep/*.py)
   foreach(source IN LISTS python_sources)
     cmake_path(GET source FILENAME name)

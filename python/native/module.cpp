@@ -61,4 +61,5 @@ NB_MODULE(_native, module) {
   bind_callbacks(module);
   bind_model(module);
   bind_tuner(module);
+  bind_tensors();
 }

@@ -96,6 +96,16 @@ Tensor Trace::operand_of(const Tensor& tensor, int index) {
                       : tensor.trace_->tensor_of(producer_of(tensor).inputs[index]);
 }
 
+std::optional<Graph> Trace::graph_of_constant(const Tensor& tensor) {
+  Graph graph = tensor.trace_->graph_;
+  graph.results = {tensor.id_};
+  const std::vector<bool> is_used = ancestors_of(graph, graph.results);
+  for (const ValueId parameter : std::exchange(graph.parameters, {})) {
+    if (is_used[graph.producer_index(parameter)]) return std::nullopt;
+  }
+  return without_unused_nodes(graph);
+}
+
 Trace::CellUse& Trace::use_of(const Cell& cell) {
   for (CellUse& use : cell_uses_) {
     if (use.cell.key == cell.key) return use;

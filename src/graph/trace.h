@@ -75,6 +75,9 @@ class Trace : public std::enable_shared_from_this<Trace> {
   /// An operand of the node that made `tensor`.
   static Tensor operand_of(const Tensor& tensor, int index);
 
+  /// The graph whose one result is a traced tensor, if that depends on no parameter.
+  static std::optional<Graph> graph_of_constant(const Tensor& tensor);
+
   static Tensor read(const Cell& cell);
   /// No gradient flows into the value.
   static void write(const Cell& cell, const Tensor& value);

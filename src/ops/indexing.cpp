@@ -135,7 +135,8 @@ Tensor segment_sum(const Tensor& x, const Tensor& ids, int64_t segments) {
 }
 
 Tensor segment_max(const Tensor& x, const Tensor& ids, int64_t segments) {
-  return by_segment(Op::ScatterMax, x, ids, segments, "segment_max");
+  const Tensor numbers = x.dtype() == DType::Bool ? cast(x, DType::UInt8) : x;
+  return cast(by_segment(Op::ScatterMax, numbers, ids, segments, "segment_max"), x.dtype());
 }
 
 }  // namespace lockstep

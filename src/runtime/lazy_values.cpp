@@ -82,14 +82,16 @@ LazyStatistics lazy_statistics() { return LazyRunner::instance().statistics(); }
 
 Array Tensor::value() const {
   require(defined(), "the tensor is undefined");
-  require(lazy_ != nullptr,
-          "a tensor of {} has no value while it is traced: its step runs later, and many times. "
-          "Show it with print, or return it in the logs",
-          Trace::type_of(*this));
   const auto run = [](const Graph& graph, const std::vector<Array>& arguments) {
     return LazyRunner::instance().run(graph, arguments);
   };
-  return LazyNode::evaluate(*this, run).clone();
+  if (lazy_) return LazyNode::evaluate(*this, run).clone();
+  if (const std::optional<Graph> graph = Trace::graph_of_constant(*this)) return run(*graph, {})[0];
+  fail(
+      "a tensor of {} has no value while it is traced: its step runs later, and many times. Show "
+      "it "
+      "with print, choose by it with cond or where, or return it",
+      Trace::type_of(*this));
 }
 
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {

@@ -1,0 +1,1 @@
+"""Lockstep as a back end of Keras. Keras imports `keras_lockstep.src` itself."""
