@@ -76,6 +76,8 @@ void add_run_options(CLI::App& command, Arguments& arguments) {
           "by default, trace.json")
       ->expected(0, 1)
       ->type_name("[FILE]");
+  command.add_flag("--debug-nans", arguments.strategy.debug_nans,
+                   "Names the op and layer that make the first NaN; steps are slower");
   command.add_option("--seed", arguments.seed, "For shuffling and dropout")->capture_default_str();
   command.add_option("--verbose", arguments.verbose, "0 silent, 1 progress bar, 2 a line an epoch")
       ->check(CLI::Range(0, 2));
