@@ -3,5 +3,5 @@
 from keras.src.trainers import trainer
 
 
-class Trainer(trainer.Trainer):  # type: ignore[misc]
+class Trainer(trainer.BaseTrainer):  # type: ignore[misc]
     pass
