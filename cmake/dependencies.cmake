@@ -38,6 +38,7 @@ pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
 find_path(ONEDNN_INCLUDE_DIR oneapi/dnnl/dnnl.hpp REQUIRED)
 find_library(ONEDNN_LIBRARY dnnl REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
 
 add_library(lockstep_onednn INTERFACE IMPORTED)
 target_include_directories(lockstep_onednn INTERFACE ${ONEDNN_INCLUDE_DIR})

@@ -3,7 +3,7 @@
 
 build_packages=(
   ccache cmake g++ make ninja-build pkg-config
-  libcli11-dev libdnnl-dev libfmt-dev libhdf5-dev libhwy-dev libopenmpi-dev libprotozero-dev
+  libcli11-dev libdnnl-dev libfmt-dev libhdf5-dev libhwloc-dev libhwy-dev libopenmpi-dev libprotozero-dev
   libzip-dev nlohmann-json3-dev openmpi-bin zlib1g-dev
   libcurl4-openssl-dev libjpeg-dev libpng-dev libssl-dev
   libgif-dev libstb-dev libutf8proc-dev libwebp-dev

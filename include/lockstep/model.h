@@ -130,7 +130,8 @@ struct ExplainOptions {
   std::int64_t batch_size = 32;
   /// Stands in for other sizes that the model leaves open.
   std::int64_t unknown_size = 64;
-  /// "graph" or "stablehlo" gives a replica's program instead of the report.
+  /// "graph", "stablehlo" or, on the cpu, "kernels" gives a replica's program instead of the
+  /// report.
   std::string emit{};
 };
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -95,6 +96,17 @@ struct ExecutionBudget {
   static ExecutionBudget for_accelerators() { return {16 << 20, 2e12}; }
 };
 
+/// How well a replica's threads share a step, on paper.
+struct Parallelism {
+  int threads = 1;
+  /// On one thread.
+  double work_seconds = 0;
+  /// On all of them: the longest path through the plan.
+  double path_seconds = 0;
+  /// A line for each kernel.
+  std::string kernels{};
+};
+
 class Hosts;
 
 struct DeviceOptions {
@@ -117,6 +129,10 @@ class Device {
   virtual ExecutionBudget budget() const { return {}; }
   /// Throws unless the device was opened to profile.
   virtual KernelTimes kernel_times() const;
+  /// Nothing, unless the device plans its own kernels.
+  virtual std::optional<Parallelism> parallelism(const Program& /*program*/) const {
+    return std::nullopt;
+  }
   /// May keep the memory of `value`, and later write to it.
   virtual std::shared_ptr<Buffer> upload(Array value) = 0;
   virtual std::unique_ptr<Executable> compile(const Program& program) = 0;

@@ -22,12 +22,13 @@ void add_values(void* total, const void* values, int64_t count, DType dtype) {
 
 }  // namespace
 
-ReplicaGroup::ReplicaGroup(int local_replicas, std::shared_ptr<Hosts> hosts, double timeout_seconds)
+ReplicaGroup::ReplicaGroup(int local_replicas, std::shared_ptr<Hosts> hosts, double timeout_seconds,
+                           std::span<const cpu::Processors> places)
     : layout_{local_replicas * (hosts ? hosts->count() : 1), local_replicas,
               local_replicas * (hosts ? hosts->index() : 0)},
       hosts_(std::move(hosts)),
       timeout_seconds_(timeout_seconds),
-      threads_(local_replicas),
+      threads_(local_replicas, places),
       offered_(local_replicas) {
   if (!hosts_) return;
   std::vector<int32_t> counts(hosts_->count());

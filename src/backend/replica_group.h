@@ -33,8 +33,9 @@ class ReplicaGroup {
     }
   };
 
-  /// `hosts` may be null.
-  ReplicaGroup(int local_replicas, std::shared_ptr<Hosts> hosts, double timeout_seconds);
+  /// `hosts` may be null. `places` are those of the replicas' threads, as ThreadPool takes them.
+  ReplicaGroup(int local_replicas, std::shared_ptr<Hosts> hosts, double timeout_seconds,
+               std::span<const cpu::Processors> places = {});
 
   const ReplicaLayout& layout() const { return layout_; }
   /// Runs `action` for each replica at once. If one throws, the others stop and this throws.

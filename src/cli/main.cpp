@@ -199,7 +199,7 @@ int run(int count, char** words) {
   add_step_options(explanation, arguments);
   add_objective_options(explanation, arguments);
   explanation.add_option("--emit", arguments.emit, "Prints a replica's program instead")
-      ->check(CLI::IsMember({"graph", "stablehlo"}));
+      ->check(CLI::IsMember({"graph", "stablehlo", "kernels"}));
   explanation.add_option("--topology", arguments.strategy.topology,
                          "Compiles for a TPU such as v5e:2x2, without having one");
 

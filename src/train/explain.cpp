@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "backend/pjrt/stablehlo.h"
 #include "graph/cost.h"
 #include "graph/passes/passes.h"
@@ -81,6 +83,16 @@ struct Work {
   }
 };
 
+std::string describe_threads(const std::optional<Parallelism>& found) {
+  if (!found) return "";
+  const double ratio = found->path_seconds > 0 ? found->work_seconds / found->path_seconds : 1;
+  return text(
+      "Threads: the plan's work over its longest path is {:.1f}, which keeps {} thread{} {:.0f}% "
+      "busy. That is a figure on paper, not a timing\n",
+      ratio, found->threads, found->threads == 1 ? "" : "s",
+      std::floor(100 * ratio / found->threads));
+}
+
 std::string describe_plan(const Model& model, const CompiledStep::Variant& variant, Phase phase,
                           int64_t batch_size) {
   const Strategy& strategy = model.compile_options().strategy;
@@ -109,6 +121,7 @@ std::string describe_plan(const Model& model, const CompiledStep::Variant& varia
   report += text("Memory of a replica: {} of variables, {} for each batch, {} of working memory\n",
                  format_bytes(bytes[0]), format_bytes(bytes[1]),
                  format_bytes(variant.executable->scratch_bytes()));
+  report += describe_threads(strategy.state()->device->parallelism(program));
   const double lost = work.products > 0 ? 1 - work.products / work.padded_products : 0;
   return report +
          text("TPU padding: about {:.1f}% of the matrix work, estimated for tiles of 8 x 128\n",
@@ -118,14 +131,21 @@ std::string describe_plan(const Model& model, const CompiledStep::Variant& varia
 }  // namespace
 
 std::string Model::explain(const ExplainOptions& options) {
-  require(contains(std::array{"", "graph", "stablehlo"}, options.emit),
-          "emit must be graph or stablehlo, got \"{}\"", options.emit);
+  require(contains(std::array{"", "graph", "stablehlo", "kernels"}, options.emit),
+          "emit must be graph, stablehlo or kernels, got \"{}\"", options.emit);
   const Element batch = sample_batch(*this, options);
   const Phase phase = batch.y.empty() ? Phase::Predict : Phase::Train;
   const CompiledStep::Variant& variant = state_->step_of(*this, phase)->prepare(batch);
   if (options.emit == "graph") return to_string(variant.traced.program.graph);
   if (options.emit == "stablehlo")
     return pjrt::to_stablehlo(variant.traced.program, compile_options().strategy.replicas());
+  if (options.emit == "kernels") {
+    const Strategy& strategy = compile_options().strategy;
+    const std::optional<Parallelism> found =
+        strategy.state()->device->parallelism(variant.traced.program);
+    if (!found) fail("only the device cpu lists its kernels, not {}", strategy.device());
+    return found->kernels;
+  }
   return describe_plan(*this, variant, phase, options.batch_size);
 }
 

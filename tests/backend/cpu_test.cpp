@@ -108,6 +108,26 @@ TEST(Cpu, MatchesTheReferenceOnRandomConvolutions) {
   }
 }
 
+// Many channels are packed in several tasks, and many pixels are summed in several chunks.
+TEST(Cpu, MatchesTheReferenceOnDeepAndOnLargeImages) {
+  for (const auto& [side, channels, filters] : {std::tuple(3, 150, 135), {41, 3, 5}}) {
+    expect_with_gradients(side, {{2, side, side, channels}, {2, 2, channels, filters}},
+                          [](const TensorList& x) -> TensorList {
+                            return {conv2d(x[0], x[1], {.padding = "same"})};
+                          });
+  }
+}
+
+TEST(Cpu, MatchesTheReferenceWithADeepWeightThatALoopPacksOnce) {
+  expect_with_gradients(
+      0, {{5, 150}, {150, 150}, {3, 5, 150}}, [](const TensorList& x) -> TensorList {
+        const auto step = [&](const TensorList& carry, const TensorList& input) -> ScanResult {
+          return {{tanh(matmul(carry[0], x[1]) / 16 + input[0])}, {}};
+        };
+        return scan(step, {x[0]}, {x[2]}).carry;
+      });
+}
+
 TEST(Cpu, MatchesTheReferenceOnRandomDepthwiseConvolutions) {
   for (int seed = 0; seed < 12; ++seed) {
     Chooser choose(seed);
@@ -286,7 +306,7 @@ TEST(Cpu, BlocksAMatMulForTheCachesAndTheThreads) {
   EXPECT_EQ(to_string(choose_matmul_config(layer, wide, {48 << 10, 2 << 20}, 1)),
             "tasks of 128x512, blocks of 784x64, b packed per block");
   EXPECT_EQ(choose_matmul_config(layer, wide, {32 << 10, 512 << 10}, 1).block_depth, 392);
-  EXPECT_GE(count_tasks(layer, choose_matmul_config(layer, wide, {}, 64)), 48);
+  EXPECT_GE(loop_of(layer, choose_matmul_config(layer, wide, {}, 64), wide).tasks, 48);
 
   const cpu::MatMulProblem gradient{
       .rows = 32, .columns = 3, .depth = 8192, .transpose_a = true, .may_split_depth = true};

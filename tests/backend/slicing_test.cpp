@@ -108,7 +108,7 @@ TEST(Slicing, TrainsModelsAsTheReferenceDoes) {
   }
 }
 
-TEST(Slicing, GivesTheSameBitsOnAnyThreadsUpToEight) {
+TEST(Slicing, GivesTheSameBitsOnAnyThreads) {
   const auto train_on = [](int threads) {
     const Strategy strategy = Strategy::on("cpu", {.threads = threads, .profile = true});
     std::vector<Array> results = train_sliced([] { return residual_network(16, 16); },
@@ -117,7 +117,7 @@ TEST(Slicing, GivesTheSameBitsOnAnyThreadsUpToEight) {
     return results;
   };
   const std::vector<Array> expected = train_on(1);
-  for (const int threads : {3, 8}) EXPECT_TRUE(are_identical(train_on(threads), expected));
+  for (const int threads : {3, 64}) EXPECT_TRUE(are_identical(train_on(threads), expected));
 }
 
 TEST(Slicing, TakesASmallHeadOnlyOnALargeBatch) {

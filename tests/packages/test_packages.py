@@ -32,7 +32,8 @@ run = partial(harness.run, env=ENVIRONMENT, cwd=tempfile.gettempdir(), timeout=3
 
 # protozero and stb, which are only headers, are the system's.
 CONDA_PACKAGES = """gcc gxx cmake ninja pkg-config cli11 fmt hdf5 libcurl libhwy libjpeg-turbo
-libpng libzip nlohmann_json onednn openmpi openssl zlib giflib libutf8proc libwebp""".split()
+libpng libzip nlohmann_json onednn openmpi openssl zlib giflib libutf8proc libwebp
+libhwloc""".split()
 
 
 def last_commit():

@@ -10,10 +10,11 @@ void expect_cpu_matches_reference(const std::string& name, const TracedFunction&
                                   const std::vector<Array>& arguments) {
   static const Strategy one = Strategy::on("cpu", {.threads = 1});
   static const Strategy three = Strategy::on("cpu", {.threads = 3});
+  static const Strategy many = Strategy::on("cpu", {.threads = 64});
   const std::vector<Array> expected = run_function(Strategy::on("reference"), function, arguments);
-  EXPECT_TRUE(are_identical(run_function(three, function, arguments),
-                            run_function(one, function, arguments)))
-      << name;
+  const std::vector<Array> alone = run_function(one, function, arguments);
+  for (const Strategy& shared : {three, many})
+    EXPECT_TRUE(are_identical(run_function(shared, function, arguments), alone)) << name;
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     hwy::SetSupportedTargetsForTest(target);
     EXPECT_TRUE(are_close(run_function(three, function, arguments), expected, 2e-5, 1))

@@ -31,10 +31,10 @@ struct Stage {
 };
 
 using S = const Stage&;
-using Steps = std::vector<std::pair<std::string, Tensor (*)(S)>>;
+using NamedSteps = std::vector<std::pair<std::string, Tensor (*)(S)>>;
 using List = const TensorList&;
 
-Steps indexing_steps() {
+NamedSteps indexing_steps() {
   return {
       {"take", [](S s) { return take(s.x, s.some_positions({s.size()}) - s.size(), s.axis); }},
       {"take rows", [](S s) { return sum(take(s.weight, mod(s.ids, s.x.dim(2))), {2}) + s.x; }},
@@ -87,7 +87,7 @@ Steps indexing_steps() {
   };
 }
 
-Steps arithmetic_steps() {
+NamedSteps arithmetic_steps() {
   return {
       {"cumsum", [](S s) { return cumsum(s.x, s.axis); }},
       {"products",
@@ -144,7 +144,7 @@ Steps arithmetic_steps() {
   };
 }
 
-Steps body_steps() {
+NamedSteps body_steps() {
   return {
       {"cond",
        [](S s) {
@@ -193,9 +193,9 @@ Steps body_steps() {
   };
 }
 
-const Steps& all_steps() {
-  static const Steps steps = [] {
-    Steps all = indexing_steps();
+const NamedSteps& all_steps() {
+  static const NamedSteps steps = [] {
+    NamedSteps all = indexing_steps();
     append(all, arithmetic_steps());
     append(all, body_steps());
     return all;
@@ -207,7 +207,7 @@ constexpr int kStepsInProgram = 5;
 constexpr int kDTypeCount = static_cast<int>(DType::Float64) + 1;
 
 // Both counts are primes, so steps and dtypes meet in ever new pairs.
-const Steps::value_type& step_of(int seed, int place) {
+const NamedSteps::value_type& step_of(int seed, int place) {
   return all_steps()[(seed * kStepsInProgram + place) * 11 % all_steps().size()];
 }
 

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "backend/cpu/calls.h"
+#include "backend/cpu/estimate.h"
 #include "backend/cpu/lowering.h"
 #include "backend/cpu/plan.h"
 #include "backend/cpu/profiler.h"
@@ -34,17 +35,45 @@ int default_threads(const Hosts* hosts) {
                     1, cores);
 }
 
+/// The threads of this process. Each replica has a stretch of them, which its own thread leads.
+struct ThreadLayout {
+  explicit ThreadLayout(const DeviceOptions& options)
+      : replicas(std::max(options.replicas, 1)),
+        each(std::max(
+            (options.threads > 0 ? options.threads : default_threads(options.hosts.get())) /
+                replicas,
+            1)),
+        places(place_threads(replicas * each, allowed_processors())) {}
+
+  std::span<const Processors> places_of(int replica) const {
+    return places.empty() ? std::span(places)
+                          : std::span(places).subspan(size_t{1} * replica * each, each);
+  }
+  std::vector<Processors> leaders() const {
+    std::vector<Processors> firsts;
+    for (size_t i = 0; i < places.size(); i += each) firsts.push_back(places[i]);
+    return firsts;
+  }
+
+  int replicas, each;
+  std::vector<Processors> places;
+};
+
 /// What a device's programs share.
 struct Machine {
-  Machine(const DeviceOptions& options, const SlicingLimits& slicing_limits)
-      : replicas(std::max(options.replicas, 1), options.hosts, options.timeout_seconds),
+  Machine(const DeviceOptions& options, const ThreadLayout& layout,
+          const SlicingLimits& slicing_limits)
+      : replicas(layout.replicas, options.hosts, options.timeout_seconds, layout.leaders()),
         // Replicas must meet in their collectives in one order, and a profile has one clock.
-        calls(replicas.layout().local, replicas.layout().total > 1 || options.profile),
-        limits(slicing_limits) {
-    const int all = options.threads > 0 ? options.threads : default_threads(options.hosts.get());
-    threads = std::max(all / replicas.layout().local, 1);
-    for (int i = 0; i < replicas.layout().local; ++i) pools.emplace_back(threads);
+        calls(layout.replicas, replicas.layout().total > 1 || options.profile),
+        limits(slicing_limits),
+        threads(layout.each) {
+    for (int i = 0; i < layout.replicas; ++i) pools.emplace_back(threads, layout.places_of(i));
     if (options.profile) profiler = std::make_unique<Profiler>(threads);
+  }
+
+  Graph lower(const Program& program) const {
+    return lower_for_cpu(program.graph, Program::kFirstUpdate, program.state_count, limits);
   }
 
   ReplicaGroup replicas;
@@ -57,6 +86,13 @@ struct Machine {
   std::unique_ptr<Profiler> profiler;
 };
 
+Plan plan_of(const Program& program, const Graph& lowered, int threads) {
+  std::vector<Plan::Update> updates;
+  for (int i = 0; i < count_of(program.updated); ++i)
+    updates.push_back({Program::kFirstUpdate + i, program.updated[i]});
+  return {lowered, updates, Program::kFirstUpdate, Planning{threads}};
+}
+
 class CpuExecutable : public Executable {
  public:
   CpuExecutable(const Program& program, std::shared_ptr<Machine> machine)
@@ -66,15 +102,10 @@ class CpuExecutable : public Executable {
         stack_outputs_(program.stack_outputs),
         split_feeds_(program.split_feeds),
         output_types_(program.graph.types(program.outputs())) {
-    std::vector<Plan::Update> updates;
-    for (int i = 0; i < count_of(program.updated); ++i)
-      updates.push_back({Program::kFirstUpdate + i, program.updated[i]});
-    const int threads = machine_->threads;
-    const Graph lowered = lower_for_cpu(program.graph, Program::kFirstUpdate, state_count_, threads,
-                                        machine_->limits);
+    const Graph lowered = machine_->lower(program);
     // One for each replica, since a kernel may keep lists that it fills as it runs.
     while (plans_.size() < machine_->pools.size())
-      plans_.emplace_back(lowered, updates, Program::kFirstUpdate, Planning{threads});
+      plans_.push_back(plan_of(program, lowered, machine_->threads));
   }
 
   Outcome run(std::span<Buffer* const> state, const Feeds& feeds,
@@ -163,11 +194,17 @@ class CpuExecutable : public Executable {
 class CpuDevice : public Device {
  public:
   CpuDevice(const DeviceOptions& options, const SlicingLimits& limits)
-      : machine_(std::make_shared<Machine>(options, limits)) {}
+      : machine_(std::make_shared<Machine>(options, ThreadLayout(options), limits)) {}
 
   KernelTimes kernel_times() const override {
     const Calls::Call between_steps(machine_->calls, {});
     return machine_->profiler ? machine_->profiler->times() : Device::kernel_times();
+  }
+
+  std::optional<Parallelism> parallelism(const Program& program) const override {
+    const Graph lowered = machine_->lower(program);
+    return estimate_parallelism(plan_of(program, lowered, 1),
+                                plan_of(program, lowered, machine_->threads));
   }
 
   std::string name() const override { return "cpu"; }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/cpu/cost_model.h"
 #include "backend/cpu/threads/thread_pool.h"
 #include "backend/replica_group.h"
 #include "graph/graph.h"
@@ -12,6 +13,7 @@
 namespace lockstep::cpu {
 
 class Lookahead;
+class Plan;
 class Profiler;
 
 /// What a kernel sees when it runs.
@@ -63,6 +65,12 @@ struct Kernel {
   ValueId weights = -1;
   int64_t prepared_size = 0;
 
+  /// What `run` and `prepare` do, on paper. A kernel that lists nothing counts as serial.
+  std::vector<Loop> loops{};
+  Loop preparing{};
+  /// Optional. The kernels that it runs over and over.
+  std::shared_ptr<const Plan> body{};
+
   /// If positive, it fetches ahead in about so many rounds of its inner loop.
   int64_t rounds = 0;
 
@@ -74,7 +82,6 @@ struct Kernel {
   std::string layer{};
   std::string configuration{};
   double flops = 0;
-  bool holds_kernels = false;
 };
 
 /// What kernels are chosen for.
@@ -83,7 +90,7 @@ struct Planning {
   int threads = 1;
   /// In the body of a loop, the parameters from this one on stay the same from run to run.
   int first_fixed = INT32_MAX;
-  /// Whether it is for a slice of the batch, which one thread runs however many there are.
+  /// Whether it is for a slice of the batch. `threads` is then the size of the team that runs it.
   bool is_slice = false;
   /// In a slice, the parameters whose memory the next slice follows.
   std::vector<bool> moves_on{};
@@ -91,6 +98,8 @@ struct Planning {
   int sums = 0;
 
   bool is_fixed(const Graph& graph, ValueId value) const;
+  /// The chunks in which a sum over so many elements is taken, from shapes alone.
+  int64_t chunks_of_sum(int64_t elements, int64_t most) const;
 };
 
 /// The nodes that read it, and the graph itself if it is a result.
@@ -106,11 +115,12 @@ inline int64_t floats_in(const Type& type) { return ceil_div(byte_size(type), si
 /// The place among the parameters of the one that holds `value`, or -1.
 int parameter_of(const Graph& graph, ValueId value);
 
-/// Makes `kernel` run an object that has `operator()`, `prepare` and `prepared_size`.
+/// Makes `kernel` run an object that has `operator()`, `describe`, `prepare` and `prepared_size`.
 template <class Product>
 void run_with_weights(Kernel& kernel, ValueId weights, Product product) {
   const auto shared = std::make_shared<const Product>(std::move(product));
   kernel.run = [shared](const Frame& frame) { (*shared)(frame); };
+  shared->describe(kernel);
   kernel.prepared_size = shared->prepared_size();
   if (kernel.prepared_size == 0) return;
   kernel.prepare = [shared](const Frame& frame) { shared->prepare(frame); };
@@ -131,6 +141,8 @@ struct Epilogue {
 /// Below these amounts, waking another thread costs more than it saves.
 inline constexpr int64_t kElementsPerTask = 8192;
 inline constexpr int64_t kProductsWorthSharing = 200'000;
+/// A task that packs a weight takes up to so many rows of one panel.
+inline constexpr int64_t kPackedRowsPerTask = 128;
 
 /// A kernel that reads and writes what `node` does.
 Kernel kernel_for(const Node& node);
@@ -140,6 +152,9 @@ void copy_bytes(const Workers& pool, const void* from, void* to, int64_t count);
 void zero_bytes(const Workers& pool, void* to, int64_t count);
 /// Adds `parts` arrays of `size`, which lie one after another, in order.
 void sum_parts(const Workers& pool, const float* first, int64_t parts, int64_t size, float* total);
+Loop sum_parts_loop(int64_t parts, int64_t size);
+/// Of `copy_bytes`, or at most of `zero_bytes`.
+Loop copy_loop(int64_t bytes);
 
 Kernel plan_matmul(const Graph& graph, const Node& node, const Epilogue& epilogue,
                    const Planning& planning);
@@ -153,7 +168,7 @@ std::optional<Kernel> plan_winograd(const Graph& graph, const Node& node, const 
 Kernel plan_depthwise_convolution(const Graph& graph, const Node& node, const Planning& planning);
 /// Any of the three convolution ops, with groups too.
 Kernel plan_onednn_convolution(const Graph& graph, const Node& node);
-Kernel plan_pooling(const Graph& graph, const Node& node);
+Kernel plan_pooling(const Graph& graph, const Node& node, const Planning& planning);
 Kernel plan_movement(const Graph& graph, const Node& node);
 Kernel plan_reduction(const Graph& graph, const Node& node);
 Kernel plan_gather(const Graph& graph, const Node& node);

@@ -70,7 +70,7 @@ bool is_long_softmax(const Graph& graph, const Node& node) {
 
 }  // namespace
 
-Graph lower_for_cpu(const Graph& graph, int urgent_results, int first_feed, int threads,
+Graph lower_for_cpu(const Graph& graph, int urgent_results, int first_feed,
                     const SlicingLimits& limits) {
   BatchParameters batch{0, first_feed};
   for (int i = first_feed; i < count_of(graph.parameters) && batch.rows == 0; ++i) {
@@ -84,7 +84,7 @@ Graph lower_for_cpu(const Graph& graph, int urgent_results, int first_feed, int 
   };
   const Graph plain = simplify_sums(expand_composites(
       with_moments_in_one_pass(with_halves_widened(graph), batch.rows, limits), stays));
-  return prune(slice_batch(plain, batch, threads, limits), urgent_results);
+  return prune(slice_batch(plain, batch, limits), urgent_results);
 }
 
 }  // namespace lockstep::cpu

@@ -98,6 +98,7 @@ class Plan::Builder {
     for (const Copy& copy : copies) {
       kernel.reads.push_back(copy.from);
       kernel.writes.push_back(copy.to);
+      kernel.loops.push_back(copy_loop(copy.bytes));
     }
     kernel.run = [copies](const Frame& frame) {
       for (const auto& [from, to, bytes] : copies) {
@@ -224,15 +225,36 @@ class Plan::Builder {
 Plan::Plan(const Graph& graph, const std::vector<Update>& updates, int head_results,
            const Planning& planning)
     : kernels_(select_kernels(graph, planning)),
-      largest_value_(describe_largest_value(graph, kernels_)) {
+      largest_value_(describe_largest_value(graph, kernels_)),
+      threads_(planning.threads) {
   static std::atomic<int64_t> kernels_made = 0;
   Builder(*this, graph, updates, planning).build(head_results);
   for (Kernel& kernel : kernels_) kernel.number = kernels_made++;
   prefetches_.resize(kernels_.size());
-  if (planning.is_slice) prefetches_ = plan_prefetches(graph, kernels_, planning.moves_on);
+  // A team would have to share one cursor, and each member has a cache of its own.
+  if (planning.is_slice && planning.threads == 1)
+    prefetches_ = plan_prefetches(graph, kernels_, planning.moves_on);
   for (size_t i = 0; i < kernels_.size(); ++i)
     offsets_[i].only_runs =
         (!kernels_[i].prepare || offsets_[i].is_prepared_once) && prefetches_[i].ranges.empty();
+}
+
+double Plan::run_time() const {
+  constexpr double kCallTime = 50;
+  double time = 0;
+  for (size_t i = 0; i < kernels_.size(); ++i) {
+    time += kCallTime + time_on(threads_, kernels_[i].loops);
+    if (!offsets_[i].is_prepared_once) time += kernels_[i].preparing.time_on(threads_);
+  }
+  return time;
+}
+
+double Plan::prepare_time(int threads) const {
+  double time = 0;
+  for (size_t i = 0; i < kernels_.size(); ++i) {
+    if (offsets_[i].is_prepared_once) time += kernels_[i].preparing.time_on(threads);
+  }
+  return time;
 }
 
 Plan::Run Plan::start(float* memory, float* prepared) const {

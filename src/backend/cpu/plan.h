@@ -61,6 +61,11 @@ class Plan {
   const std::string& largest_value() const { return largest_value_; }
   const std::vector<Kernel>& kernels() const { return kernels_; }
 
+  int threads() const { return threads_; }
+  /// On paper: of one run, and of `Run::prepare`, which other threads may call.
+  double run_time() const;
+  double prepare_time(int threads) const;
+
   /// Whether a parameter that a result replaces may share its memory with another one.
   bool may_share(int replaced, int other) const {
     return last_reads_[other] < first_writes_[replaced] && first_writes_[replaced] < INT32_MAX;
@@ -83,6 +88,8 @@ class Plan {
   };
 
   std::vector<Kernel> kernels_;
+  std::string largest_value_;
+  int threads_;
   int head_size_ = 0;
   std::vector<ValueId> results_;
   std::vector<void*> constant_slots_;
@@ -94,7 +101,6 @@ class Plan {
   std::vector<Offsets> offsets_;
   std::vector<Prefetches> prefetches_;
   std::vector<Array> constants_;
-  std::string largest_value_;
   int64_t arena_size_ = 0;
   int64_t prepared_size_ = 0;
   int64_t thread_scratch_ = 0;

@@ -15,12 +15,12 @@ double Profiler::seconds_so_far() const {
 void Profiler::time(const Kernel& kernel, const std::function<void(const Frame&)>& function,
                     const Frame& frame, bool is_work) {
   constexpr size_t kMostSpans = 200'000;
-  const double inner_before = kernel.holds_kernels ? seconds_so_far() : 0;
+  const double inner_before = kernel.body ? seconds_so_far() : 0;
   const Clock::time_point start = Clock::now();
   function(frame);
   const double elapsed = std::chrono::duration<double>(Clock::now() - start).count();
   double seconds = elapsed * frame.pool.threads() / count_of(threads_);
-  if (kernel.holds_kernels) seconds -= seconds_so_far() - inner_before;
+  if (kernel.body) seconds -= seconds_so_far() - inner_before;
 
   const int index = frame.pool.first_thread();
   Thread& thread = threads_[index];

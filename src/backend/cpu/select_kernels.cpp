@@ -31,7 +31,7 @@ std::optional<Kernel> plan_arithmetic(const Graph& graph, const Node& node,
     case Op::ConvInputGrad: return plan_convolution(graph, node, epilogue, threads);
     case Op::ConvKernelGrad: return plan_kernel_gradient(graph, node, planning);
     case Op::MaxPool:
-    case Op::MaxPoolGrad: return plan_pooling(graph, node);
+    case Op::MaxPoolGrad: return plan_pooling(graph, node, planning);
     case Op::ReduceSum:
     case Op::ReduceMax: return plan_reduction(graph, node);
     case Op::LstmLayer:
@@ -70,7 +70,7 @@ void label(Kernel& kernel, const Graph& graph, const Unit& unit) {
   if (unit.node >= 0) {
     const Node& node = graph.nodes()[unit.node];
     kernel.layer = node.scope;
-    kernel.flops = kernel.holds_kernels ? 0 : count_flops(graph, node);
+    kernel.flops = kernel.body ? 0 : count_flops(graph, node);
   }
   std::map<std::string, int64_t> work;
   for (const FusedNode& node : unit.fusion.nodes) {
@@ -115,6 +115,7 @@ class KernelList {
   void add(Kernel kernel) {
     for (ValueId& value : kernel.reads) value = provide(value);
     for (auto& pair : kernel.may_overwrite) pair.second = storage_of(graph_, pair.second);
+    if (kernel.loops.empty()) kernel.loops = {as_serial(kernel)};
     kernels.push_back(std::move(kernel));
   }
 
@@ -131,6 +132,13 @@ class KernelList {
   std::vector<Kernel> kernels;
 
  private:
+  Loop as_serial(const Kernel& kernel) const {
+    int64_t touched = 0;
+    for (const ValueId value : kernel.reads) touched += graph_.elements(value);
+    for (const ValueId value : kernel.writes) touched += graph_.elements(value);
+    return Loop::serial(memory_time(touched) + product_time(1) * kernel.flops / 2);
+  }
+
   const Graph& graph_;
   std::vector<bool> made_;
 };

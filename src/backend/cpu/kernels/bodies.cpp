@@ -44,6 +44,20 @@ class BodyKernel {
       take_step(frame, run, spec_.reverse ? spec_.length - 1 - step : step);
   }
 
+  /// On paper. A cond counts for its longer branch, and a while for one round.
+  double time_on(int threads) const {
+    double longest = 0;
+    for (const auto& plan : plans) {
+      double step = plan->run_time();
+      for (int i = spec_.carries; i < count_of(outputs_); ++i)
+        step += copy_loop(output_bytes_[i]).time_on(threads);
+      longest =
+          std::max(longest, plan->prepare_time(threads) +
+                                static_cast<double>(op_ == Op::Scan ? spec_.length : 1) * step);
+    }
+    return longest;
+  }
+
   std::vector<std::shared_ptr<const Plan>> plans;
 
  private:
@@ -80,7 +94,8 @@ Kernel plan_bodies(const Graph& graph, const Node& node, int threads) {
     if (is_only_use(graph, node, i))
       kernel.may_overwrite.emplace_back(node.outputs[i], node.inputs[i]);
   }
-  kernel.holds_kernels = true;
+  kernel.body = bodies.plans.front();
+  kernel.loops = {Loop::serial(bodies.time_on(threads))};
   kernel.run = std::move(bodies);
   return kernel;
 }

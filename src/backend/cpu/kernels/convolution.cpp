@@ -53,9 +53,13 @@ class ConvolutionKernel {
 
     // Small images go together, so that regions at their edges still fill register tiles.
     constexpr int64_t kPixelsPerTask = 256;
+    const int64_t images = target_[0];
+    const int64_t least_groups = shared_ ? parts_to_fill(threads, panels_, images) : 1;
     group_ =
-        std::min(ceil_div(kPixelsPerTask, target_[1] * target_[2]), ceil_div(target_[0], threads));
-    parts_ = shared_ ? ceil_div(threads, ceil_div(target_[0], group_) * panels_) : 1;
+        std::min(ceil_div(kPixelsPerTask, target_[1] * target_[2]), ceil_div(images, least_groups));
+    // A large image is cut into bands of rows.
+    const int64_t most_parts = ceil_div(group_ * target_[1] * target_[2], kPanelRowMultiple);
+    parts_ = shared_ ? parts_to_fill(threads, groups() * panels_, most_parts) : 1;
     const auto across = group_by_taps(window.width, gradient_);
     for (const auto& [row_taps, rows] : group_by_taps(window.height, gradient_)) {
       for (const auto& [column_taps, columns] : across) {
@@ -67,18 +71,39 @@ class ConvolutionKernel {
 
   int64_t prepared_size() const { return panels_ * panel_size(); }
 
+  void describe(Kernel& kernel) const {
+    // A tile of fewer rows has too few sums to hide their latency.
+    constexpr int64_t kLeastRows = 3;
+    const int64_t columns = ceil_div(round_up(target_[3], ops_.lanes), panels_);
+    Loop loop;
+    for (int64_t task = 0; task < groups() * parts_; ++task) {
+      double time = memory_time(panel_size());
+      for (const Region& region : regions_) {
+        const int64_t rows = band_of(region, task / parts_ * group_, task % parts_).second;
+        int64_t depth = 0;
+        for (const Segment& segment : region.segments) depth += segment.depth;
+        if (rows > 0)
+          time += product_time(std::max(rows, kLeastRows) * depth * columns) +
+                  memory_time(rows * (source_[3] + columns));
+      }
+      for (int64_t panel = 0; panel < panels_; ++panel) loop.add_task(time);
+    }
+    kernel.loops = {loop.shared_if(shared_)};
+    kernel.preparing =
+        Loop::over(prepared_size(), packing_tasks(), memory_time(2)).shared_if(is_packing_shared());
+  }
+
   void prepare(const Frame& frame) const {
-    frame.pool.run(
-        panels_ * taps_, prepared_size() > 2 * kElementsPerTask,
-        [&](int64_t task, float* /*scratch*/) { pack_tap(frame, task / taps_, task % taps_); });
+    frame.pool.run(packing_tasks(), is_packing_shared(), [&](int64_t task, float* /*scratch*/) {
+      pack_rows(frame, task % panels_, task / panels_ % taps_,
+                task / panels_ / taps_ * kPackedRowsPerTask);
+    });
   }
 
   void operator()(const Frame& frame) const {
-    frame.pool.run(ceil_div(target_[0], group_) * parts_ * panels_, shared_,
-                   [&](int64_t task, float* /*scratch*/) {
-                     run_task(frame, task / panels_ / parts_ * group_, task / panels_ % parts_,
-                              task % panels_);
-                   });
+    frame.pool.run(groups() * parts_ * panels_, shared_, [&](int64_t task, float* /*scratch*/) {
+      run_task(frame, task / panels_ / parts_ * group_, task / panels_ % parts_, task % panels_);
+    });
   }
 
  private:
@@ -89,9 +114,22 @@ class ConvolutionKernel {
     std::vector<Segment> segments;
   };
 
+  int64_t groups() const { return ceil_div(target_[0], group_); }
+  int64_t packing_tasks() const {
+    return panels_ * taps_ * ceil_div(source_[3], kPackedRowsPerTask);
+  }
+  bool is_packing_shared() const { return prepared_size() > 2 * kElementsPerTask; }
   int64_t panel_size() const { return taps_ * source_[3] * packed_step_; }
   int64_t columns_of(int64_t panel) const {
     return std::min(ops_.width, target_[3] - panel * ops_.width);
+  }
+
+  /// The first row and the number of rows of a part of a region, in the group from `image` on.
+  std::pair<int64_t, int64_t> band_of(const Region& region, int64_t image, int64_t part) const {
+    const int64_t rows =
+        std::ssize(region.source_rows) / group_ * std::min(group_, target_[0] - image);
+    const int64_t first = part_start(rows, part, parts_);
+    return {first, part_start(rows, part + 1, parts_) - first};
   }
 
   Region make_region(const Positions& rows, const Positions& columns) const {
@@ -128,13 +166,17 @@ class ConvolutionKernel {
     return segments;
   }
 
-  void pack_tap(const Frame& frame, int64_t panel, int64_t place) const {
+  /// Of one tap, from the channel `k` on.
+  void pack_rows(const Frame& frame, int64_t panel, int64_t place, int64_t k) const {
     const int64_t depth = source_[3];
+    const int64_t first = panel * ops_.width;
     const float* tap =
         frame.at(weights_) + (gradient_ ? taps_ - 1 - place : place) * depth * target_[3];
-    ops_.pack(tap + panel * ops_.width * (gradient_ ? depth : 1), gradient_ ? depth : target_[3],
-              gradient_, depth, columns_of(panel),
-              frame.prepared + panel * panel_size() + place * depth * packed_step_, packed_step_);
+    ops_.pack(tap + (gradient_ ? first * depth + k : k * target_[3] + first),
+              gradient_ ? depth : target_[3], gradient_, std::min(kPackedRowsPerTask, depth - k),
+              columns_of(panel),
+              frame.prepared + panel * panel_size() + (place * depth + k) * packed_step_,
+              packed_step_);
   }
 
   void run_task(const Frame& frame, int64_t image, int64_t part, int64_t panel_index) const {
@@ -150,12 +192,10 @@ class ConvolutionKernel {
                 .relu = epilogue_.relu,
                 .ahead = frame.ahead};
     for (const Region& region : regions_) {
-      const int64_t rows =
-          std::ssize(region.source_rows) / group_ * std::min(group_, target_[0] - image);
-      const int64_t first = part_start(rows, part, parts_);
+      const auto [first, rows] = band_of(region, image, part);
       panel.a_rows = region.source_rows.data() + first;
       panel.c_rows = region.target_rows.data() + first;
-      panel.rows = part_start(rows, part + 1, parts_) - first;
+      panel.rows = rows;
       panel.segments = region.segments;
       ops_.multiply(panel);
     }

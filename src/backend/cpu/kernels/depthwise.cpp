@@ -31,7 +31,13 @@ struct AxisTaps {
   std::vector<int64_t> starts = {0};
 };
 
-std::function<void(const Frame&)> convolve_depthwise(const Graph& graph, const Node& node) {
+/// On paper, of a row of so many elements.
+double line_time(const Window& window, int64_t elements) {
+  return memory_time(2 * elements) +
+         arithmetic_time(elements * window.height.size * window.width.size);
+}
+
+void plan_depthwise_lines(Kernel& kernel, const Graph& graph, const Node& node) {
   const auto& window = node.get<Window>();
   const bool gradient = node.op == Op::ConvInputGrad;
   const Shape& source = graph.shape(node.inputs[0]);
@@ -39,7 +45,8 @@ std::function<void(const Frame&)> convolve_depthwise(const Graph& graph, const N
   const int64_t channels = target[3];
   const int64_t lines = target[0] * target[1];
   const int64_t tasks = std::clamp<int64_t>(target.elements() / kElementsPerTask, 1, lines);
-  return
+  kernel.loops = {Loop::over(lines, tasks, line_time(window, target[2] * channels))};
+  kernel.run =
       [=, &ops = depthwise_ops(),
        rows = AxisTaps(window.height, gradient, source[2] * channels, window.width.size * channels),
        columns = AxisTaps(window.width, gradient, channels, channels)](const Frame& frame) {
@@ -80,17 +87,17 @@ Kernel plan_depthwise_convolution(const Graph& graph, const Node& node, const Pl
   Kernel kernel = kernel_for(node);
   kernel.name += " (depthwise)";
   if (node.op != Op::ConvKernelGrad) {
-    kernel.run = convolve_depthwise(graph, node);
+    plan_depthwise_lines(kernel, graph, node);
     return kernel;
   }
-  constexpr int64_t kMostChunks = 16;
+  constexpr int64_t kMostChunks = 64;
   const Shape& x = graph.shape(node.inputs[0]);
   const Shape& dy = graph.shape(node.inputs[1]);
   const int64_t lines = dy[0] * dy[1];
   const int64_t size = graph.elements(node.output());
-  const int64_t chunks = planning.is_slice ? 1
-                                           : std::clamp<int64_t>(dy.elements() / kElementsPerTask,
-                                                                 1, std::min(lines, kMostChunks));
+  const int64_t chunks = planning.chunks_of_sum(dy.elements(), std::min(lines, kMostChunks));
+  kernel.loops = {Loop::over(lines, chunks, line_time(node.get<Window>(), dy[2] * dy[3])),
+                  sum_parts_loop(chunks, size)};
   kernel.shared_scratch = chunks * size;
   kernel.run = [=, &ops = depthwise_ops()](const Frame& frame) {
     frame.pool.run(chunks, [&](int64_t chunk, float* /*scratch*/) {

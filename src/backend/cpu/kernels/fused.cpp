@@ -16,17 +16,13 @@ struct CompiledFusion {
 
 class FusionCompiler {
  public:
-  FusionCompiler(const Graph& graph, const Fusion& fusion, bool is_alone)
-      : graph_(graph), fusion_(fusion) {
+  FusionCompiler(const Graph& graph, const Fusion& fusion, const Planning& planning)
+      : graph_(graph), fusion_(fusion), planning_(planning) {
     constexpr int64_t kTileElements = 1024;
-    constexpr int64_t kMostChunks = 64;
     program_.columns = std::max<int64_t>(fusion.columns, 1);
     program_.rows = fusion.size / program_.columns;
     program_.tile_rows = std::clamp<int64_t>(kTileElements / program_.columns, 1, program_.rows);
     program_.tiles = ceil_div(program_.rows, program_.tile_rows);
-    program_.chunks = is_alone ? 1
-                               : std::clamp<int64_t>(fusion.size / kElementsPerTask, 1,
-                                                     std::min(kMostChunks, program_.tiles));
     for (const FusedNode& node : fusion.nodes) {
       for (const Access& access : node.inputs) last_reader_[access.source] = node.index;
     }
@@ -35,13 +31,28 @@ class FusionCompiler {
   CompiledFusion compile(const std::vector<bool>& stored) {
     for (const FusedNode& node : fusion_.nodes)
       add_node(node, stored[graph_.nodes()[node.index].output()]);
+    program_.chunks = choose_chunks();
+    program_.cut_totals();
+    kernel_.loops = program_.loops(count_of(fusion_.nodes));
     kernel_.shared_scratch = program_.chunks * program_.total_floats + program_.list_floats;
     kernel_.thread_scratch = program_.register_floats + program_.operands * kFloatsInPointer;
-    if (program_.chunks > 1 && fusion_.size >= 8 * kElementsPerTask) program_.prefetch_streams();
+    if (!planning_.is_slice && fusion_.size >= 8 * kElementsPerTask) program_.prefetch_streams();
     return {std::move(kernel_), std::move(program_)};
   }
 
  private:
+  /// Only where nothing is summed across chunks may their number follow the threads.
+  int64_t choose_chunks() const {
+    constexpr int64_t kMostWithTotals = 64;
+    constexpr int64_t kChunksPerThread = 16;
+    if (!program_.totals.empty())
+      return planning_.chunks_of_sum(fusion_.size, std::min(kMostWithTotals, program_.tiles));
+    const int64_t threads = planning_.threads;
+    const int64_t most = std::min(fusion_.size / kElementsPerTask, program_.tiles);
+    if (threads == 1 || most <= 1) return 1;
+    return most < threads ? most : std::min(most / threads, kChunksPerThread) * threads;
+  }
+
   int new_register() {
     program_.registers.push_back({program_.operands, program_.register_floats});
     program_.register_floats +=
@@ -219,6 +230,7 @@ class FusionCompiler {
 
   const Graph& graph_;
   const Fusion& fusion_;
+  const Planning& planning_;
   FusedProgram program_;
   Kernel kernel_{"fused"};
   std::map<ValueId, int> last_reader_;
@@ -260,8 +272,7 @@ Fusion with_products_in_sums(const Graph& graph, Fusion fusion, const std::vecto
 Kernel plan_fusion(const Graph& graph, const Fusion& fusion, const std::vector<bool>& stored,
                    const Planning& planning) {
   CompiledFusion compiled =
-      FusionCompiler(graph, with_products_in_sums(graph, fusion, stored), planning.is_slice)
-          .compile(stored);
+      FusionCompiler(graph, with_products_in_sums(graph, fusion, stored), planning).compile(stored);
   if (FusedProgram& program = compiled.program; program.tiles == 1 && program.lists.empty()) {
     Kernel& kernel = compiled.kernel;
     kernel.operands = program.fixed_operands();

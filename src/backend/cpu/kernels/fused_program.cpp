@@ -76,6 +76,30 @@ void FusedProgram::add(Op op, DType operand_dtype, const Instruction& instructio
   chain.push_back({instruction.is_output_padded ? Store : StoreExactly, {instruction.output}});
 }
 
+void FusedProgram::cut_totals() {
+  const int64_t width = round_up(ceil_div(kElementsPerTask, chunks), kWidestVector);
+  for (int total = 0; total < count_of(totals); ++total) {
+    for (int64_t first = 0; first < totals[total].count; first += width)
+      total_pieces.push_back({total, first, std::min(width, totals[total].count - first)});
+  }
+}
+
+std::vector<Loop> FusedProgram::loops(int64_t nodes) const {
+  double row_time = arithmetic_time(nodes * columns);
+  const int64_t each_chunk_touches =
+      total_floats + std::ssize(once_per_chunk) * tile_rows * columns;
+  for (const Stream& stream : streams) row_time += memory_time(stream.row_step) / sizeof(float);
+  Loop combining;
+  for (const TotalPiece& piece : total_pieces)
+    combining.add_task(memory_time(chunks * piece.count));
+  Loop tiled = Loop::over(rows, chunks, row_time, memory_time(each_chunk_touches));
+  tiled.longest =
+      static_cast<double>(std::min(rows, ceil_div(tiles, chunks) * tile_rows)) * row_time +
+      memory_time(each_chunk_touches);
+  return {Loop::serial(memory_time(2 * list_floats)), tiled,
+          combining.shared_if(is_combining_shared())};
+}
+
 void FusedProgram::prefetch_streams() {
   std::vector<int> waiting;
   for (const Stream& stream : streams) {
@@ -110,15 +134,19 @@ void FusedProgram::operator()(const Frame& frame) const {
     }
   }
   frame.pool.run(chunks, [&](int64_t chunk, float* scratch) { run_chunk(frame, chunk, scratch); });
-  for (const Total& total : totals) {
-    float* const combined = frame.scratch + total.offset;
-    for (int64_t chunk = 1; chunk < chunks; ++chunk) {
-      const std::array<float*, 2> pair = {combined, combined + chunk * total_floats};
-      const Instruction fold{.output = 0, .inputs = {1}};
-      (total.summing ? ops.sum : ops.max).each_column(fold, pair.data(), {0, 1, total.count});
-    }
-    std::copy_n(combined, total.count, frame.at(total.value));
+  frame.pool.run(std::ssize(total_pieces), is_combining_shared(),
+                 [&](int64_t piece, float* /*scratch*/) { combine(frame, total_pieces[piece]); });
+}
+
+void FusedProgram::combine(const Frame& frame, const TotalPiece& piece) const {
+  const Total& total = totals[piece.total];
+  float* const combined = frame.scratch + total.offset + piece.first;
+  const Instruction fold{.output = 0, .inputs = {1}};
+  for (int64_t chunk = 1; chunk < chunks; ++chunk) {
+    const std::array<float*, 2> pair = {combined, combined + chunk * total_floats};
+    (total.summing ? ops.sum : ops.max).each_column(fold, pair.data(), {0, 1, piece.count});
   }
+  std::copy_n(combined, piece.count, frame.at(total.value) + piece.first);
 }
 
 std::vector<KernelOperand> FusedProgram::fixed_operands() const {

@@ -29,6 +29,12 @@ struct FusedProgram {
     bool summing;
   };
 
+  /// Some columns of a total, which one task combines.
+  struct TotalPiece {
+    int total;
+    int64_t first, count;
+  };
+
   /// For each row of a scatter's result, a linked list of the indices that name it. The heads are
   /// one operand, and the successors the next.
   struct RowLists {
@@ -48,6 +54,7 @@ struct FusedProgram {
   std::vector<Stream> streams;
   std::vector<Register> registers;
   std::vector<Total> totals;
+  std::vector<TotalPiece> total_pieces;
   std::vector<Instruction> once_per_chunk;
   std::vector<Instruction> per_tile;
   const VectorOps& ops = vector_ops();
@@ -62,6 +69,10 @@ struct FusedProgram {
   /// Adds an instruction. A cheap op joins the chain before it where it can.
   void add(Op op, DType operand_dtype, const Instruction& instruction, bool frees_last_result);
 
+  /// Once `chunks` and `totals` are final.
+  void cut_totals();
+  /// For a fusion of so many nodes.
+  std::vector<Loop> loops(int64_t nodes) const;
   /// For streams that come from beyond the L2 cache.
   void prefetch_streams();
   /// For results that take the place of what other cores have read.
@@ -71,6 +82,8 @@ struct FusedProgram {
   float* memory_of(const Frame& frame, const RowLists& list) const {
     return frame.scratch + chunks * total_floats + list.offset;
   }
+  bool is_combining_shared() const { return chunks * total_floats > 2 * kElementsPerTask; }
+  void combine(const Frame& frame, const TotalPiece& piece) const;
   void run_chunk(const Frame& frame, int64_t chunk, float* scratch) const;
 };
 

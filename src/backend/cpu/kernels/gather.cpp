@@ -10,6 +10,7 @@ Kernel plan_gather(const Graph& graph, const Node& node) {
   const int64_t count = graph.elements(node.inputs[1]);
   const int64_t tasks = std::clamp<int64_t>(count * width / kElementsPerTask, 1, count);
   Kernel kernel = kernel_for(node);
+  kernel.loops = {Loop::over(count, tasks, memory_time(2 * width))};
   kernel.run = [=, table = node.inputs[0], indices = node.inputs[1],
                 rows = node.output()](const Frame& frame) {
     const auto row_of = [&](int64_t i) {

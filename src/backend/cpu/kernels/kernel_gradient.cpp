@@ -1,3 +1,4 @@
+#include <bit>
 #include <map>
 
 #include "backend/cpu/kernel.h"
@@ -35,12 +36,14 @@ class KernelGradientKernel {
         size_(graph.elements(output_)) {
     const int64_t pixels = output_shape_[1] * output_shape_[2];
     group_ = std::min(ceil_div(kPixelsPerPass, pixels), output_shape_[0]);
-    // Each chunk of the batch sums into a copy of the gradient, which must stay cheap to add up.
-    constexpr int64_t kMostChunks = 16;
-    constexpr int64_t kMostCopiedFloats = 1 << 20;
-    chunks_ = std::max<int64_t>(1, std::min({groups(), kMostChunks, kMostCopiedFloats / size_,
-                                             output_shape_[0] * pixels / (2 * kPixelsPerPass)}));
-    if (planning.is_slice) chunks_ = 1;
+    bands_ = std::clamp<int64_t>(pixels / kPixelsPerPass, 1, output_shape_[1]);
+    // Each chunk of the passes sums into a copy of the gradient, which must stay cheap to add up.
+    // A large gradient has blocks enough for the threads.
+    const int64_t wanted = planning.is_slice ? 8 : 64;
+    constexpr int64_t kElementsInBlock = 48 * 64;
+    chunks_ = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(
+        std::max<int64_t>(1, std::min({passes(), wanted, 2 * wanted * kElementsInBlock / size_,
+                                       output_shape_[0] * pixels / (3 * kPixelsPerPass / 2)})))));
     shared_ = output_shape_[0] * pixels * size_ >= kProductsWorthSharing;
 
     const auto across = group_by_reach(window_.width);
@@ -48,20 +51,36 @@ class KernelGradientKernel {
       for (const auto& [columns, column_taps] : across)
         add_product(rows, row_taps, columns, column_taps);
     }
-    parts_ = std::min(std::ssize(blocks_),
-                      planning.threads > 1 ? ceil_div(int64_t{4} * planning.threads, chunks_) : 1);
+    // Lower blocks balance the threads better, but each reads dy again.
+    int64_t best_rows = 0;
+    double least_time = 0;
+    for (int64_t rows = 8 * kPanelRowMultiple; rows >= kPanelRowMultiple / 2; rows = rows * 3 / 4) {
+      cut_blocks(rows, planning.threads);
+      const double time = loop().time_on(planning.threads);
+      if (best_rows == 0 || time < least_time)
+        std::tie(best_rows, least_time) = std::pair(rows, time);
+    }
+    cut_blocks(best_rows, planning.threads);
   }
 
-  int64_t shared_scratch() const { return chunks_ > 1 ? chunks_ * size_ : 0; }
+  void describe(Kernel& kernel) const {
+    kernel.loops = {loop()};
+    if (chunks_ == 1) return;
+    kernel.shared_scratch = chunks_ * size_;
+    kernel.loops.push_back(sum_parts_loop(chunks_, size_));
+  }
 
   void operator()(const Frame& frame) const {
     float* const sums = chunks_ > 1 ? frame.scratch : frame.at(output_);
     frame.pool.run(chunks_ * parts_, shared_, [&](int64_t task, float* /*scratch*/) {
       const int64_t chunk = task / parts_;
-      const int64_t first = part_start(groups(), chunk, chunks_);
-      for (int64_t group = first; group < part_start(groups(), chunk + 1, chunks_); ++group) {
+      const int64_t first = part_start(passes(), chunk, chunks_);
+      const int64_t end = part_start(passes(), chunk + 1, chunks_);
+      for (int64_t group = first / bands_; group * bands_ < end; ++group) {
+        const int64_t start = std::max(first, group * bands_);
         for (int64_t block = task % parts_; block < std::ssize(blocks_); block += parts_) {
-          run_block(frame, blocks_[block], group * group_, group > first, sums + chunk * size_);
+          for (int64_t pass = start; pass < std::min(end, (group + 1) * bands_); ++pass)
+            run_pass(frame, blocks_[block], pass, pass > first, sums + chunk * size_);
         }
       }
     });
@@ -84,6 +103,48 @@ class KernelGradientKernel {
   };
 
   int64_t groups() const { return ceil_div(output_shape_[0], group_); }
+  /// A pass covers a group of small images, or a band of the rows of a large one.
+  int64_t passes() const { return groups() * bands_; }
+
+  void cut_blocks(int64_t most_rows, int threads) {
+    blocks_.clear();
+    for (int product = 0; product < count_of(products_); ++product) {
+      const int64_t count = std::ssize(products_[product].x_rows);
+      for (int64_t column = 0; column < output_shape_[3]; column += ops_.width) {
+        const int64_t rows = round_up(ceil_div(count, ceil_div(count, most_rows)),
+                                      ops_.tile_rows(output_shape_[3] - column));
+        for (int64_t row = 0; row < count; row += rows)
+          blocks_.push_back({product, row, std::min(rows, count - row), column});
+      }
+    }
+    parts_ =
+        std::min(std::ssize(blocks_), threads > 1 ? ceil_div(int64_t{8} * threads, chunks_) : 1);
+  }
+
+  Loop loop() const {
+    std::vector<double> pass_times(parts_);
+    for (int64_t i = 0; i < std::ssize(blocks_); ++i) {
+      const Block& block = blocks_[i];
+      const std::vector<Segment>& segments = products_[block.product].segments;
+      const int64_t pixels =
+          segments.empty() ? 0 : ceil_div(std::ssize(segments) * segments[0].depth, bands_);
+      const int64_t columns =
+          round_up(std::min(ops_.width, output_shape_[3] - block.column), ops_.lanes);
+      pass_times[i % parts_] += product_time(pixels * block.rows * columns) +
+                                memory_time(pixels * (block.rows + columns) + block.rows * columns);
+    }
+    // The last group may lack images.
+    const double filled =
+        static_cast<double>(output_shape_[0]) / static_cast<double>(groups() * group_);
+    Loop loop{chunks_ * parts_};
+    for (const double time : pass_times) {
+      loop.total += time * static_cast<double>(passes()) * filled;
+      loop.longest =
+          std::max(loop.longest, time * static_cast<double>(ceil_div(passes(), chunks_)) *
+                                     (chunks_ == 1 ? filled : 1));
+    }
+    return loop.shared_if(shared_);
+  }
 
   void add_product(Reach rows, const std::vector<int64_t>& row_taps, Reach columns,
                    const std::vector<int64_t>& column_taps) {
@@ -111,17 +172,12 @@ class KernelGradientKernel {
              columns.second});
       }
     }
-    constexpr int64_t kMostRows = 8 * kPanelRowMultiple;
-    const int64_t count = std::ssize(product.x_rows);
-    for (int64_t column = 0; column < filters; column += ops_.width) {
-      for (int64_t row = 0; row < count; row += kMostRows)
-        blocks_.push_back({count_of(products_), row, std::min(kMostRows, count - row), column});
-    }
     products_.push_back(std::move(product));
   }
 
-  void run_block(const Frame& frame, const Block& block, int64_t image, bool accumulate,
-                 float* sums) const {
+  void run_pass(const Frame& frame, const Block& block, int64_t pass, bool accumulate,
+                float* sums) const {
+    const int64_t image = pass / bands_ * group_;
     const Product& product = products_[block.product];
     Panel panel{.a = frame.at(x_) + image * input_shape_[1] * input_shape_[2] * input_shape_[3],
                 .a_rows = &product.x_rows[block.first_row],
@@ -135,15 +191,11 @@ class KernelGradientKernel {
     panel.c = sums + block.column;
     const int64_t count =
         std::ssize(product.segments) / group_ * std::min(group_, output_shape_[0] - image);
-    const int64_t passes =
-        std::max<int64_t>(1, std::min(count, count * output_shape_[2] / kPixelsPerPass));
-    for (int64_t pass = 0; pass < passes; ++pass) {
-      const int64_t first = part_start(count, pass, passes);
-      panel.segments =
-          std::span(product.segments).subspan(first, part_start(count, pass + 1, passes) - first);
-      panel.addend = accumulate || pass > 0 ? panel.c : nullptr;
-      ops_.multiply(panel);
-    }
+    const int64_t first = part_start(count, pass % bands_, bands_);
+    panel.segments = std::span(product.segments)
+                         .subspan(first, part_start(count, pass % bands_ + 1, bands_) - first);
+    panel.addend = accumulate ? panel.c : nullptr;
+    ops_.multiply(panel);
   }
 
   const PanelOps& ops_ = panel_ops();
@@ -151,7 +203,7 @@ class KernelGradientKernel {
   ValueId x_, dy_, output_;
   Shape input_shape_;
   Shape output_shape_;
-  int64_t size_, group_, chunks_, parts_;
+  int64_t size_, group_, bands_, chunks_, parts_ = 1;
   bool shared_;
   std::vector<Product> products_;
   std::vector<Block> blocks_;
@@ -162,7 +214,7 @@ class KernelGradientKernel {
 Kernel plan_kernel_gradient(const Graph& graph, const Node& node, const Planning& planning) {
   Kernel kernel = kernel_for(node);
   KernelGradientKernel gradient(graph, node, planning);
-  kernel.shared_scratch = gradient.shared_scratch();
+  gradient.describe(kernel);
   kernel.run = std::move(gradient);
   return kernel;
 }

@@ -31,7 +31,7 @@ class MatMulKernel {
                                                : problem_.transpose_a ? 1
                                                                       : problem_.depth);
     c_rows_ = evenly_spaced(config_.task_rows, problem_.columns);
-    tasks_ = count_tasks(problem_, config_);
+    tasks_ = loop_of(problem_, config_, ops_).tasks;
     down_ = ceil_div(problem_.rows, config_.task_rows);
     across_ = ceil_div(problem_.columns, config_.task_columns);
     packed_step_ = ops_.packed_step(problem_.columns);
@@ -45,7 +45,13 @@ class MatMulKernel {
     kernel.started_sum = started_sum_;
     kernel.thread_scratch =
         packed_b_size() + (config_.packs_a ? config_.task_rows * packed_a_step() : 0);
-    if (config_.depth_parts > 1) kernel.shared_scratch = config_.depth_parts * result_size();
+    kernel.loops = {loop_of(problem_, config_, ops_).shared_if(config_.threads > 1)};
+    kernel.preparing =
+        Loop::over(prepared_size(), packing_tasks(), memory_time(2)).shared_if(is_packing_shared());
+    if (config_.depth_parts > 1) {
+      kernel.shared_scratch = config_.depth_parts * result_size();
+      kernel.loops.push_back(sum_parts_loop(config_.depth_parts, result_size()));
+    }
     if (problem_.columns > ops_.lanes)
       kernel.rounds = ops_.rounds(result_size() * problem_.depth, problem_.columns);
   }
@@ -55,11 +61,15 @@ class MatMulKernel {
   }
 
   void prepare(const Frame& frame) const {
-    frame.pool.run(panels(), prepared_size() > 2 * kElementsPerTask,
-                   [&](int64_t panel, float* /*scratch*/) {
-                     ops_.pack_one_of(panel, frame.at(b_), b_step(), problem_.transpose_b,
-                                      problem_.depth, problem_.columns, frame.prepared);
-                   });
+    const int64_t depth = problem_.depth;
+    frame.pool.run(packing_tasks(), is_packing_shared(), [&](int64_t task, float* /*scratch*/) {
+      const int64_t k = task / panels() * kPackedRowsPerTask;
+      const int64_t first = task % panels() * ops_.width;
+      ops_.pack(frame.at(b_) + b_offset(k, first), b_step(), problem_.transpose_b,
+                std::min(kPackedRowsPerTask, depth - k),
+                std::min(ops_.width, problem_.columns - first),
+                frame.prepared + first * depth + k * packed_step_, packed_step_);
+    });
   }
 
   void operator()(const Frame& frame) const {
@@ -80,8 +90,13 @@ class MatMulKernel {
   };
 
   int64_t panels() const { return ceil_div(problem_.columns, ops_.width); }
+  int64_t packing_tasks() const { return panels() * ceil_div(problem_.depth, kPackedRowsPerTask); }
+  bool is_packing_shared() const { return prepared_size() > 2 * kElementsPerTask; }
   int64_t result_size() const { return problem_.batch * problem_.rows * problem_.columns; }
   int64_t b_step() const { return problem_.transpose_b ? problem_.depth : problem_.columns; }
+  int64_t b_offset(int64_t k, int64_t column) const {
+    return problem_.transpose_b ? column * b_step() + k : k * b_step() + column;
+  }
   int64_t packed_a_step() const { return round_up(problem_.depth, ops_.lanes); }
   int64_t packed_b_size() const {
     return config_.b_packing == Packing::PerBlock ? config_.block_depth * config_.block_columns : 0;
@@ -137,9 +152,8 @@ class MatMulKernel {
     for (int64_t k = task.first_k; k < task.end_k; k += config_.block_depth) {
       segment = {k * panel.a_step, 0, std::min(config_.block_depth, task.end_k - k)};
       if (config_.b_packing == Packing::PerBlock) {
-        ops_.pack_panels(b + (problem_.transpose_b ? first * depth + k : k * columns + first),
-                         b_step(), problem_.transpose_b, segment.depth, end - first, scratch,
-                         packed_step_);
+        ops_.pack_panels(b + b_offset(k, first), b_step(), problem_.transpose_b, segment.depth,
+                         end - first, scratch, packed_step_);
       }
       for (int64_t column = first; column < end; column += ops_.width) {
         panel.b = config_.b_packing == Packing::None ? b + k * columns + column
@@ -174,7 +188,6 @@ Kernel plan_matmul(const Graph& graph, const Node& node, const Epilogue& epilogu
                    const Planning& planning) {
   Kernel kernel = kernel_for(node, epilogue);
   MatMulKernel product(graph, node, epilogue, planning);
-  product.describe(kernel);
   const ValueId weights = product.right_operand();
   run_with_weights(kernel, weights, std::move(product));
   return kernel;

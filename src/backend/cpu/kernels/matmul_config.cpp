@@ -3,7 +3,6 @@
 #include <bit>
 #include <cmath>
 
-#include "backend/cpu/cost_model.h"
 #include "backend/cpu/kernel.h"
 #include "core/fail.h"
 
@@ -69,17 +68,20 @@ MatMulConfig with_grid(MatMulConfig config, const MatMulProblem& problem, const 
 
 }  // namespace
 
-int64_t count_tasks(const MatMulProblem& problem, const MatMulConfig& config) {
-  return problem.batch * config.depth_parts * ceil_div(problem.rows, config.task_rows) *
-         ceil_div(problem.columns, config.task_columns);
-}
-
-double task_time(const MatMulProblem& problem, const MatMulConfig& config, const PanelOps& ops) {
-  const int64_t rows = config.task_rows;
-  const int64_t columns = std::min(config.task_columns, round_up(problem.columns, ops.lanes));
+Loop loop_of(const MatMulProblem& problem, const MatMulConfig& config, const PanelOps& ops) {
   const int64_t depth = ceil_div(problem.depth, config.depth_parts);
-  return product_time(rows * columns * depth) +
-         memory_time(rows * depth + depth * columns + rows * columns);
+  // Of a grid of tasks that covers so many rows and columns. Each reads its a and b.
+  const auto time = [&](int64_t rows, int64_t columns, int64_t down, int64_t across) {
+    return product_time(rows * columns * depth) +
+           memory_time(across * rows * depth + down * depth * columns + rows * columns);
+  };
+  const int64_t columns = round_up(problem.columns, ops.lanes);
+  const int64_t down = ceil_div(problem.rows, config.task_rows);
+  const int64_t across = ceil_div(problem.columns, config.task_columns);
+  const int64_t grids = problem.batch * config.depth_parts;
+  return {grids * down * across,
+          static_cast<double>(grids) * time(problem.rows, columns, down, across),
+          time(config.task_rows, std::min(config.task_columns, columns), 1, 1)};
 }
 
 MatMulConfig choose_matmul_config(const MatMulProblem& problem, const PanelOps& ops,
@@ -99,7 +101,7 @@ MatMulConfig choose_matmul_config(const MatMulProblem& problem, const PanelOps& 
 
   // Small tasks read a and b more often, and large ones leave threads idle. Some thread is always
   // late, which costs a part of a task.
-  constexpr double kLateness = 0.25;
+  constexpr double kLateness = 0.125;
   constexpr int64_t kMostRounds = 4;
   double least_time = INFINITY;
   const int64_t most_down = std::min(problem.rows, least_down + int64_t{2} * threads);
@@ -107,8 +109,8 @@ MatMulConfig choose_matmul_config(const MatMulProblem& problem, const PanelOps& 
     for (int64_t rounds = 1; rounds <= kMostRounds; ++rounds) {
       const int64_t across = rounds * threads / (problem.batch * base.depth_parts * down);
       const MatMulConfig config = with_grid(base, problem, ops, down, std::max<int64_t>(across, 1));
-      const double each = task_time(problem, config, ops);
-      const double time = loop_time(threads, count_tasks(problem, config), each) + kLateness * each;
+      const Loop loop = loop_of(problem, config, ops);
+      const double time = loop.time_on(threads) + kLateness * loop.longest;
       if (time < least_time) std::tie(least_time, best) = std::pair(time, config);
     }
   }

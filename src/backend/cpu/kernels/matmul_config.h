@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "backend/cpu/cost_model.h"
 #include "backend/cpu/simd/panel.h"
 #include "backend/cpu/threads/machine.h"
 
@@ -38,9 +39,7 @@ struct MatMulConfig {
 MatMulConfig choose_matmul_config(const MatMulProblem& problem, const PanelOps& ops,
                                   const CacheSizes& caches, int threads);
 
-int64_t count_tasks(const MatMulProblem& problem, const MatMulConfig& config);
-/// Of the largest task, on paper.
-double task_time(const MatMulProblem& problem, const MatMulConfig& config, const PanelOps& ops);
+Loop loop_of(const MatMulProblem& problem, const MatMulConfig& config, const PanelOps& ops);
 
 /// Such as "tasks of 128x64, blocks of 784x64, b packed per block".
 std::string to_string(const MatMulConfig& config);

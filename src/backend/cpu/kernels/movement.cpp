@@ -80,9 +80,12 @@ template <class T>
 Kernel plan_movement(const Graph& graph, const Node& node) {
   Kernel kernel = kernel_for(node);
   const Type& type = graph.type(node.output());
+  const std::vector<StridedCopy> copies = copies_of(graph, node);
+  const int64_t to_clear = node.op == Op::Pad ? byte_size(type) : 0;
+  kernel.loops = {copy_loop(to_clear)};
+  for (const StridedCopy& copy : copies) kernel.loops.push_back(copy.walk.loop());
   with_width_of(type.dtype, [&]<class T>(T) {
-    kernel.run = [copies = copies_of(graph, node), output = node.output(),
-                  to_clear = node.op == Op::Pad ? byte_size(type) : 0](const Frame& frame) {
+    kernel.run = [copies, output = node.output(), to_clear](const Frame& frame) {
       if (to_clear > 0) zero_bytes(frame.pool, frame.at(output), to_clear);
       for (const StridedCopy& copy : copies) {
         copy.walk.run(frame.pool, frame.at<T>(copy.source) + copy.source_start,

@@ -73,6 +73,13 @@ class NarrowBlocks {
   int64_t weights() const { return layer.inputs() * 4 * layer.units; }
   int64_t saved_size() const { return count_ * ops.block_rows * saved_size_; }
 
+  /// Of so many products with the weights in each step.
+  Loop loop(int64_t products) const {
+    const double each = product_time(products * ops.block_rows * layer.time * weights()) +
+                        memory_time(ops.block_rows * saved_size_);
+    return Loop::of_equal(count_, each).shared_if(is_shared_);
+  }
+
   /// Calls `action(block, scratch)`.
   template <class Action>
   void for_each(const Frame& frame, const Action& action) const {
@@ -187,10 +194,12 @@ Kernel plan_narrow_lstm(const Graph& graph, const Node& node, const Planning& /*
     kernel.own_sizes = {{blocks.saved, blocks.saved_size()},
                         {layer.outputs[LstmOutput::kHBefore], 0},
                         {layer.outputs[LstmOutput::kCBefore], 0}};
+    kernel.loops = {blocks.loop(1)};
     kernel.run = narrow_forward_of(blocks, graph, node);
   } else {
     kernel.thread_scratch = blocks.layer.scratch_size() * blocks.ops.block_rows;
     kernel.shared_scratch = blocks.count() * blocks.weights();
+    kernel.loops = {blocks.loop(2), sum_parts_loop(blocks.count(), blocks.weights())};
     kernel.run = narrow_backward_of(blocks, graph, node);
   }
   return kernel;

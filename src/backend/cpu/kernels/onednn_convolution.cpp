@@ -2,6 +2,7 @@
 
 #include "backend/cpu/kernel.h"
 #include "core/fail.h"
+#include "graph/cost.h"
 
 // Declared here because omp.h belongs to one compiler, and other tools cannot parse it.
 extern "C" int omp_get_max_threads();
@@ -66,6 +67,13 @@ class OneDnnConvolution {
   int64_t thread_scratch() const {
     return floats_in(scratch_layout_) +
            (op_ == Op::ConvKernelGrad ? floats_in(packed_weights_) : 0) + 1;
+  }
+
+  std::vector<Loop> loops(double flops) const {
+    const double products = product_time(1) * flops / 2 / static_cast<double>(chunks_);
+    return {Loop::of_equal(chunks_, products + memory_time(x_step_ + y_step_ + weight_count_)),
+            op_ == Op::ConvKernelGrad ? sum_parts_loop(chunks_, weight_count_)
+                                      : Loop::serial(memory_time(2 * weight_count_))};
   }
 
   void operator()(const Frame& frame) const {
@@ -164,6 +172,7 @@ Kernel plan_onednn_convolution(const Graph& graph, const Node& node) {
     OneDnnConvolution convolution(graph, node);
     kernel.shared_scratch = convolution.shared_scratch();
     kernel.thread_scratch = convolution.thread_scratch();
+    kernel.loops = convolution.loops(count_flops(graph, node));
     kernel.run = std::move(convolution);
   } catch (const dnnl::error& error) {
     fail("oneDNN cannot run {} with a window of {}: {}", kernel.name, describe(node.attributes),

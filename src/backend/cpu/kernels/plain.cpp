@@ -48,6 +48,8 @@ Kernel plan_plain(const Graph& graph, const Node& node) {
 
   Kernel kernel = kernel_for(node);
   kernel.configuration = "plain";
+  // It takes an element at a time, where a tuned kernel takes a vector.
+  kernel.loops = {Loop::over(work, tasks, arithmetic_time(16))};
   if (node.op == Op::DynamicUpdate && is_only_use(graph, node, 0))
     kernel.may_overwrite = {{node.output(), node.inputs[0]}};
   kernel.run = [=](const Frame& frame) {

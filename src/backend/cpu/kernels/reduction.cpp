@@ -26,11 +26,14 @@ void fold_line(bool summing, const T* source, T* target, StridedWalk::Axis axis)
   *target = static_cast<T>(total);
 }
 
+StridedWalk reduction_walk(const Graph& graph, const Node& node) {
+  const Shape& shape = graph.shape(node.inputs[0]);
+  return {shape, strides_of(shape), broadcast_strides(graph.shape(node.output()), shape.rank())};
+}
+
 template <class T>
 std::function<void(const Frame&)> make_reduction(const Graph& graph, const Node& node) {
-  const Shape& shape = graph.shape(node.inputs[0]);
-  const StridedWalk walk(shape, strides_of(shape),
-                         broadcast_strides(graph.shape(node.output()), shape.rank()));
+  const StridedWalk walk = reduction_walk(graph, node);
   const bool summing = node.op == Op::ReduceSum;
   using Limits = std::numeric_limits<T>;
   const T lowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
@@ -52,6 +55,8 @@ std::function<void(const Frame&)> make_reduction(const Graph& graph, const Node&
 
 Kernel plan_reduction(const Graph& graph, const Node& node) {
   Kernel kernel = kernel_for(node);
+  kernel.loops = {Loop::serial(memory_time(graph.elements(node.output()))),
+                  reduction_walk(graph, node).loop()};
   kernel.run = is_float(graph.type(node.output()).dtype) ? make_reduction<float>(graph, node)
                                                          : make_reduction<int32_t>(graph, node);
   return kernel;

@@ -1,22 +1,24 @@
 #include "backend/cpu/fusion.h"
 #include "backend/cpu/plan.h"
 #include "backend/cpu/slicing/sliced_ops.h"
+#include "core/fail.h"
 
 namespace lockstep::cpu {
 namespace {
 
-/// A task is a run of slices. It has its own copy of each sum, and all else in its thread's
-/// scratch.
+/// A task is a run of slices, which one team of threads takes through the body. It has its own copy
+/// of each sum, and all else in the team's scratch.
 class SlicedKernel {
  public:
-  SlicedKernel(const Graph& graph, const Node& node)
+  SlicedKernel(const Graph& graph, const Node& node, int team_size)
       : spec_(node.as_private<Sliced>()->spec),
+        team_size_(team_size),
         runs_(std::ssize(spec_.run_starts) - 1),
         inputs_(node.inputs),
         outputs_(node.outputs) {
     std::vector<Plan::Update> updates;
     for (int i = 0; i < count_of(outputs_); ++i) updates.push_back({i, i});
-    Planning planning{1, first_input() + spec_.sliced_inputs, true};
+    Planning planning{team_size, first_input() + spec_.sliced_inputs, true};
     planning.sums = spec_.sums;
     for (int i = 0; i < planning.first_fixed; ++i)
       planning.moves_on.push_back(i >= spec_.sums && i != first_input() - 1);
@@ -40,16 +42,31 @@ class SlicedKernel {
     spec_.body = spec_.last_body = nullptr;
   }
 
-  /// The sums, and then the packed weights, and the slots of a plan to pack them.
-  int64_t shared_scratch() const {
-    const int64_t slots = std::max(plans_.front()->slots_size(), plans_.back()->slots_size());
-    return runs_ * sums_size_ + prepared_size() + slots;
+  /// On paper.
+  double time_on(int threads) const {
+    std::vector<double> runs;
+    for (int64_t run = 0; run < runs_; ++run) {
+      const int64_t slices = spec_.run_starts[run + 1] - spec_.run_starts[run];
+      double time = static_cast<double>(slices - 1) * plans_.front()->run_time() +
+                    (run + 1 == runs_ ? plans_.back() : plans_.front())->run_time();
+      for (const auto& [offset, size] : cleared_) time += memory_time(size);
+      runs.push_back(time);
+    }
+    double time =
+        schedule_time(threads / team_size_, runs) + (threads > 1 ? barrier_time(threads) : 0);
+    for (const auto& plan : plans_) time += plan->prepare_time(threads);
+    return time + Loop::over(sums_size_, adding_tasks(), memory_time(runs_ + 1)).time_on(threads);
   }
-  int64_t thread_scratch() const {
-    int64_t size = 0;
-    for (const auto& plan : plans_)
-      size = std::max(size, plan->frame_size() + plan->thread_scratch());
-    return kWidestVector + size;
+
+  void describe(Kernel& kernel, int threads) const {
+    // The sums, and then the packed weights, and the slots of a plan to pack them.
+    const int64_t slots = std::max(plans_.front()->slots_size(), plans_.back()->slots_size());
+    kernel.shared_scratch = runs_ * sums_size_ + prepared_size() + slots;
+    kernel.thread_scratch = ceil_div(team_scratch(), team_size_) + member_scratch();
+    kernel.body = plans_.front();
+    kernel.loops = {Loop::serial(time_on(threads))};
+    kernel.configuration =
+        text("{} runs of slices of {} rows, on teams of {}", runs_, spec_.slice_rows, team_size_);
   }
 
   /// An output that takes the place of an input finds its memory in the cache.
@@ -75,7 +92,7 @@ class SlicedKernel {
     float* const prepared = frame.scratch + runs_ * sums_size_;
     for (int i = 0; i < count_of(plans_); ++i)
       start(frame, i, prepared, prepared + prepared_size()).prepare(frame);
-    frame.pool.run_in_teams(runs_, 1, [&](int64_t run, const Workers& team) {
+    frame.pool.run_in_teams(runs_, team_size_, [&](int64_t run, const Workers& team) {
       run_slices(frame, run, prepared, team);
     });
     add_up(frame);
@@ -83,6 +100,16 @@ class SlicedKernel {
 
  private:
   int first_input() const { return count_of(outputs_) + 1; }
+
+  /// The slice's first row, and then the body's frame. The scratch of each member follows.
+  int64_t team_scratch() const {
+    return kWidestVector + std::max(plans_.front()->frame_size(), plans_.back()->frame_size());
+  }
+  int64_t member_scratch() const {
+    return round_up(std::max(plans_.front()->thread_scratch(), plans_.back()->thread_scratch()),
+                    kWidestVector);
+  }
+  int64_t adding_tasks() const { return ceil_div(sums_size_ * runs_, 2 * kElementsPerTask); }
 
   int64_t prepared_offset(int plan) const {
     int64_t offset = 0;
@@ -119,16 +146,16 @@ class SlicedKernel {
       body->bind(first_input() - 1, scratch);
       for (int i = 0; i < spec_.sliced_inputs; ++i)
         body->bind(first_input() + i, frame.at<std::byte>(inputs_[i]) + row * input_sizes_[i]);
-      Frame alone = frame;
-      alone.pool = team.with_scratch(scratch + kWidestVector + plans_[plan]->frame_size(), 0);
-      alone.starts_sums = slice == spec_.run_starts[run];
-      body->run_rest(alone);
+      Frame inner = frame;
+      inner.pool = team.with_scratch(scratch + team_scratch(), member_scratch());
+      inner.starts_sums = slice == spec_.run_starts[run];
+      body->run_rest(inner);
     }
   }
 
   void add_up(const Frame& frame) const {
     if (spec_.sums == 0) return;
-    const int64_t tasks = ceil_div(sums_size_ * runs_, 2 * kElementsPerTask);
+    const int64_t tasks = adding_tasks();
     const int64_t piece = round_up(ceil_div(sums_size_, tasks), kWidestVector);
     frame.pool.run(tasks, [&](int64_t task, float* /*scratch*/) {
       int64_t offset = 0;
@@ -145,6 +172,7 @@ class SlicedKernel {
 
   const VectorOps& ops_ = vector_ops();
   SlicedSpec spec_;
+  int team_size_;
   int64_t runs_;
   std::vector<ValueId> inputs_;
   std::vector<ValueId> outputs_;
@@ -159,14 +187,20 @@ class SlicedKernel {
 
 }  // namespace
 
-Kernel plan_slices(const Graph& graph, const Node& node, int /*threads*/) {
+// The slices are the same on any number of threads. Where those outnumber them, teams share each.
+Kernel plan_slices(const Graph& graph, const Node& node, int threads) {
+  constexpr int kFewestTeams = 4;
+  const std::vector<int64_t>& starts = node.as_private<Sliced>()->spec.run_starts;
+  auto best = std::make_shared<const SlicedKernel>(graph, node, 1);
+  for (int teams = kFewestTeams;
+       teams < count_of(starts) && 2 * teams <= threads && threads > 2 * kFewestTeams; teams *= 2) {
+    const auto other = std::make_shared<const SlicedKernel>(graph, node, threads / teams);
+    if (other->time_on(threads) < best->time_on(threads)) best = other;
+  }
   Kernel kernel = kernel_for(node);
-  SlicedKernel slices(graph, node);
-  kernel.shared_scratch = slices.shared_scratch();
-  kernel.thread_scratch = slices.thread_scratch();
-  kernel.holds_kernels = true;
-  kernel.may_overwrite = slices.overwrites(graph);
-  kernel.run = std::move(slices);
+  best->describe(kernel, threads);
+  kernel.may_overwrite = best->overwrites(graph);
+  kernel.run = [best](const Frame& frame) { (*best)(frame); };
   return kernel;
 }
 

@@ -32,6 +32,18 @@ class Recurrence {
 
   int64_t thread_scratch() const { return block_ * (2 * state_step() + z_step()) + ops_.lanes; }
 
+  std::vector<Loop> loops() const {
+    // The gates take about so many ops for each unit. Each step reads the weights from the cache.
+    constexpr int64_t kGateOps = 80;
+    const double row = product_time(depth_ * columns_) + arithmetic_time(kGateOps * units) +
+                       memory_time(10 * units);
+    const auto steps = static_cast<double>(time);
+    return {Loop::over(packed_size(), ceil_div(columns_, ops_.width), memory_time(2))
+                .shared_if(packed_size() > 2 * kElementsPerTask),
+            Loop::over(batch, ceil_div(batch, block_), steps * row,
+                       steps * arithmetic_time(packed_size()))};
+  }
+
   /// Packs the weights. Then, for each block of rows, calls `action(state, first row)` to take h
   /// and c from the values `start` to the values `end`.
   template <class Action>
@@ -117,6 +129,7 @@ Kernel plan_wide_forward(const Graph& graph, const Node& node, int threads) {
   Kernel kernel = kernel_for(node);
   kernel.shared_scratch = loop.packed_size();
   kernel.thread_scratch = loop.thread_scratch();
+  kernel.loops = loop.loops();
   kernel.may_overwrite = {{node.outputs[Out::kGates], node.inputs[In::kProjected]}};
   kernel.run = [loop, in = node.inputs, out = node.outputs,
                 keeps_sequence = is_read(graph, node.outputs[Out::kSequence]),
@@ -151,6 +164,7 @@ Kernel plan_wide_backward(const Graph& graph, const Node& node, int threads) {
   Kernel kernel = kernel_for(node);
   kernel.shared_scratch = loop.packed_size();
   kernel.thread_scratch = loop.thread_scratch();
+  kernel.loops = loop.loops();
   kernel.may_overwrite = {{node.outputs[Out::kProjected], node.inputs[In::kGates]}};
   kernel.run = [loop, optional, in = node.inputs, out = node.outputs,
                 &ops = layer_ops()](const Frame& frame) {

@@ -31,10 +31,11 @@ HWY_INLINE bool halves(const Window& window) {
 
 /// Calls `action(corners, place in the output, lanes that count)` for each vector of each window.
 template <class Action>
-HWY_INLINE void for_each_square(const Window& window, int64_t channels, const Action& action) {
+HWY_INLINE void for_each_square(const Window& window, int64_t channels, Band band,
+                                const Action& action) {
   const int64_t down = window.width.input * channels;
   const int64_t columns = window.width.output;
-  for (int64_t row = 0, rows = window.height.output; row < rows; ++row) {
+  for (int64_t row = band.first; row < band.end; ++row) {
     for (int64_t column = 0; column < columns; ++column) {
       for (int64_t c = 0; c < channels; c += kLanes) {
         const int64_t at = 2 * (row * down + column * channels) + c;
@@ -45,9 +46,9 @@ HWY_INLINE void for_each_square(const Window& window, int64_t channels, const Ac
   }
 }
 
-void pool_image(const Window& window, int64_t channels, const float* x, float* y) {
+void pool_image(const Window& window, int64_t channels, Band band, const float* x, float* y) {
   if (halves(window)) {
-    return for_each_square(window, channels,
+    return for_each_square(window, channels, band,
                            [&](const std::array<int64_t, 4>& at, int64_t to, int64_t count)
                                LOCKSTEP_INLINE_LAMBDA {
                                  store_up_to(count,
@@ -58,7 +59,8 @@ void pool_image(const Window& window, int64_t channels, const float* x, float* y
   }
   const WindowAxis height = window.height;
   const WindowAxis width = window.width;
-  for (int64_t row = 0; row < height.output; ++row) {
+  y += band.first * width.output * channels;
+  for (int64_t row = band.first; row < band.end; ++row) {
     const Covered rows(height, row);
     for (int64_t column = 0; column < width.output; ++column, y += channels) {
       const Covered columns(width, column);
@@ -74,15 +76,18 @@ void pool_image(const Window& window, int64_t channels, const float* x, float* y
   }
 }
 
-void unpool_image(const Window& window, int64_t channels, const float* x, const float* y,
+void unpool_image(const Window& window, int64_t channels, Band band, const float* x, const float* y,
                   const float* dy, float* dx) {
   const WindowAxis height = window.height;
   const WindowAxis width = window.width;
+  const int64_t top = std::min(band.first * height.stride, height.input);
+  const int64_t bottom =
+      band.end == height.output ? height.input : std::min(band.end * height.stride, height.input);
   if (!halves(window) || height.input % 2 != 0 || width.input % 2 != 0)
-    std::fill_n(dx, height.input * width.input * channels, 0.0F);
+    std::fill(dx + top * width.input * channels, dx + bottom * width.input * channels, 0.0F);
   if (halves(window)) {
     return for_each_square(
-        window, channels,
+        window, channels, band,
         [&](const std::array<int64_t, 4>& at, int64_t from, int64_t count) LOCKSTEP_INLINE_LAMBDA {
           const Floats best = load(y + from);
           Floats unrouted = load(dy + from);
@@ -96,17 +101,20 @@ void unpool_image(const Window& window, int64_t channels, const float* x, const 
   }
   for (int64_t row = 0; row < height.output; ++row) {
     const Covered rows(height, row);
-    for (int64_t column = 0; column < width.output; ++column, y += channels, dy += channels) {
+    if (rows.end <= top || rows.first >= bottom) continue;
+    for (int64_t column = 0; column < width.output; ++column) {
       const Covered columns(width, column);
+      const int64_t pooled = (row * width.output + column) * channels;
       for (int64_t c = 0; c < channels; c += kLanes) {
-        const Floats best = load(y + c);
-        Floats unrouted = load(dy + c);
+        const Floats best = load(y + pooled + c);
+        Floats unrouted = load(dy + pooled + c);
         for (int64_t i = rows.first; i < rows.end; ++i) {
           for (int64_t j = columns.first; j < columns.end; ++j) {
             const int64_t at = (i * width.input + j) * channels + c;
             const auto wins = hn::Eq(load(x + at), best);
-            store_up_to(channels - c, hn::Add(load(dx + at), hn::IfThenElseZero(wins, unrouted)),
-                        dx + at);
+            if (i >= top && i < bottom)
+              store_up_to(channels - c, hn::Add(load(dx + at), hn::IfThenElseZero(wins, unrouted)),
+                          dx + at);
             unrouted = hn::IfThenZeroElse(wins, unrouted);
           }
         }

@@ -22,11 +22,17 @@ struct LstmRows {
   float* z;
 };
 
+/// The rows of windows from `first` up to `end`.
+struct Band {
+  int64_t first, end;
+};
+
 struct LayerOps {
-  // Both work on one image.
-  void (*max_pool)(const Window& window, int64_t channels, const float* x, float* y);
-  void (*max_pool_gradient)(const Window& window, int64_t channels, const float* x, const float* y,
-                            const float* dy, float* dx);
+  // Both work on one image. The gradient makes the rows of dx from where the band's first window
+  // would start without padding, up to where the next band's would.
+  void (*max_pool)(const Window& window, int64_t channels, Band band, const float* x, float* y);
+  void (*max_pool_gradient)(const Window& window, int64_t channels, Band band, const float* x,
+                            const float* y, const float* dy, float* dx);
   /// Makes the gates, which may lie where `projected` does, and advances the state. `sequence` may
   /// be null.
   void (*lstm_step)(const LstmRows& step, const float* projected, float* gates, float* sequence,

@@ -82,7 +82,7 @@ void from_pixels(const TiledImages& given, TileRange tiles, const float* images,
       const bool inside = static_cast<uint64_t>(top + i) < static_cast<uint64_t>(shape.height);
       const int64_t start =
           ((walk.image * shape.height + top + i) * shape.width + std::max<int64_t>(left, 0)) *
-          shape.channels;
+          shape.pixel_step;
       bases[i] = inside ? images + start : zeros;
     }
     float* to = target.data + tile * kLanes;
@@ -94,7 +94,7 @@ void from_pixels(const TiledImages& given, TileRange tiles, const float* images,
             Line<kFrom> line;
             const bool inside =
                 static_cast<uint64_t>(left + j) < static_cast<uint64_t>(shape.width);
-            const int64_t offset = (j + std::min<int64_t>(left, 0)) * shape.channels + channel;
+            const int64_t offset = (j + std::min<int64_t>(left, 0)) * shape.pixel_step + channel;
             LOCKSTEP_UNROLL
             for (int i = 0; i < kFrom; ++i) line[i] = splat(0);
             if (!inside) return line;
@@ -121,7 +121,7 @@ void to_pixels(const TiledImages& given, TileRange tiles, const Transformed& sou
     const int64_t top = walk.down * kOutputs;
     const int64_t left = walk.across * kOutputs;
     const int64_t corner =
-        ((walk.image * shape.height + top) * shape.width + left) * shape.channels;
+        ((walk.image * shape.height + top) * shape.width + left) * shape.pixel_step;
     const float* from = source.data + tile * kLanes;
     for (int64_t channel = 0; channel < shape.channels;
          channel += kLanes, from += source.block_step) {
@@ -135,7 +135,7 @@ void to_pixels(const TiledImages& given, TileRange tiles, const Transformed& sou
             LOCKSTEP_UNROLL
             for (int j = 0; j < kOutputs; ++j) {
               if (left + j >= shape.width) break;
-              const int64_t at = corner + (i * shape.width + j) * shape.channels + channel;
+              const int64_t at = corner + (i * shape.width + j) * shape.pixel_step + channel;
               Floats value = hn::Add(row[j], bias);
               if (epilogue.addend != nullptr) value = hn::Add(value, load(epilogue.addend + at));
               store_up_to(shape.channels - channel, epilogue.relu ? rectify(value) : value,
@@ -162,7 +162,12 @@ void from_kernel(const float* taps, int64_t channels, float* block, int64_t step
 }
 
 template <class Lines>
-void to_kernel(const Transformed& kernel, int64_t channels, int64_t filters, float* gradient) {
+void to_kernel(const Transformed& kernel, const TiledImages& source, const TiledImages& target,
+               float* gradient) {
+  const int64_t channels = source.channels;
+  const int64_t filters = target.channels;
+  const int64_t channel_step = target.pixel_step;
+  const int64_t tap_step = source.pixel_step * channel_step;
   constexpr int kSide = Lines::kOutputs + 2;
   const int64_t step = kernel.position_step;
   for (int64_t filter = 0; filter < filters; filter += kLanes) {
@@ -177,7 +182,7 @@ void to_kernel(const Transformed& kernel, int64_t channels, int64_t filters, flo
             LOCKSTEP_UNROLL
             for (int j = 0; j < 3; ++j)
               store_up_to(filters - filter, row[j],
-                          gradient + ((3 * i + j) * channels + channel) * filters + filter);
+                          gradient + (3 * i + j) * tap_step + channel * channel_step + filter);
           });
     }
   }

@@ -11,6 +11,8 @@ namespace lockstep::cpu {
 /// Images, and how tiles lie on them.
 struct TiledImages {
   int64_t height, width, channels;
+  /// More than `channels`, where these are only some of the images' own.
+  int64_t pixel_step;
   int64_t tiles_down, tiles_across;
   /// The first tile starts so far outside the image.
   int64_t pad_top = 0, pad_left = 0;
@@ -53,7 +55,8 @@ struct WinogradOps {
   void (*correlate)(const Transformed& inputs, const Transformed& outputs, int64_t tiles,
                     int64_t channels, int64_t filters, bool accumulate, const Transformed& kernel,
                     Lookahead* ahead);
-  void (*to_kernel)(const Transformed& kernel, int64_t channels, int64_t filters, float* gradient);
+  void (*to_kernel)(const Transformed& kernel, const TiledImages& source, const TiledImages& target,
+                    float* gradient);
 };
 
 /// For tiles of 2 or 4 outputs a side. Null on a processor without vectors.

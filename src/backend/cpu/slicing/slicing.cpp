@@ -204,7 +204,7 @@ class Slicer {
   // half ends in short runs, which a thread that is done early can take over.
   std::vector<int64_t> choose_runs(int64_t slices, int64_t summed) const {
     const int64_t runs = std::min(
-        slices, least_slices_ * std::clamp<int64_t>(2 * limits_.small_weight / summed, 1, 4));
+        slices, least_slices_ * std::clamp<int64_t>(2 * limits_.small_weight / summed, 1, 8));
     std::vector<int64_t> starts = {0};
     for (int64_t run = 1; run <= runs; ++run) {
       const int64_t end = part_start(slices, run, runs);
@@ -245,9 +245,8 @@ class Slicer {
 
 }  // namespace
 
-Graph slice_batch(const Graph& graph, const BatchParameters& batch, int threads,
-                  const SlicingLimits& limits) {
-  const int64_t least_slices = std::max<int64_t>(limits.least_slices, threads);
+Graph slice_batch(const Graph& graph, const BatchParameters& batch, const SlicingLimits& limits) {
+  const int64_t least_slices = limits.least_slices;
   if (batch.rows >= least_slices) {
     Slicer slicer(graph, batch, least_slices, limits);
     if (slicer.slices_anything()) return without_slice_means(slicer.run());

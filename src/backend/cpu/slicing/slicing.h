@@ -8,7 +8,7 @@ namespace lockstep::cpu {
 
 /// The cost model. It reads shapes alone, so that every run sums in the same order.
 struct SlicingLimits {
-  /// Up to so many threads, their number changes nothing. Smaller batches are not sliced.
+  /// A batch is cut into at least so many slices. A smaller one is not sliced.
   int64_t least_slices = 8;
   /// A run of nodes whose values are all smaller stays in the cache as it is. Down to a quarter of
   /// this it is still sliced, if the batch is large and its sums are small.
@@ -31,7 +31,6 @@ struct BatchParameters {
 };
 
 /// The graph must hold no composite but those with kernels, and SliceMean.
-Graph slice_batch(const Graph& graph, const BatchParameters& batch, int threads,
-                  const SlicingLimits& limits);
+Graph slice_batch(const Graph& graph, const BatchParameters& batch, const SlicingLimits& limits);
 
 }  // namespace lockstep::cpu

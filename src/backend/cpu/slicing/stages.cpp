@@ -76,7 +76,7 @@ void Stages::dissolve_idle_stages() {
       summed[stage] += elements;
     }
   }
-  // Smaller values fit the cache, but op by op they would change cores at every turn. Slices spare
+  // Smaller values fit the cache, but op by op they would change cores at every op. Slices spare
   // them that, if each has rows enough for its kernels, and little to sum.
   constexpr int64_t kLeastRows = 16;
   const auto gains = [&](int stage) {

@@ -1,11 +1,12 @@
 #include "backend/cpu/threads/machine.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <filesystem>
 #include <fstream>
 #include <thread>
+
+#include "backend/cpu/threads/placement.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -38,10 +39,8 @@ int64_t cgroup_cores() {
 }  // namespace
 
 int usable_cores() {
-  cpu_set_t mask;
-  const int64_t allowed = sched_getaffinity(0, sizeof mask, &mask) == 0
-                              ? CPU_COUNT(&mask)
-                              : int64_t{std::thread::hardware_concurrency()};
+  const Processors mask = allowed_processors();
+  const int64_t allowed = mask.empty() ? std::thread::hardware_concurrency() : std::ssize(mask);
   return static_cast<int>(std::max<int64_t>(1, std::min(allowed, cgroup_cores())));
 }
 

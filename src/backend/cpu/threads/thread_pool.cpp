@@ -19,13 +19,14 @@ FlushDenormals::FlushDenormals() = default;
 FlushDenormals::~FlushDenormals() = default;
 #endif
 
-ThreadPool::ThreadPool(int threads) : team_(threads) {
+ThreadPool::ThreadPool(int threads, std::span<const Processors> places) : team_(threads) {
   try {
     for (int member = 1; member < threads; ++member) {
       members_.emplace_back([this, member] {
         const FlushDenormals flush;
         team_.serve(member);
       });
+      if (!places.empty()) bind_thread(members_.back(), places[member]);
     }
   } catch (const std::system_error& error) {
     stop();

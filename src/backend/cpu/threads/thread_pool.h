@@ -1,5 +1,8 @@
 #pragma once
 
+#include <span>
+
+#include "backend/cpu/threads/placement.h"
 #include "backend/cpu/threads/team.h"
 
 namespace lockstep::cpu {
@@ -19,7 +22,9 @@ class FlushDenormals {
 /// A team, and the threads that are its members. The count includes the thread that starts a loop.
 class ThreadPool {
  public:
-  explicit ThreadPool(int threads);
+  /// `places` is empty, or has one for each member. The first is ignored, since that thread is the
+  /// caller's own.
+  explicit ThreadPool(int threads, std::span<const Processors> places = {});
   ~ThreadPool();
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
