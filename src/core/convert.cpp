@@ -41,6 +41,7 @@ void widen(const std::byte* from, DType dtype, Wide* to, int64_t count) {
   } else {
     with_storage_type(dtype, [&]<class T>(T) {
       const auto* values = reinterpret_cast<const T*>(from);
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 is a number.
       for (int64_t i = 0; i < count; ++i) to[i] = static_cast<Wide>(values[i]);
     });
   }

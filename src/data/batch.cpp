@@ -33,7 +33,7 @@ struct OwnRows {
 class OwnRowsReader : public Reader {
  public:
   OwnRowsReader(ReaderPointer upstream, int64_t rows, int64_t size, Pass pass)
-      : upstream_(std::move(upstream)), remaining_(rows), size_(size), pass_(std::move(pass)) {}
+      : upstream_(std::move(upstream)), remaining_(rows), size_(size), pass_(pass) {}
 
   bool next(Item& item) override {
     const int64_t rows = std::min(size_, remaining_);
@@ -65,10 +65,7 @@ class OwnRowsReader : public Reader {
 class BatchReader : public Reader {
  public:
   BatchReader(ReaderPointer upstream, int64_t size, bool drop_remainder, Pass pass)
-      : upstream_(std::move(upstream)),
-        size_(size),
-        drop_remainder_(drop_remainder),
-        pass_(std::move(pass)) {}
+      : upstream_(std::move(upstream)), size_(size), drop_remainder_(drop_remainder), pass_(pass) {}
 
   bool next(Item& item) override {
     const std::span<Item> rows = read_items(*upstream_, size_, items_);

@@ -227,13 +227,13 @@ TensorList LazyNode::backpropagate(const TensorList& outputs, const TensorList& 
   const auto differentiate = [&](const TensorList& /*none*/) {
     NodeCopies copies([](const Tensor& outer) { return outer; });
     const auto varies = [&](const Tensor& x) { return copies.has(x) || sources.contains(of(x)); };
-    const auto is_later = [&](const LazyNode& node) { return node.serial > oldest; };
+    const auto is_later = [&](const LazyNode& made) { return made.serial > oldest; };
     for (const Tensor* tensor : nodes_behind(outputs, is_later)) {
-      const LazyNode& node = *of(*tensor);
-      require(!node.has_forgotten || node.serial <= oldest_forgotten,
+      const LazyNode& made = *of(*tensor);
+      require(!made.has_forgotten || made.serial <= oldest_forgotten,
               "cannot take this gradient: it passes through many values that were read, and the "
               "older ones are forgotten. Take it before reading them, or inside a step");
-      if (std::ranges::any_of(node.inputs, varies)) copies.copy(node);
+      if (std::ranges::any_of(made.inputs, varies)) copies.copy(made);
     }
     const auto copies_of = [&](TensorList tensors) {
       for (Tensor& tensor : tensors) tensor = copies(tensor);

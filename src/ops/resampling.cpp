@@ -60,7 +60,7 @@ Tensor resize_axis(const Tensor& images, int axis, int64_t size, const ResizeOpt
     return from == size ? images : gather(images, constant(Array(sources)), axis);
   }
   const Array weights = resizing_weights(from, size, options);
-  const Tensor x = as_float(images);
+  Tensor x = as_float(images);
   if (from == size) return x;
   return einsum(axis == 1 ? "bhwc,nh->bnwc" : "bhwc,nw->bhnc", x,
                 constant(weights.astype(x.dtype())));

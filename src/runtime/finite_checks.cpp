@@ -63,7 +63,8 @@ void FiniteChecks::note_update(const Gradient& gradient, bool clips_values) {
   if (!witness.defined()) witness = sum(value);
   // A body's tensors cannot wait for the end of the step, and lazy code has no such end.
   StepContext& context = StepContext::current();
-  if (!Trace::in_body() && !context.is_lazy()) return witnesses_.push_back({gradient.variable, witness});
+  if (!Trace::in_body() && !context.is_lazy())
+    return witnesses_.push_back({gradient.variable, witness});
   if (is_on) check_gradient(context, {gradient.variable, witness});
 }
 
@@ -76,17 +77,17 @@ void FiniteChecks::add_to(StepContext& context) const {
   if (!is_on) return;
   const Trace::Scope scope("optimizer");
   std::set<const Variable::State*> checked;
-  for (auto entry = witnesses_.rbegin(); entry != witnesses_.rend(); ++entry) {
-    checked.insert(&entry->variable.state());
-    check_gradient(context, *entry);
+  for (const Gradient& witness : std::vector(witnesses_.rbegin(), witnesses_.rend())) {
+    checked.insert(&witness.variable.state());
+    check_gradient(context, witness);
   }
-  for (auto weight = differentiated_.rbegin(); weight != differentiated_.rend(); ++weight) {
-    const TensorList& versions = context.versions_of(*weight);
-    if (versions.size() == 1 || !checked.insert(&weight->state()).second) continue;
+  for (const Variable& weight : std::vector(differentiated_.rbegin(), differentiated_.rend())) {
+    const TensorList& versions = context.versions_of(weight);
+    if (versions.size() == 1 || !checked.insert(&weight.state()).second) continue;
     const Tensor total = sum(versions.back());
     context.add_check(
         is_finite(total), total,
-        {text("the update from the gradient of {} is {{}}", context.describe(*weight)), true});
+        {text("the update from the gradient of {} is {{}}", context.describe(weight)), true});
   }
 }
 

@@ -54,7 +54,8 @@ std::vector<T> those_marked(const std::vector<T>& items, const std::vector<bool>
 std::vector<bool> values_needed(const Graph& graph, const std::vector<ValueId>& wanted) {
   std::vector<bool> used(graph.value_count());
   for (const ValueId value : wanted) used[value] = true;
-  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+  for (int index = count_of(graph.nodes()) - 1; index >= 0; --index) {
+    const Node* const node = &graph.nodes()[index];
     if (std::ranges::none_of(node->outputs, [&](ValueId value) { return used[value]; })) continue;
     const bool is_trimmed = node->bodies() != nullptr && rules_of(node->op).decompose == nullptr;
     for (const ValueId input :
