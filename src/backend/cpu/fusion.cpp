@@ -259,8 +259,17 @@ class Grouper {
 
 bool is_tuned_elementwise(const Graph& graph, const Node& node) {
   using enum DType;
+  // Seeds are uint32, and these ops treat them as they do int32.
+  constexpr std::array kSignless = {Op::Add,   Op::Sub,      Op::Mul,       Op::And,
+                                    Op::Or,    Op::Xor,      Op::ShiftLeft, Op::ShiftRight,
+                                    Op::Equal, Op::NotEqual, Op::Select,    Op::Bitcast};
+  const bool ignores_signs =
+      contains(kSignless, node.op) || (node.op == Op::Convert && !is_float(node.get<DType>()) &&
+                                       !is_float(graph.type(node.inputs[0]).dtype));
   const auto is_tuned = [&](ValueId value) {
-    return contains(std::array{Float32, Int32, Bool, BFloat16}, graph.type(value).dtype);
+    const DType dtype = graph.type(value).dtype;
+    return contains(std::array{Float32, Int32, Bool, BFloat16}, dtype) ||
+           (dtype == UInt32 && ignores_signs);
   };
   const bool divides_integers = node.op == Op::Div && graph.type(node.output()).dtype == Int32;
   return rules_of(node.op).elementwise && node.op != Op::Atan2 && node.op != Op::Assign &&

@@ -43,9 +43,7 @@ def resize(
             "Only one of `pad_to_aspect_ratio` & `crop_to_aspect_ratio` can be `True`."
         )
     if len(size) != 2:
-        raise ValueError(
-            f"Argument `size` must be a tuple of two elements. Received: size={size}"
-        )
+        raise ValueError(f"Argument `size` must be a tuple of two elements. Received: size={size}")
     given, (height, width) = Images(images, data_format), integers(size)
     x = given.batch if interpolation == "nearest" else floats(given.batch)
     if pad_to_aspect_ratio or crop_to_aspect_ratio:
