@@ -154,8 +154,19 @@ def ldexp(x1: Like, x2: Like) -> Tensor:
     return as_dtype(y, x.dtype)
 
 
-def lcm(x1: Like, x2: Like) -> Tensor:
-    from keras.src.ops import gcd
+def gcd(x1: Like, x2: Like) -> Tensor:
+    a, b = (absolute(x) for x in promoted(x1, x2))
+    if "int" not in a.dtype:
+        raise ValueError(f"gcd and lcm take integers, got {a.dtype}")
 
+    def step(now: list[Tensor]) -> list[Tensor]:
+        larger, smaller = now
+        return [_ops.where(smaller == 0, larger, smaller), larger % maximum(smaller, 1)]
+
+    start = [a + b * 0, b + a * 0]
+    return _ops.while_loop(lambda now: _ops.any(now[1] != 0, [], False), step, start, None)[0]
+
+
+def lcm(x1: Like, x2: Like) -> Tensor:
     a, b = promoted(x1, x2)
     return absolute(a * (b // maximum(gcd(a, b), 1)))

@@ -12,11 +12,13 @@ from lockstep._ops import Tensor
 _Binary = Callable[[Like, Like], Tensor]
 
 
-def _bitwise(op: _Binary) -> _Binary:
+def _bitwise(op: _Binary, for_booleans: str = "bool") -> _Binary:
     def apply(x: Like, y: Like) -> Tensor:
         a, b, dtype = paired(x, y)
         if "float" in dtype:
             raise TypeError(f"bitwise functions take integers and booleans, got {dtype}")
+        if dtype == "bool":
+            return op(_ops.cast(a, for_booleans), b)
         return as_dtype(op(a, b), dtype)
 
     return apply
@@ -25,8 +27,8 @@ def _bitwise(op: _Binary) -> _Binary:
 bitwise_and = _bitwise(_ops.bitwise_and)
 bitwise_or = _bitwise(_ops.bitwise_or)
 bitwise_xor = _bitwise(_ops.bitwise_xor)
-bitwise_left_shift = left_shift = _bitwise(_ops.left_shift)
-bitwise_right_shift = right_shift = _bitwise(_ops.right_shift)
+bitwise_left_shift = left_shift = _bitwise(_ops.left_shift, "int32")
+bitwise_right_shift = right_shift = _bitwise(_ops.right_shift, "int32")
 
 
 def bitwise_invert(x: Like) -> Tensor:

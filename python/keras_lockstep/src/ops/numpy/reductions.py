@@ -1,6 +1,7 @@
 """Sums, extremes and other summaries along axes."""
 
 import builtins
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -19,12 +20,17 @@ def reduced(op: _Reduction, x: Tensor, axis: Any, keepdims: bool) -> Tensor:
     return op(x, axes, bool(keepdims)) if axes else op(_ops.expand_dims(x, 0), [0], False)
 
 
+def _widened(x: Like) -> Tensor:
+    tensor = convert_to_tensor(x)
+    return as_dtype(tensor, "uint32") if "uint" in tensor.dtype else tensor
+
+
 def sum(x: Like, axis: Any = None, keepdims: bool = False) -> Tensor:
-    return reduced(_ops.sum, convert_to_tensor(x), axis, keepdims)
+    return reduced(_ops.sum, _widened(x), axis, keepdims)
 
 
 def prod(x: Like, axis: Any = None, keepdims: bool = False, dtype: Any = None) -> Tensor:
-    product = reduced(_ops.prod, convert_to_tensor(x, dtype), axis, keepdims)
+    product = reduced(_ops.prod, _widened(convert_to_tensor(x, dtype)), axis, keepdims)
     return convert_to_tensor(product, dtype)
 
 
@@ -78,6 +84,11 @@ def ptp(x: Like, axis: Any = None, keepdims: bool = False) -> Tensor:
 
 def _position(op: Callable[[Tensor, int], Tensor], x: Like, axis: Any, keepdims: bool) -> Tensor:
     tensor = convert_to_tensor(x)
+    if "float" in tensor.dtype:
+        # A NaN wins, as it does in max and min.
+        tensor = _ops.where(
+            _ops.is_nan(tensor), math.inf if op is _ops.argmax else -math.inf, tensor
+        )
     found = op(*along(tensor, axis))
     return shaping.expand_dims(found, axes_of(axis, tensor.ndim)) if keepdims else found
 
