@@ -11,6 +11,7 @@ from keras.src.backend.common.dtypes import canonicalize_dtype, result_type
 from keras.src.backend.config import floatx
 from numpy.typing import NDArray
 
+from keras_lockstep.src.logits import converted
 from lockstep import _ops
 from lockstep._ops import Tensor
 
@@ -86,7 +87,7 @@ def convert_to_tensor(
     if isinstance(x, Tensor):
         if dtype is None or (isinstance(dtype, str) and dtype == x.dtype):
             return x
-        return _ops.cast(x, dtype_for(dtype))
+        return converted(x, dtype_for(dtype))
     if x is None or isinstance(x, KerasTensor):
         raise ValueError(f"{x} has no value, and so cannot become a tensor")
     name = None if dtype is None else dtype_for(dtype)

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from keras.src import tree
-from keras.src.backend.common import global_state
 
 from keras_lockstep.src.conversion import Like, cast, convert_to_tensor
 from keras_lockstep.src.ops.control import scan
+from keras_lockstep.src.scopes import running_layer
 from lockstep import _ops
 from lockstep._ops import Tensor
 
@@ -94,9 +94,7 @@ def rnn(
 
 
 def _zeroes_masked_outputs(kernel: Like) -> bool:
-    """Keras does not tell the fast paths, but the calling layer has opened a name scope."""
-    scopes = global_state.get_global_attribute("name_scope_stack")
-    layer: Any = scopes[-1].caller if scopes else None
+    layer = running_layer()
     if getattr(getattr(layer, "cell", None), "kernel", None) is not kernel:
         raise NotImplementedError
     return bool(layer.zero_output_for_mask)

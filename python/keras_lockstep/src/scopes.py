@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from keras.src.backend.common import global_state
 from keras.src.backend.common.name_scope import current_path
 from keras.src.backend.common.name_scope import name_scope as keras_name_scope
 
@@ -22,6 +23,12 @@ class name_scope(keras_name_scope):  # type: ignore[misc]
     def __exit__(self, *error: Any) -> None:
         self._engine_scope.__exit__(None, None, None)
         super().__exit__(*error)
+
+
+def running_layer() -> Any:
+    """The layer whose `call` this is, or None. It knows what Keras does not tell its back ends."""
+    scopes = global_state.get_global_attribute("name_scope_stack")
+    return scopes[-1].caller if scopes else None
 
 
 @contextlib.contextmanager

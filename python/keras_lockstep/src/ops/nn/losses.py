@@ -4,11 +4,10 @@ import math
 from typing import Any
 
 from keras.src.backend.common.backend_utils import canonicalize_axis
-from keras.src.backend.common.masking import get_keras_mask
 from keras.src.backend.config import epsilon
 
 from keras_lockstep.src.conversion import Like, cast, convert_to_tensor, dtype_for, floats, is_float
-from keras_lockstep.src.logits import origin_of
+from keras_lockstep.src.logits import mask_behind, origin_of
 from lockstep import _ops
 from lockstep._ops import Tensor
 
@@ -96,7 +95,7 @@ def sparse_categorical_crossentropy(
     if labels.shape != logs.shape[:-1]:
         raise _shapes_error("have the same shape up until the last dimension", labels, output)
     classes = logs.shape[-1]
-    _check_labels(labels, classes, get_keras_mask(output))
+    _check_labels(labels, classes, mask_behind(output))
     chosen = _ops.where(_ops.one_hot(cast(labels, "int32"), classes, "bool"), logs, 0)
     return -_ops.sum(chosen if chosen.dtype == "float64" else cast(chosen, "float32"), [-1], False)
 
@@ -114,7 +113,7 @@ def _log_odds(probabilities: Tensor) -> Tensor | None:
     origin = origin_of(probabilities)
     if origin is None or origin.axis is None:
         return None if origin is None else origin.logits
-    if origin.axis == -1 and probabilities.shape[-1] > 1:
+    if origin.axis == -1 and probabilities.shape[-1] > 1 and not origin.has_gaps:
         return _log_odds_of_classes(origin.logits)
     return None
 

@@ -16,6 +16,7 @@ from keras_lockstep.src.conversion import (
     on_host,
     promoted,
 )
+from keras_lockstep.src.logits import with_gaps
 from keras_lockstep.src.ops.operands import as_dtype, paired
 from lockstep import _ops
 from lockstep._ops import Tensor
@@ -87,7 +88,10 @@ def where(condition: Like, x1: Like = None, x2: Like = None) -> Any:
     if x1 is None and x2 is None:
         return nonzero(condition)
     a, b, dtype = paired(x1, x2)
-    return as_dtype(_ops.where(cast(condition, "bool"), a, b), dtype)
+    is_first = cast(condition, "bool")
+    result = as_dtype(_ops.where(is_first, a, b), dtype)
+    is_zeroing = type(x2) is int and x2 == 0
+    return with_gaps(result, a, is_first) if is_zeroing and isinstance(a, Tensor) else result
 
 
 def select(condlist: Sequence[Like], choicelist: Sequence[Like], default: Like = 0) -> Tensor:

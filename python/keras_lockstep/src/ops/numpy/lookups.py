@@ -6,13 +6,22 @@ from typing import Any
 from keras_lockstep.src.conversion import Like, cast, convert_to_tensor, integers, on_host
 from keras_lockstep.src.ops.numpy import arithmetic, creation, logic, reductions, shaping
 from keras_lockstep.src.ops.operands import along, as_dtype
+from keras_lockstep.src.scopes import running_layer
 from lockstep import _ops
 from lockstep._ops import Tensor
 
 
 def take(x: Like, indices: Like, axis: int | None = None) -> Tensor:
     table, axis = along(x, axis)
-    return _ops.take(table, convert_to_tensor(indices), axis)
+    ids, embeddings = convert_to_tensor(indices), getattr(running_layer(), "_embeddings", None)
+    if axis != 0 or table.shape != getattr(embeddings, "shape", None):
+        return _ops.take(table, ids, axis)
+    # An Embedding's ids do not count from the end.
+    last = table.shape[axis] - 1
+    _ops.check(
+        (ids >= 0) & (ids <= last), ids, f"the token id {{}} is outside the range 0 to {last}"
+    )
+    return _ops.gather(table, cast(ids, "int32"), axis, 0)
 
 
 def take_along_axis(x: Like, indices: Like, axis: int | None = None) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any
 from keras.src.backend.common.backend_utils import normalize_shift_and_axis, vectorize_impl
 
 from keras_lockstep.src.conversion import Like, convert_to_tensor, integers
+from keras_lockstep.src.logits import moved
 from keras_lockstep.src.ops import control
 from keras_lockstep.src.ops.operands import along, axes_of
 from lockstep import _ops
@@ -21,8 +22,12 @@ def size(x: Like) -> int:
     return convert_to_tensor(x).size
 
 
+def _reshaped(x: Tensor, shape: list[int]) -> Tensor:
+    return moved(x, lambda values: _ops.reshape(values, shape))
+
+
 def reshape(x: Like, newshape: Any) -> Tensor:
-    return _ops.reshape(convert_to_tensor(x), integers(newshape))
+    return _reshaped(convert_to_tensor(x), integers(newshape))
 
 
 def ravel(x: Like) -> Tensor:
@@ -38,7 +43,7 @@ def expand_dims(x: Like, axis: Any) -> Tensor:
     shape = list(tensor.shape)
     for place in sorted(axes_of(axis, tensor.ndim + len(integers(axis)))):
         shape.insert(place, 1)
-    return _ops.reshape(tensor, shape)
+    return _reshaped(tensor, shape)
 
 
 def squeeze(x: Like, axis: Any = None) -> Tensor:
@@ -47,7 +52,7 @@ def squeeze(x: Like, axis: Any = None) -> Tensor:
     axes = ones if axis is None else axes_of(axis, tensor.ndim)
     if not set(axes) <= set(ones):
         raise ValueError(f"cannot squeeze axis {axis} of shape {tensor.shape}: its size is not 1")
-    return _ops.reshape(tensor, [n for place, n in enumerate(tensor.shape) if place not in axes])
+    return _reshaped(tensor, [n for place, n in enumerate(tensor.shape) if place not in axes])
 
 
 def transpose(x: Like, axes: Any = None) -> Tensor:
