@@ -137,14 +137,15 @@ def softmax(x: Like, axis: int | None = -1) -> Tensor:
     x = floats(x)
     if axis is None:
         return _ops.reshape(_ops.softmax(_ops.reshape(x, [-1]), 0), x.shape)
-    return remember(_ops.softmax(x, axis), Origin(x, canonicalize_axis(axis, x.ndim) - x.ndim))
+    from_end = canonicalize_axis(axis, x.ndim) - x.ndim
+    return remember(_ops.softmax(x, from_end), Origin(x, from_end))
 
 
 def log_softmax(x: Like, axis: int | None = -1) -> Tensor:
     x = floats(x)
     if axis is None:
         return _ops.reshape(_ops.log_softmax(_ops.reshape(x, [-1]), 0), x.shape)
-    return _ops.log_softmax(x, axis)
+    return _ops.log_softmax(x, canonicalize_axis(axis, x.ndim))
 
 
 def sparsemax(x: Like, axis: int = -1) -> Tensor:

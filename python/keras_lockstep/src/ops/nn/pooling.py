@@ -48,7 +48,8 @@ def _pool_axis(x: Tensor, axis: int, count: int, is_average: bool) -> Tensor:
 def _adaptive_pool(inputs: Like, output_size: Like, layout: str | None, is_average: bool) -> Tensor:
     x = channels_last(inputs, layout)
     if x.ndim not in (3, 4, 5):
-        raise ValueError(f"Adaptive pooling supports only 1D/2D/3D inputs, got shape {x.shape}")
+        name = "adaptive_average_pool" if is_average else "adaptive_max_pool"
+        raise ValueError(f"{name} supports only 1D/2D/3D inputs, got shape {x.shape}")
     counts = per_axis(output_size, x.ndim - 2)
     window, rests = zip(*map(divmod, x.shape[1:-1], counts), strict=True)
     if not any(rests):
