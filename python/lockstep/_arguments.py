@@ -3,11 +3,13 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from lockstep.errors import _WAY_TO_RUN_CODE
 
 Array: TypeAlias = NDArray[Any]
 Arrays: TypeAlias = list[Array] | dict[str, Array]
@@ -15,6 +17,8 @@ Data: TypeAlias = tuple[Arrays, Arrays, Arrays]
 Logs: TypeAlias = dict[str, Any]
 
 Inputs: TypeAlias = ArrayLike | Sequence[ArrayLike] | Mapping[str, ArrayLike]
+#: A generator, a `tf.data.Dataset`, a `PyDataset` or a `DataLoader`.
+Batches: TypeAlias = Iterable[Any]
 Path: TypeAlias = str | os.PathLike[str]
 Verbose: TypeAlias = int | Literal["auto"]
 
@@ -84,7 +88,7 @@ def _without_python_code(value: Any) -> Any:
     if isinstance(value, type) or not (hasattr(value, "tolist") or is_from_keras(value)):
         raise TypeError(
             f"{value!r} is Python code, which the engine cannot run; give a name, a dict with "
-            "class_name and config, or an instance of one of Keras's own classes"
+            f"class_name and config, or an instance of one of Keras's own classes. {_WAY_TO_RUN_CODE}"
         )
     return _as_in_a_file(value)
 

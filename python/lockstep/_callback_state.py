@@ -14,6 +14,7 @@ _KERAS_NUMBERS = {
     "EarlyStopping": ["best", "best_epoch", "stopped_epoch", "wait"],
     "ReduceLROnPlateau": ["best", "cooldown_counter", "wait"],
     "ModelCheckpoint": ["best", "_batches_seen_since_last_saving", "_last_batch_seen"],
+    "SwapEMAWeights": ["_ema_weights_in_model"],
 }
 # These are kept in other ways, or are set again when a run resumes.
 _NOT_STATE = {"model", "_model", "params"}
@@ -45,14 +46,16 @@ class CallbackState:
 
     def __init__(self, callback: Any, get_state: Any, set_state: Any) -> None:
         self._callback, self._get_state, self._set_state = callback, get_state, set_state
-        self._name = type(callback).__name__
+        self.name = type(callback).__name__
         bases = type(callback).__mro__
         self._keras = {base.__name__ for base in bases if base.__module__.startswith("keras.")}
         self._numbers = [name for base in self._keras for name in _KERAS_NUMBERS.get(base, [])]
-        self._at_start: dict[str, object] = {}
+        self._at_start: dict[str, object] | None = None
         self._has_warned = False
-        watches = f" of {callback.monitor}" if self._numbers else ""
-        self.checkpoint_name = self._name + watches
+        watches = (
+            f" of {callback.monitor}" if self._numbers and hasattr(callback, "monitor") else ""
+        )
+        self.checkpoint_name = self.name + watches
 
     def note_start(self) -> None:
         self._at_start = self._outlines()
@@ -60,7 +63,7 @@ class CallbackState:
     def save(self) -> tuple[str, str, list[Any]]:
         """Its own JSON, ours, and arrays. Each is empty if there is nothing to keep."""
         if self._get_state and not self._set_state:
-            raise TypeError(f"{self._name} has get_state but no set_state, so it cannot resume")
+            raise TypeError(f"{self.name} has get_state but no set_state, so it cannot resume")
         callback = self._callback
         ours: dict[str, Any] = {}
         if self._numbers:
@@ -96,13 +99,15 @@ class CallbackState:
         elif (own or "unkept" in kept) and not self._has_warned:
             self._has_warned = True
             lost = ", ".join(kept.get("unkept", ["its state"]))
-            _warn(f"{self._name} resumes without {lost}; give it get_state and set_state")
+            _warn(f"{self.name} resumes without {lost}; give it get_state and set_state")
 
     def _outlines(self) -> dict[str, object]:
         attributes = getattr(self._callback, "__dict__", {})
         return {name: _outline(value) for name, value in attributes.items()}
 
     def _changed_attributes(self) -> list[str]:
+        if self._at_start is None:
+            return []
         known = {*_NOT_STATE, *self._numbers}
         if self._numbers or "CSVLogger" in self._keras:
             known |= _NOT_STATE_IN_KERAS

@@ -25,8 +25,10 @@ def list_devices() -> list[Device]:
     return [Device(*report) for report in _native.list_devices()]
 
 
-def open_strategy(placement: Placement) -> _native.Strategy:
+def open_strategy(
+    placement: Placement, *, debug_nans: bool = False, profile: bool = False
+) -> _native.Strategy:
     options: dict[str, object] = dict.fromkeys(Placement.__annotations__)
     if unknown := placement.keys() - options.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    return _native.Strategy.on(**{**options, **placement})
+    return _native.Strategy.on(**{**options, **placement}, debug_nans=debug_nans, profile=profile)

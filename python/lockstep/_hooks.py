@@ -8,14 +8,14 @@ from typing import Any
 from lockstep import _native
 from lockstep._arguments import Logs, is_from_keras
 from lockstep._callback_state import CallbackState
-from lockstep.callbacks import Callback
+from lockstep.callbacks import Callback, Resumable
 
 _HOOKS = [name for name in vars(Callback) if name.startswith("on_")]
 _OLD_NAMES = {"on_train_batch_begin": "on_batch_begin", "on_train_batch_end": "on_batch_end"}
 _BASES = {Callback.__module__, "keras.src.callbacks.callback"}
 
 
-def _own_method(callback: object, name: str) -> Any:
+def own_method(callback: object, name: str) -> Any:
     """None if the callback leaves it to a base class that does nothing."""
     method = getattr(callback, name, None)
     is_inherited = getattr(method, "__qualname__", "") == f"Callback.{name}"
@@ -42,13 +42,13 @@ class Hooks:
         self._callback, self._verbose, self._has_begun = callback, verbose, False
         self._around = nullcontext if _uses_only_its_model(callback) else model._around_hooks
         found = {
-            name: _own_method(callback, name) or _own_method(callback, _OLD_NAMES.get(name, name))
+            name: own_method(callback, name) or own_method(callback, _OLD_NAMES.get(name, name))
             for name in _HOOKS
         }
         self._methods = {name: method for name, method in found.items() if method}
         self.batch_hooks = [name for name in self._methods if "_batch_" in name]
         self.state = CallbackState(
-            callback, _own_method(callback, "get_state"), _own_method(callback, "set_state")
+            callback, own_method(callback, "get_state"), own_method(callback, "set_state")
         )
         if hasattr(callback, "set_model"):
             callback.set_model(model)
@@ -83,4 +83,5 @@ def to_callbacks(
         if isinstance(callback, _native.Callback)
         else _native.PythonCallback(Hooks(callback, model, verbose))
         for callback in callbacks or ()
+        if not isinstance(callback, Resumable)
     ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import sys
 import tempfile
@@ -10,14 +11,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from lockstep._arguments import Inputs, describe, is_from_keras, to_arrays
+from lockstep._arguments import Batches, Inputs, describe, is_from_keras
 from lockstep._devices import Placement
 from lockstep._history import History
 from lockstep._model import Model, load_model
 from lockstep._seeds import follow_keras_seed
+from lockstep._sources import Plan, Source, to_batches
 from lockstep._twins import Twins
 from lockstep._weight_decay import excluded_weights
-from lockstep.errors import Error, _warn
+from lockstep.errors import Error, _error, _warn
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -38,7 +40,7 @@ def _refuse_python_code(keras_model: Any) -> None:
                 name = getattr(function, "__name__", type(function).__name__)
                 found.append(f'the {key} "{name}" of layer "{layer.name}" is not Keras\'s')
     if found:
-        raise Error(
+        raise _error(
             f'the model "{keras_model.name}" holds Python code, which the engine cannot run:\n  '
             + "\n  ".join(found)
         )
@@ -96,14 +98,26 @@ def from_keras(
     return _copy(keras_model, {"steps_per_execution": steps_per_execution, **placement})[0]
 
 
-def copy_for(keras_model: Any, x: Inputs, options: dict[str, Any]) -> tuple[Model, Twins]:
-    """Takes the arguments of `from_keras` out of `options`. Builds the model on `x` if need be."""
-    if not getattr(keras_model, "built", True):
-        inputs = to_arrays(x, "x")
-        if isinstance(inputs, dict):
-            keras_model({name: array[:1] for name, array in inputs.items()})
-        else:
-            keras_model(inputs[0][:1] if len(inputs) == 1 else [array[:1] for array in inputs])
+def built_on(keras_model: Any, x: Any) -> Any:
+    """Builds the model if need be. Returns what takes the place of `x`, which that may use up."""
+    if getattr(keras_model, "built", True):
+        return x
+    sample = x
+    if isinstance(x, Iterator):
+        first = list(itertools.islice(x, 1))
+        sample, x = iter(first), itertools.chain(first, x)
+    data = to_batches(Plan(), sample)
+    if (batch := next(data.peek(), None) if isinstance(data, Source) else data) is None:
+        raise Error("the data is empty")
+    if isinstance(inputs := batch[0], dict):
+        keras_model({name: array[:1] for name, array in inputs.items()})
+    else:
+        keras_model(inputs[0][:1] if len(inputs) == 1 else [array[:1] for array in inputs])
+    return x
+
+
+def copy_for(keras_model: Any, options: dict[str, Any]) -> tuple[Model, Twins]:
+    """Takes the arguments of `from_keras` out of `options`."""
     names = options.keys() & {"steps_per_execution", *Placement.__annotations__}
     return _copy(keras_model, {name: options.pop(name) for name in names})
 
@@ -124,7 +138,7 @@ def _build_optimizer(keras_model: Any) -> None:
 
 def fit(
     keras_model: Any,
-    x: Inputs,
+    x: Inputs | Batches,
     y: Inputs | None = None,
     batch_size: int | None = None,
     epochs: int = 1,
@@ -134,7 +148,8 @@ def fit(
 
     The weights and all other state go back into `keras_model`, also after Ctrl-C or an error.
     """
-    model, twins = copy_for(keras_model, x, options)
+    x = built_on(keras_model, x)
+    model, twins = copy_for(keras_model, options)
     if getattr(keras_model, "optimizer", None) is None:
         raise Error(f'compile "{keras_model.name}" with an optimizer that Lockstep has')
     # For one that cannot be run, this raises the reason.

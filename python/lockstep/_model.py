@@ -10,11 +10,13 @@ from numpy.typing import ArrayLike
 
 from lockstep import _arguments as arguments
 from lockstep import _native
-from lockstep._arguments import Array, Inputs, Logs, Path, Verbose
+from lockstep._arguments import Array, Batches, Inputs, Logs, Path, Verbose
 from lockstep._devices import Placement, open_strategy
 from lockstep._history import History
 from lockstep._hooks import to_callbacks
+from lockstep._sources import Plan, is_source, to_batches
 from lockstep._weight_decay import Origins, excluded_weights
+from lockstep.callbacks import Resumable
 from lockstep.optimizers import Optimizer
 
 if TYPE_CHECKING:
@@ -73,14 +75,14 @@ class Model:
 
     def fit(
         self,
-        x: Inputs,
+        x: Inputs | Batches,
         y: Inputs | None = None,
         batch_size: int | None = None,
         epochs: int = 1,
         verbose: Verbose = "auto",
         callbacks: Iterable[object] | None = None,
         validation_split: float = 0.0,
-        validation_data: Sequence[Inputs | None] | None = None,
+        validation_data: Sequence[Any] | Batches | None = None,
         shuffle: bool = True,
         class_weight: Mapping[int, float] | None = None,
         sample_weight: Inputs | None = None,
@@ -101,19 +103,28 @@ class Model:
         """
         if validation_data is None:
             validation_data, validation_batch_size = [None], None
+        if is_source(validation_data):
+            validation_data = [validation_data]
         if not isinstance(validation_data, list | tuple) or not 0 < len(validation_data) <= 3:
-            raise TypeError("validation_data must be (x, y) or (x, y, sample_weight)")
+            raise TypeError("validation_data must be (x, y), (x, y, sample_weight) or a dataset")
         if isinstance(validation_freq, Collection):
             validation_freq = list(validation_freq)
+        callbacks = list(callbacks or ())
+        for resumable in (item for item in callbacks if isinstance(item, Resumable)):
+            if model_dir is not None:
+                raise ValueError("a run has one folder of checkpoints, from model_dir or Resumable")
+            model_dir, checkpoint_every = resumable.model_dir, resumable.checkpoint_every
+            keep_checkpoints = resumable.keep_checkpoints
+        plan = Plan(steps_per_epoch, range(initial_epoch, epochs), bool(shuffle))
         with self._turn:
             self._stop_training = False
             history = self._native.fit(
-                arguments.to_data(x, y, sample_weight),
+                to_batches(plan, x, y, sample_weight),
                 **self._reporting(verbose, callbacks),
                 batch_size=batch_size,
                 epochs=epochs,
                 validation_split=validation_split,
-                validation_data=arguments.to_data(*validation_data),
+                validation_data=to_batches(Plan(validation_steps), *validation_data),
                 shuffle=bool(shuffle),
                 class_weight=class_weight,
                 initial_epoch=initial_epoch,
@@ -129,7 +140,7 @@ class Model:
 
     def evaluate(
         self,
-        x: Inputs,
+        x: Inputs | Batches,
         y: Inputs | None = None,
         batch_size: int | None = None,
         verbose: Verbose = "auto",
@@ -139,7 +150,7 @@ class Model:
         return_dict: bool = False,
     ) -> Any:
         """Returns the loss, a list of it and the metrics, or a dict of those."""
-        data = arguments.to_data(x, y, sample_weight)
+        data = to_batches(Plan(steps), x, y, sample_weight)
         with self._turn:
             reporting = self._reporting(verbose, callbacks)
             logs = self._native.evaluate(data, batch_size=batch_size, steps=steps, **reporting)
@@ -147,14 +158,14 @@ class Model:
 
     def predict(
         self,
-        x: Inputs,
+        x: Inputs | Batches,
         batch_size: int | None = None,
         verbose: Verbose = "auto",
         steps: int | None = None,
         callbacks: Iterable[object] | None = None,
     ) -> Any:
         """Returns an array, or a list or dict of them for several outputs."""
-        inputs = arguments.to_arrays(x, "x")
+        inputs = to_batches(Plan(steps), x)
         with self._turn:
             reporting = self._reporting(verbose, callbacks)
             outputs = self._native.predict(inputs, batch_size=batch_size, steps=steps, **reporting)

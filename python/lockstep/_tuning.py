@@ -2,13 +2,16 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from lockstep import _native
-from lockstep._arguments import Inputs, to_data
-from lockstep._keras import copy_for
+from lockstep._arguments import Batches, Inputs
+from lockstep._backend import backend_module, is_keras_backend
+from lockstep._keras import built_on, copy_for
 from lockstep._model import Model
+from lockstep._sources import Plan, to_batches
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Tuning:
 
 def tune(
     model: Any,
-    x: Inputs,
+    x: Inputs | Batches,
     y: Inputs | None = None,
     sample_weight: Inputs | None = None,
     *,
@@ -48,16 +51,23 @@ def tune(
 ) -> Tuning:
     """Measures a compiled model on its device and advises how to train it, changing nothing.
 
-    `model` is a `Model`, or a Keras model with the options of `from_keras`.
+    `model` is any Keras model if Lockstep is Keras's back end. Else it is a `Model`, or a Keras
+    model with the options of `from_keras`.
     """
-    if not isinstance(model, Model):
-        model, _ = copy_for(model, x, options)
+    turn: AbstractContextManager[Any] = nullcontext()
+    if not isinstance(model, Model) and is_keras_backend():
+        native, data = backend_module("trainer.tuning").for_tuner(model, x, y, sample_weight)
+    else:
+        if not isinstance(model, Model):
+            x = built_on(model, x)
+            model, _ = copy_for(model, options)
+        native, data, turn = model._native, to_batches(Plan(), x, y, sample_weight), model._turn
     if options:
         raise TypeError(f"unexpected keyword argument {min(options)!r}")
-    with model._turn:
+    with turn:
         results, report, svg = _native.tune(
-            model._native,
-            to_data(x, y, sample_weight),
+            native,
+            data,
             batch_sizes=list(batch_sizes),
             max_memory_bytes=max_memory_bytes,
             trial_steps=trial_steps,

@@ -20,6 +20,8 @@ class Callback:
 
     model: Model
     params: dict[str, Any]
+    # Keras's CallbackList would otherwise look for hooks by their old names.
+    async_safe = True
 
     def set_model(self, model: Model) -> None:
         self.model = model
@@ -73,6 +75,28 @@ class LearningRateScheduler(Callback):
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         logs["learning_rate"] = self.model.optimizer.learning_rate
+
+
+class Resumable(Callback):
+    """Saves checkpoints in `model_dir`, local or gs://, and resumes from the newest, bit for bit.
+
+    It saves after each epoch or every `checkpoint_every` steps, and on SIGINT and SIGTERM.
+    """
+
+    def __init__(
+        self, model_dir: Path, checkpoint_every: int | None = None, keep_checkpoints: int = 3
+    ) -> None:
+        if not os.fspath(model_dir):
+            raise ValueError("model_dir must not be empty")
+        self.model_dir = model_dir
+        self.checkpoint_every, self.keep_checkpoints = checkpoint_every, keep_checkpoints
+
+    def set_model(self, model: Model) -> None:
+        # Our own loops never call this.
+        raise ValueError(
+            "Resumable must be in the list of callbacks of a fit that runs on Lockstep; call "
+            "lockstep.use_as_keras_backend() before importing keras"
+        )
 
 
 class EarlyStopping(_native.EarlyStopping):

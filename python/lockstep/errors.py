@@ -13,10 +13,22 @@ class LockstepWarning(UserWarning):
     """The category of every warning of the engine."""
 
 
+_LIBRARIES = ("keras", "keras_lockstep", "lockstep")
+_WAY_TO_RUN_CODE = (
+    "To run Python code, call lockstep.use_as_keras_backend() before importing keras, and use "
+    "Keras's own fit and load_model"
+)
+
+
+def _error(message: str) -> Error:
+    """Only Python's users have a way round the refusal of their code."""
+    return Error(f"{message}\n{_WAY_TO_RUN_CODE}" if "Python code" in message else message)
+
+
 def _warn(message: str) -> None:
-    """Blames the nearest caller outside this package."""
+    """Blames the nearest caller outside this package and Keras."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in _LIBRARIES:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, LockstepWarning, stacklevel=level)
 

@@ -7,6 +7,8 @@ namespace lockstep::python {
 void bind_callbacks(nb::module_& module);
 void bind_layers(nb::module_& module);
 void bind_model(nb::module_& module);
+void bind_relay(nb::module_& module);
+void bind_traced_model(nb::module_& module);
 void bind_tuner(nb::module_& module);
 /// Makes the module lockstep._ops.
 void bind_tensors();

@@ -78,7 +78,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   } catch (const Interrupted& stop) {
     raise(reporting("_interruption")(from_text(stop.what()), stop.signal()));
   } catch (const Error& error) {
-    raise(reporting("Error")(from_text(error.what())));
+    raise(reporting("_error")(from_text(error.what())));
   }
 }
 

@@ -6,13 +6,46 @@
 namespace lockstep::python {
 namespace {
 
+/// Puts a `lockstep._callback_state.CallbackState` into checkpoints.
+class StateKeeper : public Callback {
+ public:
+  explicit StateKeeper(nb::object state)
+      : state_(std::move(state)),
+        name_(nb::cast<std::string>(state_.attr("name"))),
+        checkpoint_name_(nb::cast<std::string>(state_.attr("checkpoint_name"))) {}
+
+  bool needs_every_step() const override { return false; }
+  void on_checkpoint(Checkpoint& checkpoint) override {
+    const nb::gil_scoped_acquire gil;
+    std::string own;
+    std::string ours;
+    std::vector<Array> arrays;
+    if (!checkpoint.is_restoring()) {
+      const nb::object parts = state_.attr("save")();
+      own = nb::cast<std::string>(parts[0]);
+      ours = nb::cast<std::string>(parts[1]);
+      arrays = to_arrays(nb::object(parts[2])).items();
+      if (own.empty() && ours.empty()) return;
+    }
+    checkpoint.keep(name_, own);
+    checkpoint.part(name_).keep("attributes", ours);
+    checkpoint.part(name_).keep("arrays", arrays);
+    if (checkpoint.is_restoring()) state_.attr("restore")(own, ours, from_arrays(Group(arrays)));
+  }
+  std::string checkpoint_name() const override { return checkpoint_name_; }
+
+ private:
+  nb::object state_;
+  std::string name_;
+  std::string checkpoint_name_;
+};
+
 /// Hands each hook to a `lockstep._hooks.Hooks`, which knows the user's callback.
-class PythonCallback : public Callback {
+class PythonCallback : public StateKeeper {
  public:
   explicit PythonCallback(nb::object hooks)
-      : hooks_(std::move(hooks)),
-        name_(nb::cast<std::string>(hooks_.attr("name"))),
-        checkpoint_name_(nb::cast<std::string>(hooks_.attr("state").attr("checkpoint_name"))),
+      : StateKeeper(hooks.attr("state")),
+        hooks_(std::move(hooks)),
         batch_hooks_(nb::cast<std::vector<std::string>>(hooks_.attr("batch_hooks"))) {}
 
   void on_train_begin() override { begin("on_train_begin"); }
@@ -46,25 +79,7 @@ class PythonCallback : public Callback {
     if (!offer("on_predict_batch_end", last(steps))) Callback::on_predict_batch_end(steps, logs);
   }
 
-  void on_checkpoint(Checkpoint& checkpoint) override {
-    const nb::gil_scoped_acquire gil;
-    std::string own;
-    std::string ours;
-    std::vector<Array> arrays;
-    if (!checkpoint.is_restoring()) {
-      const nb::object parts = hooks_.attr("state").attr("save")();
-      own = nb::cast<std::string>(parts[0]);
-      ours = nb::cast<std::string>(parts[1]);
-      arrays = to_arrays(nb::object(parts[2])).items();
-      if (own.empty() && ours.empty()) return;
-    }
-    checkpoint.keep(name_, own);
-    checkpoint.part(name_).keep("attributes", ours);
-    checkpoint.part(name_).keep("arrays", arrays);
-    if (checkpoint.is_restoring())
-      hooks_.attr("state").attr("restore")(own, ours, from_arrays(Group(arrays)));
-  }
-  std::string checkpoint_name() const override { return checkpoint_name_; }
+  bool needs_every_step() const override { return true; }
 
  private:
   static std::int64_t last(const Steps& steps) { return steps.first + steps.count - 1; }
@@ -91,8 +106,6 @@ class PythonCallback : public Callback {
   }
 
   nb::object hooks_;
-  std::string name_;
-  std::string checkpoint_name_;
   std::vector<std::string> batch_hooks_;
 };
 
@@ -160,6 +173,7 @@ std::vector<CallbackRef> to_callbacks(nb::handle callbacks) {
 
 void bind_callbacks(nb::module_& module) {
   const nb::class_<Callback> base(module, "Callback");
+  nb::class_<StateKeeper, Callback>(module, "StateKeeper").def(nb::init<nb::object>());
   nb::class_<PythonCallback, Callback>(module, "PythonCallback").def(nb::init<nb::object>());
   bind_built_in(module, "EarlyStopping", make_early_stopping)
       .def_prop_ro("best", &EarlyStopping::best)

@@ -18,6 +18,7 @@ Element to_element(nb::handle parts) {
 }
 
 Data to_data(nb::handle parts) {
+  if (!nb::isinstance<nb::tuple>(parts)) return to_dataset(parts);
   const Element arrays = to_element(parts);
   return {arrays.x, arrays.y, arrays.sample_weight};
 }

@@ -18,6 +18,9 @@ Array to_array(nb::handle array);
 Arrays to_arrays(nb::handle arrays);
 /// From x, y and sample_weight.
 Element to_element(nb::handle parts);
+/// From a `Source`, which is read ahead on another thread.
+Dataset to_dataset(nb::handle source);
+/// From either of those.
 Data to_data(nb::handle parts);
 /// From JSON.
 Config to_config(nb::handle json);

@@ -47,6 +47,7 @@ Data to_validation_data(const Keywords& read) {
   read("validation_batch_size", batch_size);
   Data data = to_data(read["validation_data"]);
   if (!batch_size) return data;
+  if (data.dataset()) throw Error("validation_batch_size is for arrays, not for a dataset");
   const Element& arrays = data.arrays();
   return Dataset::from_arrays(arrays.x, arrays.y, arrays.sample_weight).batch(*batch_size);
 }
@@ -91,7 +92,7 @@ nb::dict evaluate_model(Model& model, nb::handle arrays, const nb::kwargs& given
 
 nb::object predict_with(Model& model, nb::handle x, const nb::kwargs& given) {
   const RunOptions options = to_run_options(Keywords(given));
-  const Data data(to_arrays(x));
+  const Data data = to_data(x);
   return from_arrays(without_gil([&] { return model.predict(data, options); }));
 }
 

@@ -11,6 +11,7 @@ Strategy open_strategy(const nb::kwargs& given) {
   const Keywords read(given);
   read("device", device)("replicas", options.replicas)("threads", options.threads);
   read("timeout_seconds", options.timeout_seconds);
+  read("debug_nans", options.debug_nans)("profile", options.profile);
   return without_gil([&] { return Strategy::on(device, options); });
 }
 
@@ -19,7 +20,13 @@ void bind_devices(nb::module_& module) {
       .def_static("on", open_strategy)
       .def("device", &Strategy::device)
       .def("replicas", &Strategy::replicas)
-      .def("is_chief", &Strategy::is_chief);
+      .def("hosts", &Strategy::hosts)
+      .def("is_chief", &Strategy::is_chief)
+      .def("executions", [](const Strategy& strategy) { return strategy.statistics().executions; })
+      .def("profile", [](const Strategy& strategy) {
+        const Profile profile = strategy.profile();
+        return nb::make_tuple(from_text(profile.report), from_text(profile.trace));
+      });
   module.def("list_devices", [] {
     nb::list reports;
     for (const DeviceReport& report : list_devices())
@@ -62,4 +69,6 @@ NB_MODULE(_native, module) {
   bind_model(module);
   bind_tuner(module);
   bind_tensors();
+  bind_relay(module);
+  bind_traced_model(module);
 }

@@ -56,7 +56,9 @@ void bind_values(nb::module_& module) {
   module.def("constant",
              [](nb::handle array) { return emit(Op::Constant, {}, exact_array(array)); });
 
-  nb::class_<Variable>(module, "Variable", nb::is_weak_referenceable())
+  // A class can be bound only once, and lockstep._native has this one.
+  module.attr("Variable") = nb::type<Variable>();
+  nb::borrow<nb::class_<Variable>>(nb::type<Variable>())
       .def("__init__",
            [](Variable* self, const Tensor& value, const std::string& name) {
              new (self) Variable(without_gil([&] { return value.value(); }), {.name = name});

@@ -2,7 +2,7 @@
 
 from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 
-from keras_lockstep.src import ops, random, rnn, tensor
+from keras_lockstep.src import distribution_lib, ops, random, rnn, tensor
 from keras_lockstep.src.scopes import device_scope, name_scope
 from keras_lockstep.src.shapes import compute_output_spec
 from keras_lockstep.src.variable import Variable
@@ -12,8 +12,6 @@ SUPPORTS_COMPLEX_DTYPES = False
 SUPPORTS_GRADIENT = True
 SUPPORTS_RAGGED_TENSORS = False
 SUPPORTS_SPARSE_TENSORS = False
-
-distribution_lib = None
 
 tensor.add_operators()
 

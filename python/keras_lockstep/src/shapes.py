@@ -16,7 +16,8 @@ _STAND_INS = ((83, 89), (1680, 2520))
 
 def _outputs_with(unknown: int, function: Callable[..., Any], arguments: Any) -> Any:
     def stand_in(x: Any) -> Any:
-        if not isinstance(x, KerasTensor):
+        # A rehearsal cannot use the tensors of a step around it.
+        if not (isinstance(x, KerasTensor) or (isinstance(x, Tensor) and x.is_traced)):
             return x
         shape = [unknown if size is None else size for size in x.shape]
         return _ops.placeholder(shape, dtype_for(x.dtype))

@@ -1,5 +1,6 @@
 """Keras's variables, whose values the engine holds."""
 
+import re
 from typing import Any
 
 from keras.src.backend.common import KerasVariable
@@ -29,7 +30,9 @@ class Variable(KerasVariable):  # type: ignore[misc]
             self._direct_assign(value)
 
     def _initialize(self, value: Like) -> None:
-        self.engine = _ops.Variable(convert_to_tensor(value, self._dtype), self.path)
+        # Checkpoints go by this name, and Keras's numbers depend on what the process built before.
+        name = re.sub(r"_\d+", "", self.name)
+        self.engine = _ops.Variable(convert_to_tensor(value, self._dtype), name)
 
     def _initialize_with_initializer(self, initializer: Any) -> None:
         # It happens once, and so is no part of a step that builds a layer or an optimizer.

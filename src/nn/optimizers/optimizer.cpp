@@ -58,6 +58,8 @@ UpdateProbe::UpdateProbe(std::optional<Optimizer> subject, Tensor rate)
 
 UpdateProbe::~UpdateProbe() { current_probe = previous_; }
 
+UpdateProbe* UpdateProbe::current() { return current_probe; }
+
 struct Optimizer::State {
   Config description;
   CommonOptimizerOptions options;

@@ -17,6 +17,11 @@ class UpdateProbe {
   /// What the subject was given, before any clipping.
   const std::vector<Gradient>& gradients() const { return gradients_; }
 
+  // For an optimizer that is written in Python.
+  static UpdateProbe* current();
+  const Tensor& rate() const { return rate_; }
+  void note(const Gradient& gradient) { gradients_.push_back(gradient); }
+
  private:
   friend class Optimizer;
 

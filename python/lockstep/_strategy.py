@@ -1,0 +1,73 @@
+"""Where the steps of Keras programs run."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from lockstep import _native
+from lockstep._devices import Placement, open_strategy
+
+
+class Profile(NamedTuple):
+    report: str
+    """Tables of time and GFLOP/s, by layer and by kernel."""
+    trace: str
+    """JSON that Perfetto opens."""
+
+    def __str__(self) -> str:
+        return self.report
+
+
+class _Choice:
+    def __init__(self, placement: Placement, **options: bool) -> None:
+        self.placement, self.options = placement, options
+        self.strategy = self.last_used = open_strategy(placement, **options)
+        self.by_replicas = {self.strategy.replicas(): self.strategy}
+
+
+_choice: _Choice | None = None
+
+
+def set_strategy(
+    device: str = "cpu",
+    *,
+    replicas: int | None = None,
+    threads: int | None = None,
+    timeout_seconds: float | None = None,
+    debug_nans: bool = False,
+    profile: bool = False,
+) -> None:
+    """Says where `fit`, `evaluate`, `predict` and each `lockstep.function` run from now on.
+
+    That changes their speed, never their result. With `debug_nans`, a step that makes a NaN fails
+    and names the op. With `profile`, every kernel is timed for `lockstep.profile()`.
+    """
+    global _choice
+    placement = Placement(
+        device=device, replicas=replicas, threads=threads, timeout_seconds=timeout_seconds
+    )
+    _choice = _Choice(placement, debug_nans=bool(debug_nans), profile=bool(profile))
+
+
+def _chosen() -> _Choice:
+    global _choice
+    _choice = _choice or _Choice({})
+    return _choice
+
+
+def current_strategy(replicas: int | None = None) -> _native.Strategy:
+    """The chosen one, or one like it with so many replicas over all hosts."""
+    choice = _chosen()
+    total, hosts = replicas or choice.strategy.replicas(), choice.strategy.hosts()
+    if total not in choice.by_replicas:
+        if total % hosts:
+            raise ValueError(f"{hosts} hosts cannot share {total} replicas evenly")
+        placement = choice.placement | {"replicas": total // hosts}
+        choice.by_replicas[total] = open_strategy(placement, **choice.options)
+    choice.last_used = choice.by_replicas[total]
+    return choice.last_used
+
+
+def profile() -> Profile:
+    """Where the time of all steps went since `set_strategy(profile=True)`."""
+    return Profile(*_chosen().last_used.profile())
