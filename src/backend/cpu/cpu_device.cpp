@@ -93,6 +93,9 @@ Plan plan_of(const Program& program, const Graph& lowered, int threads) {
   return {lowered, updates, Program::kFirstUpdate, Planning{threads}};
 }
 
+/// It has one array for each feed, which holds the rows of all steps.
+struct StackedFeeds : Feeds {};
+
 class CpuExecutable : public Executable {
  public:
   CpuExecutable(const Program& program, std::shared_ptr<Machine> machine)
@@ -106,6 +109,15 @@ class CpuExecutable : public Executable {
     // One for each replica, since a kernel may keep lists that it fills as it runs.
     while (plans_.size() < machine_->pools.size())
       plans_.push_back(plan_of(program, lowered, machine_->threads));
+  }
+
+  // Cutting the stacks would allocate for every step.
+  std::unique_ptr<Feeds> stage_stack(const std::vector<Array>& stacks, int steps) override {
+    if (plans_.size() > 1) return Executable::stage_stack(stacks, steps);
+    auto feeds = std::make_unique<StackedFeeds>();
+    feeds->arrays = stacks;
+    feeds->steps = steps;
+    return feeds;
   }
 
   Outcome run(std::span<Buffer* const> state, const Feeds& feeds,
@@ -158,11 +170,14 @@ class CpuExecutable : public Executable {
     for (int i = 0; i < state_count_; ++i)
       plan.bind(i, static_cast<CpuBuffer*>(state[i])->copies[replica.index].bytes());
     const int count = count_of(split_feeds_);
+    const bool is_stacked = dynamic_cast<const StackedFeeds*>(&feeds) != nullptr;
     for (; outcome.steps < feeds.steps; ++outcome.steps) {
       for (int i = 0; i < count; ++i) {
+        const Array& feed = feeds.arrays[is_stacked ? i : outcome.steps * count + i];
         plan.bind(state_count_ + i,
-                  rows_for_replica(feeds.arrays[outcome.steps * count + i], split_feeds_[i],
-                                   replica.index, count_of(plans_)));
+                  is_stacked
+                      ? feed.bytes() + feed.byte_size() / feeds.steps * outcome.steps
+                      : rows_for_replica(feed, split_feeds_[i], replica.index, count_of(plans_)));
       }
       if (frame.profiler != nullptr) frame.profiler->count_step();
       plan.run_head(frame);
