@@ -59,6 +59,7 @@ class RegisterTile {
       while (k != end) {
         if (kVectors > 1) cursor.fetch();
         repeat<kStepsInRound>([&]() LOCKSTEP_INLINE_LAMBDA {
+          if (kLanes == 16 && kBStep != 0) prefetch_row(b + kStepsAhead * kBStep);
           add_step(k, b);
           k += a_step;
           b += b_step;
@@ -94,6 +95,13 @@ class RegisterTile {
       LOCKSTEP_UNROLL
       for (int v = 0; v < kVectors; ++v) action(m, v);
     }
+  }
+
+  /// A wide panel comes from L2, faster than the processor fetches by itself.
+  static constexpr int64_t kStepsAhead = 8;
+  static HWY_INLINE void prefetch_row(const float* b) {
+    LOCKSTEP_UNROLL
+    for (int v = 0; v < kVectors; ++v) __builtin_prefetch(b + v * kLanes);
   }
 
   HWY_INLINE void add_step(int64_t k, const float* b) {
