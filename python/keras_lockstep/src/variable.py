@@ -5,9 +5,10 @@ from typing import Any
 
 from keras.src.backend.common import KerasVariable
 from keras.src.backend.common.stateless_scope import in_stateless_scope
+from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 from numpy.typing import NDArray
 
-from keras_lockstep.src.conversion import Like, convert_to_tensor
+from keras_lockstep.src.conversion import Like, convert_to_tensor, dtype_for
 from lockstep import _ops
 from lockstep._ops import Tensor
 
@@ -28,6 +29,13 @@ class Variable(KerasVariable):  # type: ignore[misc]
             self._initialize(value)
         else:
             self._direct_assign(value)
+
+    @property
+    def value(self) -> Any:
+        if self.engine is None and in_symbolic_scope():
+            # Keras would run the initializer, which may need values, only to learn a shape.
+            return self._maybe_autocast(_ops.full(self.shape, 0, dtype_for(self._dtype)))
+        return super().value
 
     def _initialize(self, value: Like) -> None:
         # Checkpoints go by this name, and Keras's numbers depend on what the process built before.

@@ -19,7 +19,7 @@ def relu(x: Like) -> Tensor:
 
 
 def relu6(x: Like) -> Tensor:
-    positive = relu(x)
+    positive = _ops.relu(floats(x))
     return _ops.where(positive >= 6, 6, positive)
 
 
