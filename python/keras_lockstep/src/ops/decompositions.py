@@ -100,7 +100,7 @@ def pinv(x: Like, rcond: Like = None) -> Tensor:
 def lstsq(a: Like, b: Like, rcond: Like = None) -> Tensor:
     if knp.ndim(a) != 2 or knp.ndim(b) not in (1, 2):
         raise TypeError(f"lstsq takes ranks 2, and 1 or 2, got {knp.ndim(a)} and {knp.ndim(b)}")
-    return _pseudoinverse("lstsq", a, rcond, 1) @ b
+    return knp.matmul(_pseudoinverse("lstsq", a, rcond, 1), b)
 
 
 def matrix_rank(x: Like, tol: Like = None) -> Tensor:

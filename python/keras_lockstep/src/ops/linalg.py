@@ -118,7 +118,7 @@ def _vector_norm(x: Tensor, ord: Any, axes: list[int]) -> Tensor:
         return (knp.max if ord > 0 else knp.min)(_ops.abs(x), axes, True)
     if ord in (0, 1):
         return knp.sum(_ops.abs(x) if ord else _ops.cast(x != 0, x.dtype), axes, True)
-    return knp.sum(_ops.abs(x) ** ord, axes, True) ** (1 / ord)
+    return _ops.pow(knp.sum(_ops.abs(x) ** ord, axes, True), 1 / ord)
 
 
 def _matrix_norm(x: Tensor, ord: Any, axes: list[int]) -> Tensor:

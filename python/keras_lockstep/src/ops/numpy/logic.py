@@ -75,7 +75,7 @@ def isclose(
     x1: Like, x2: Like, rtol: Like = 1e-5, atol: Like = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     a, b = (floats(x) for x in promoted(x1, x2))
-    is_near = (_ops.abs(a - b) <= _ops.abs(b) * rtol + atol) & _ops.is_finite(b)
+    is_near: Tensor = (_ops.abs(a - b) <= _ops.abs(b) * rtol + atol) & _ops.is_finite(b)
     close = (a == b) | is_near
     return close | (_ops.is_nan(a) & _ops.is_nan(b)) if equal_nan else close
 
@@ -107,7 +107,7 @@ def nan_to_num(x: Like, nan: Like = 0.0, posinf: Like = None, neginf: Like = Non
     y = convert_to_tensor(x)
     if not is_float(y.dtype):
         return y.alias()
-    largest = float(ml_dtypes.finfo(y.dtype).max)
+    largest = float(ml_dtypes.finfo(y.dtype).max)  # type: ignore[no-untyped-call]
     for test, given, default in (
         (isnan, nan, 0.0),
         (isposinf, posinf, largest),
