@@ -98,7 +98,7 @@ def test_mistakes_are_named():
         (TypeError, "epochs cannot be 1.5", lambda: model.fit(X, Y, epochs=1.5)),
         (TypeError, "x must hold real numbers", lambda: model.fit(X.astype(str), Y)),
         (TypeError, "y must hold real numbers", lambda: model.fit(X, Y * 1j)),
-        (TypeError, "x must be an array", lambda: model.fit(iter([(X, Y)]))),
+        (TypeError, "brings its own y", lambda: model.fit(iter([X]), Y)),
         (TypeError, "validation_data must be", lambda: model.fit(X, Y, validation_data=X)),
         (TypeError, "is not a callback", lambda: model.fit(X, Y, callbacks=[print])),
         (TypeError, "is Python code", lambda: model.compile(loss=lambda a, b: a - b)),

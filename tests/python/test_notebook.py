@@ -8,8 +8,8 @@ from harness import ROOT
 
 def test_the_notebook_runs_on_xla(tmp_path, monkeypatch):
     assert Path("/usr/share/datasets/fashion-mnist").exists(), "the notebook would download it"
-    # Its readers have no TensorFlow, which Keras would take seconds to import.
-    (tmp_path / "tensorflow.py").write_text("raise ImportError")
+    for lacking in ("jax", "tensorflow"):
+        (tmp_path / f"{lacking}.py").write_text("raise ImportError")
     monkeypatch.setenv("PYTHONPATH", f"{ROOT / 'build/python'}:{tmp_path}")
     notebook = nbformat.read(ROOT / "notebooks/keras_on_tpu.ipynb", 4)
     tagged = {tag: cell for cell in notebook.cells for tag in cell.metadata.get("tags", [])}
@@ -19,7 +19,8 @@ def test_the_notebook_runs_on_xla(tmp_path, monkeypatch):
     nbformat.write(notebook, tmp_path / "executed.ipynb")
 
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert sum("image/png" in output.get("data", {}) for output in outputs) == 3
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 4
     text = "".join(output.text for output in outputs if output.get("name") == "stdout")
-    assert float(re.search(r"Epoch 6/6 .* accuracy: ([\d.]+)", text)[1]) > 0.8
+    assert float(re.search(r"Epoch 6/6\s+.*? accuracy: ([\d.]+)", text)[1]) > 0.8
     assert float(re.search(r"Test accuracy: ([\d.]+)", text)[1]) > 0.6
+    assert float(re.search(r"Loop epoch 5: loss ([\d.]+)", text)[1]) < 0.3

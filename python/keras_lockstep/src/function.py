@@ -80,7 +80,7 @@ def function(step: Callable[..., Any]) -> Callable[..., Any]:
             del traces[next(iter(traces))]
         return trace
 
-    @functools.wraps(step)
+    @functools.wraps(step, updated=())
     def compiled(*args: Any, **kwargs: Any) -> Any:
         arguments = (args, kwargs)
         leaves = [convert_to_tensor(x) if _is_input(x) else x for x in tree.flatten(arguments)]

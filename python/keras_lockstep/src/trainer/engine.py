@@ -62,7 +62,7 @@ def _echo(phase: int, key: str, feeds: list[Tensor]) -> dict[str, Tensor]:
     return nesting.flatten(nesting.pack(key, feeds))
 
 
-def _what_traces_hold(model: Any) -> list[Any]:
+def what_traces_hold(model: Any) -> list[Any]:
     optimizer = getattr(model, "optimizer", None)
     held = [optimizer, getattr(optimizer, "_learning_rate", None), model._trainable]
     for layer in model._flatten_layers(include_self=False):
@@ -93,7 +93,7 @@ class Engine:
         return distribution_lib.strategy(), model.steps_per_execution, bool(model.run_eagerly)
 
     def forget_stale_traces(self) -> None:
-        held = _what_traces_hold(self._model())
+        held = what_traces_hold(self._model())
         if list(map(id, held)) != list(map(id, self._held)):
             for phase in Phase:
                 self.native.forget(phase)
@@ -111,7 +111,7 @@ class Engine:
         if parts and utils.is_default(model.build) and all(part.built for part in parts):
             # A model whose step calls only its parts.
             model.built = True
-        self._held = _what_traces_hold(model)
+        self._held = what_traces_hold(model)
 
     def _build_symbolically(self, batch: Data) -> None:
         def symbol(array: Array, dtype: str) -> Any:

@@ -16,6 +16,7 @@ from keras.src.utils.traceback_utils import filter_traceback
 from keras_lockstep.src.trainer import resuming
 from keras_lockstep.src.trainer.data import Batches
 from keras_lockstep.src.trainer.engine import Engine, Phase
+from keras_lockstep.src.trainer.generation import Generation
 from keras_lockstep.src.trainer.nesting import encode
 from keras_lockstep.src.trainer.relay import Relay, Stopped
 from keras_lockstep.src.trainer.steps import Steps
@@ -81,7 +82,7 @@ def _as_arrays(*parts: Any) -> Any:
     return data_adapter_utils.pack_x_y_sample_weight(*map(convert, parts))
 
 
-class Trainer(Steps):
+class Trainer(Steps, Generation):
     def __init__(self) -> None:
         super().__init__()
         self.train_function = self.test_function = self.predict_function = None
