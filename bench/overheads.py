@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 
 from runs import HERE, ROUNDS, run, training, verdict, workload_files
-from workloads import MAIN
+from workloads import SMALL
 
 KERAS_TEMPLATE = f"""
 import sys
@@ -49,7 +49,7 @@ def time_first_step(program: Path, folder: Path) -> bool:
 
 
 def count_allocations(programs: Path, folder: Path, name: str) -> bool:
-    files = [folder / f"{name}.keras", folder / f"{name}.npz", MAIN[name].batch]
+    files = [folder / f"{name}.keras", folder / f"{name}.npz", SMALL[name].batch]
     step, call = run(programs / "bench_allocations", *files).printed.split()
     return verdict(f"{name}, allocations", f"{step} a step, {call} a call", float(step) == 0)
 
@@ -66,7 +66,7 @@ def time_checkpoints(program: Path, folder: Path) -> bool:
     """One in 10 s would drown in the noise, so this saves after every step."""
     pairs = [[epoch_seconds(program, folder, every) for every in (1, 1000)] for _ in range(ROUNDS)]
     saving, plain = (min(side) for side in zip(*pairs, strict=True))
-    each = (saving - plain) / MAIN["resnet20"].steps
+    each = (saving - plain) / SMALL["resnet20"].steps
     figures = f"{1e3 * each:.1f} ms, {each / 10:.2%} of 10 s (bar 2%)"
     return verdict("resnet20, one checkpoint", figures, each / 10 < 0.02)
 
@@ -93,9 +93,9 @@ def time_resume(program: Path, folder: Path) -> bool:
 
 
 def main(program: Path) -> int:
-    with workload_files(list(MAIN)) as folder:
+    with workload_files(list(SMALL)) as folder:
         met = [time_template(program.parent), time_first_step(program, folder)]
-        met += [count_allocations(program.parent, folder, name) for name in MAIN]
+        met += [count_allocations(program.parent, folder, name) for name in SMALL]
         met += [time_checkpoints(program, folder), time_resume(program, folder)]
     return not all(met)
 

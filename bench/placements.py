@@ -20,7 +20,7 @@ from runs import (
     verdict,
     workload_files,
 )
-from workloads import MAIN
+from workloads import SMALL
 
 MPIRUN = ["mpirun", "--allow-run-as-root", "-n", "2"]
 
@@ -47,7 +47,7 @@ def compare_workload(program: str, folder: Path, name: str) -> list[bool]:
 
 
 def main(program: str, *chosen: str) -> int:
-    names = list(chosen or MAIN)
+    names = list(chosen or SMALL)
     with workload_files(names) as folder:
         results = [compare_workload(program, folder, name) for name in names]
     return not all(map(all, results))

@@ -38,10 +38,11 @@ class Result(NamedTuple):
     peak_mib: float
 
 
-def run(*command: object) -> Finished:
+def run(*command: object, backend: str = "jax") -> Finished:
     # These two variables pin OpenBLAS to an old kernel, which would slow the peers.
     env = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
-    env |= {"KERAS_BACKEND": "jax", "TF_CPP_MIN_LOG_LEVEL": "3", "PYTHONDONTWRITEBYTECODE": "1"}
+    env |= {"KERAS_BACKEND": backend, "TF_CPP_MIN_LOG_LEVEL": "3", "PYTHONDONTWRITEBYTECODE": "1"}
+    env |= {"KERAS_ALLOW_UNOFFICIAL_BACKEND": "1", "JAX_PLATFORMS": "cpu"}
     with tempfile.TemporaryFile("w+") as printed, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
         process = subprocess.Popen(list(map(str, command)), env=env, stdout=printed, stderr=errors)
@@ -62,7 +63,7 @@ def workload_files(names: Sequence[str]) -> Iterator[Path]:
 
 
 def peer_python(peer: str) -> Path:
-    return PEERS / ("tf" if peer.startswith("tf") else "jax") / "bin/python"
+    return PEERS / "torch/bin/python" if peer.startswith("torch") else Path(sys.executable)
 
 
 def run_peer(peer: str, name: str) -> Result:

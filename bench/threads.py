@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from runs import ratio_text, rounds_or, run_product, slower_of_two, verdict, workload_files
-from workloads import MAIN
+from workloads import SMALL
 
 BAR = 1.8
-LARGE = [name for name in MAIN if name != "tiny_lstm"]
+LARGE = [name for name in SMALL if name != "tiny_lstm"]
 
 
 class Round(NamedTuple):

@@ -2,8 +2,8 @@
 
 from itertools import pairwise
 
-from torch import Tensor, nn
-from workloads import WORKLOADS, Workload
+from torch import Tensor, cat, nn
+from workloads import WORKLOADS, Workload, bottlenecks
 
 
 class LastState(nn.Module):
@@ -37,6 +37,53 @@ class Residual(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return (self.skip(x) + self.branch(x)).relu_()
+
+
+class Bottleneck(nn.Module):
+    def __init__(self, channels: int, narrow: int, stride: int, is_first: bool) -> None:
+        super().__init__()
+        squeeze = [conv(channels, narrow, 1), nn.ReLU(True), conv(narrow, narrow, 3, stride)]
+        self.branch = nn.Sequential(*squeeze, nn.ReLU(True), conv(narrow, 4 * narrow, 1))
+        self.skip = conv(channels, 4 * narrow, 1, stride) if is_first else nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.skip(x) + self.branch(x)).relu_()
+
+
+class UNet(nn.Module):
+    def __init__(self, channels: int, widths: tuple[int, ...]) -> None:
+        super().__init__()
+        self.down, self.is_last = self.twice(channels, widths[0]), len(widths) == 1
+        if not self.is_last:
+            enlarge = nn.ConvTranspose2d(widths[1], widths[0], 2, 2)
+            self.coarse = nn.Sequential(nn.MaxPool2d(2), UNet(widths[0], widths[1:]), enlarge)
+            self.up = self.twice(2 * widths[0], widths[0])
+
+    @staticmethod
+    def twice(channels: int, filters: int) -> nn.Module:
+        first, second = (nn.Conv2d(given, filters, 3, padding=1) for given in (channels, filters))
+        return nn.Sequential(first, nn.ReLU(True), second, nn.ReLU(True))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.down(x)
+        return x if self.is_last else self.up(cat([self.coarse(x), x], 1))
+
+
+class ChannelsLast(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.movedim(1, -1)
+
+
+class TransformerBlock(nn.Module):
+    def __init__(self, w: Workload) -> None:
+        super().__init__()
+        self.block = nn.TransformerEncoderLayer(*w.widths, w.dropout, "gelu", batch_first=True)
+        self.block.dropout.p = 0.0  # Keras's block has none between its two dense layers
+        self.is_causal = w.kind == "decoder"
+        self.mask = nn.Transformer.generate_square_subsequent_mask(w.shape[0])
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.block(x, self.mask if self.is_causal else None, is_causal=self.is_causal)
 
 
 class InvertedResidual(nn.Module):
@@ -81,10 +128,17 @@ def body(w: Workload) -> tuple[list[nn.Module], int]:
             layers += [nn.Conv2d(channels, filters, 3), nn.ReLU(True), nn.MaxPool2d(2)]
             height, width = (height - 2) // 2, (width - 2) // 2
         return [*layers, nn.Flatten(), nn.Dropout(0.5)], height * width * w.widths[-1]
-    if w.kind == "transformer":
-        for _ in range(2):
-            layers.append(nn.TransformerEncoderLayer(*w.widths, 0.0, "gelu", batch_first=True))
-        return [*layers, MeanOverTime()], w.widths[0]
+    if w.kind in ("transformer", "decoder"):
+        layers = [TransformerBlock(w) for _ in range(w.blocks)]
+        return layers if w.kind == "decoder" else [*layers, MeanOverTime()], w.widths[0]
+    if w.kind == "unet":
+        return [UNet(w.shape[-1], w.widths), ChannelsLast()], w.widths[0]
+    if w.kind == "resnet50":
+        layers, channels = [conv(3, 64, 7, 2), nn.ReLU(True), nn.MaxPool2d(3, 2, 1)], 64
+        for narrow, stride, is_first in bottlenecks(w.widths):
+            layers.append(Bottleneck(channels, narrow, stride, is_first))
+            channels = 4 * narrow
+        return layers + pooled, channels
     if w.kind == "resnet":
         widths = [w.widths[0], *(width for width in w.widths for _ in range(3))]
         blocks = map(Residual, widths, widths[1:])

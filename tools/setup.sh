@@ -58,14 +58,12 @@ need_python_headers() {
   [[ -f $folder/Python.h ]] || need_packages python3-dev
 }
 
-# The benchmark's peers come from conda-forge, whose PyTorch has no gigabytes of CUDA.
+# PyTorch brings 5 GB of CUDA, so it stays out of .venv, which has the other peers.
 need_peers() {
+  need_python_tools
   export PEERS=${PEERS:-$HOME/.cache/lockstep-peers}
-  [[ -d $PEERS/jax && -d $PEERS/tf ]] && return
-  if ! command -v micromamba >/dev/null; then
-    echo "The benchmark installs its peers with micromamba; put that on the PATH first." >&2
-    exit 1
-  fi
-  micromamba create -y -q -p "$PEERS/jax" -c conda-forge python=3.12 keras 'jaxlib=*=cpu*' jax pytorch-cpu h5py
-  micromamba create -y -q -p "$PEERS/tf" -c conda-forge python=3.12 tensorflow-cpu
+  [[ -x $PEERS/torch/bin/transformers ]] && return
+  echo "Installing PyTorch into $PEERS/torch" >&2
+  python3 -m venv "$PEERS/torch"
+  "$PEERS/torch/bin/pip" install --quiet --no-compile torch numpy transformers peft
 }
