@@ -100,8 +100,9 @@ def main() -> int:
         ours, theirs = (min(side) for side in zip(*rounds, strict=True))
         ratio = theirs.call_ms / ours.call_ms
         figures = (
-            f"{ours.call_ms:.0f} ms, Transformers {theirs.call_ms:.0f} ms, {ratio:.2f}x (bar {BAR}x);"
-            f" first call {ours.first_seconds:.1f} s; {ours.peak_mib:.0f} MiB, {theirs.peak_mib:.0f}"
+            f"{ours.call_ms:.0f} ms, Transformers {theirs.call_ms:.0f} ms,"
+            f" {ratio:.2f}x (bar {BAR}x); first call {ours.first_seconds:.1f} s;"
+            f" {ours.peak_mib:.0f} MiB, Transformers {theirs.peak_mib:.0f}"
         )
         met.append(verdict(job, figures, ratio >= BAR and ours.peak_mib < theirs.peak_mib))
     return not all(met)

@@ -88,7 +88,8 @@ def _without_python_code(value: Any) -> Any:
     if isinstance(value, type) or not (hasattr(value, "tolist") or is_from_keras(value)):
         raise TypeError(
             f"{value!r} is Python code, which the engine cannot run; give a name, a dict with "
-            f"class_name and config, or an instance of one of Keras's own classes. {_WAY_TO_RUN_CODE}"
+            f"class_name and config, or an instance of one of Keras's own classes. "
+            f"{_WAY_TO_RUN_CODE}"
         )
     return _as_in_a_file(value)
 

@@ -96,11 +96,13 @@ SHAPING = [
         eye(3); eye(2, 4, 1, "int32"); identity(2); tri(3, 4, -1); kaiser(5, 3.0); diag(v, -1)
         arange(4); arange(1, 9, 3); arange(0, 1, 0.25); arange(5, 0, -2, "float32"); arange(3.0)
         linspace(0, 9, 4, retstep=True); linspace(0, 10, 4, dtype="int32"); linspace(2, 3, 1)
-        meshgrid(v, ids[:2], p[:, 0]); meshgrid(v, ids, indexing="ij"); vander(v); vander(ids, 3, True)
+        meshgrid(v, ids[:2], p[:, 0]); meshgrid(v, ids, indexing="ij")
+        vander(v); vander(ids, 3, True)
         reshape(t, (4, -1)); broadcast_to(v, (2, 4)); expand_dims(x, (0, -1)); squeeze(x[:1], 0)
         transpose(t, (1, -1, 0)); swapaxes(t, 0, -1); moveaxis(t, (0, 1), (2, 0)); flip(t, (0, 2))
         rot90(t, 2); rot90(t, -1, (2, 1)); roll(t, 5); roll(t, (1, -1), (1, 2)); roll(x, ids[1], 1)
-        append(x, i); append(x, p, 1); concatenate([x, half], -1); stack([x, p], -1); unstack(t, axis=1)
+        append(x, i); append(x, p, 1); concatenate([x, half], -1)
+        stack([x, p], -1); unstack(t, axis=1)
         split(x, 2, 1); split(t, [1, 3], -1); array_split(x, 3, 1); rearrange(t, "a b c -> c (b a)")
         tile(x, 2); tile(v, (2, 1, 2)); repeat(x, 2); repeat(t, 3, 1); repeat(x, [1, 0, 2], 0)
         pad(x, 1, constant_values=2.5); pad(b, ((0, 1), (1, 0))); pad(x, 1, constant_values=v[0])
@@ -121,11 +123,15 @@ EDGES = [
         tile(x, (0, 2)); repeat(x, 0, 1); concatenate([x[:0], x]); matmul(x[:, :0], p.T[:0])
         take(x, ids[:0], 1); split(x, [0, 4], 1); diagonal(x, 9); roll(x[:0], 1, 0); tile(2, 3)
         arange(0); arange(3, 1); linspace(0, 1, 0); eye(0); isin(i, ids[:0]); searchsorted(v[:0], x)
-        sum(x, np.int64(1)); reshape(x, np.array([2, 6])); expand_dims(x, [0]); tile(v, np.array([2]))
-        multiply(half, np.float64(2)); add(byte, True); where(b, True, False); full((), True, "bool")
-        det(outer(ids, ids) * 1.0); slogdet(zeros((4, 4))); inv(eye(3)[::-1] * v[0]); inv(spd[:1, :1])
+        sum(x, np.int64(1)); reshape(x, np.array([2, 6]))
+        expand_dims(x, [0]); tile(v, np.array([2]))
+        multiply(half, np.float64(2)); add(byte, True)
+        where(b, True, False); full((), True, "bool")
+        det(outer(ids, ids) * 1.0); slogdet(zeros((4, 4)))
+        inv(eye(3)[::-1] * v[0]); inv(spd[:1, :1])
         stack([1, 2.5]); stack([v[0], 1]); array([v[0], 2]); hstack([1, v])
-        power(x * 0, 0); power(-j, j); power(-1, j * 33); power(half, 2); sqrt(x * 0 + 4); top_k(b * 1, 3)
+        power(x * 0, 0); power(-j, j); power(-1, j * 33)
+        power(half, 2); sqrt(x * 0 + 4); top_k(b * 1, 3)
     """),
 ]
 
@@ -145,13 +151,16 @@ ALGEBRA = [
         cross(x, p, axis=0); cross(x[:, :2], p[:, :2]); cross(x[:, :2], p[:, :3])
         cholesky(spd); cholesky(spd, True); logdet(spd); lu_factor(x); lu_factor(x.T)
         cholesky_inverse(tril(spd)); cholesky_inverse(triu(spd), True)
-        solve(m, t[:, 0]); solve(m[0], x.T); solve_triangular(spd, x.T); solve_triangular(spd, v, True)
+        solve(m, t[:, 0]); solve(m[0], x.T)
+        solve_triangular(spd, x.T); solve_triangular(spd, v, True)
         matrix_power(m, 0); matrix_power(m, 3); matrix_power(spd, -2); matrix_power(i[:, :3], 2)
-        rfft(x); rfft(x, 7); rfft(wave / 9, 600); irfft((x, p)); irfft((x, p), 5); irfft((x, p), 200)
+        rfft(x); rfft(x, 7); rfft(wave / 9, 600)
+        irfft((x, p)); irfft((x, p), 5); irfft((x, p), 200)
         stft(wave, 12, 5, 16); stft(wave, 8, 8, 8, "hamming", False); stft(wave, 4, 3, 7, v)
         stft(wave, 6, 4, 8, None); istft((t, t * t), 6, 2, 6); istft((t, -t), 4, 2, 6, 5, "hamming")
         istft((t, t), 6, 3, 6, window=None, center=False)
-        jvp(lambda a, c: (sin(a) * c, sum(a)), (x, v), (p, v)); jvp(lambda a: (a * a, i), [x], [p], True)
+        jvp(lambda a, c: (sin(a) * c, sum(a)), (x, v), (p, v))
+        jvp(lambda a: (a * a, i), [x], [p], True)
     """),
 ]
 
@@ -159,7 +168,8 @@ CORE = lines("""
     x + 1; 1 - x; x * v; 2 / p; x // p; i % 3; 7 % j; p ** x; 2 ** j; x @ v; -x; +x; abs(i); i / j
     i & j; i | 1; 3 ^ j; ~i; ~b; b & (i > 0); i << 1; i >> j; half * 2.5; half + x; byte + 1
     x < v; x <= 0; 0 > x; i >= j; i == j; i != 1; np.float32(2) * x; np.ones(4, "float32") - x
-    x.T; x.astype("int32"); x.reshape(2, 6); x.sum(0); x.mean(); t.max(axis=1, keepdims=True); list(x)
+    x.T; x.astype("int32"); x.reshape(2, 6); x.sum(0)
+    x.mean(); t.max(axis=1, keepdims=True); list(x)
     t[1]; t[-1, 2]; t[:, 1:]; t[..., ::2]; t[::-1, None, 2:0:-1]; t[1, ..., None]; t[:, 5:]; t[()]
     t[ids % 2]; t[:, ids % 3]; t[ids % 2, :, ids]; t[:, j % 3, ids]; t[0, :, ids]; t[..., -ids]
     x[ids[1]]; x[np.array([True, False, True])]; x[np.array([0, 2]), 1:]; get_item(t, (0, 1))
@@ -173,7 +183,8 @@ CORE = lines("""
     while_loop(lambda k, a: k < 3, lambda k, a: (k + 1, a + j), (0, i))
     while_loop(lambda a: sum(a) < 999, lambda a: a * 2, j, maximum_iterations=3)
     fori_loop(1, 4, lambda k, a: sin(a) * v + k, x); fori_loop(0, ids[2], lambda k, a: a + k, 0)
-    scan(lambda c, a: (c * a + 1, c), v, x); scan(lambda c, a: (c + sum(a), a * c), 0.0, x, reverse=True)
+    scan(lambda c, a: (c * a + 1, c), v, x)
+    scan(lambda c, a: (c + sum(a), a * c), 0.0, x, reverse=True)
     scan(lambda c, _: (c * v, {"a": c}), v, length=3); map(lambda a: a[0] * a[1], (x, p))
     vectorized_map(lambda a: outer(a, v), x); vectorized_map(lambda a: a[0] + a[1], [x, p])
     associative_scan(add, x); associative_scan(matmul, stack([*m, spd]) / 4, True)
@@ -188,7 +199,8 @@ CORE = lines("""
 
 # Their shapes depend on values.
 UNTRACEABLE = lines("""
-    nonzero(i); where(b); x[b]; t[:, b[:, 0]]; convert_to_numpy(i); repeat(x, ids, 1); arange(ids[2])
+    nonzero(i); where(b); x[b]; t[:, b[:, 0]]
+    convert_to_numpy(i); repeat(x, ids, 1); arange(ids[2])
     bincount(ids); bincount(j, minlength=9); bincount(ids, v); bincount(j, x, 7)
     unique(i); unique(j % 2, True, True, True, True, axis=1); unique(stop_gradient(odd[2:]))
 """)
@@ -196,7 +208,8 @@ UNTRACEABLE = lines("""
 # Ours are computed on the host. Squares hide the signs of vectors, which are arbitrary.
 DECOMPOSITIONS = lines("""
     eigh(spd)[0]; square(eigh(m)[1]); matrix_rank(m); matrix_rank(outer(v, v), 1e-4)
-    svd(t, compute_uv=False); [square(a) for a in svd(x, False)]; [square(a) for a in svd(x.T, False)]
+    svd(t, compute_uv=False); [square(a) for a in svd(x, False)]
+    [square(a) for a in svd(x.T, False)]
     [square(a) for a in svd(stop_gradient(x))]; qr(m); qr(x.T); qr(stop_gradient(x.T), "complete")
     pinv(x); pinv(x.T); lstsq(x.T, v); norm(x, 2); norm(t, "nuc", (1, 2), True); norm(x, -2)
 """)

@@ -19,7 +19,8 @@ from lockstep._ops import Tensor
 Like: TypeAlias = Any
 
 _DTYPES = frozenset(
-    "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 bfloat16 float32 float64".split()
+    """bool int8 uint8 int16 uint16 int32 uint32 int64 uint64
+    float16 bfloat16 float32 float64""".split()
 )
 
 

@@ -1,4 +1,4 @@
-"""KerasHub's `generate` as one program. KerasHub compiles it only for the back ends that it knows."""
+"""KerasHub's `generate` as one program. KerasHub compiles it only for back ends that it knows."""
 
 import functools
 import weakref
