@@ -15,7 +15,7 @@ PUBLIC = {
     "runtime": "gradient_check logs strategy variable",
     "data": "dataset readers",
     "nn": "functions layer layers losses metrics optimizers",
-    "train": "callback callbacks checkpoint lockstep model tune",
+    "train": "callback callbacks checkpoint classes lockstep model tune",
 }
 
 

@@ -12,7 +12,7 @@
 
 namespace lockstep {
 
-/// Arrays and tensors hold any of these.
+/// Arrays hold any of these, and tensors all but String.
 enum class DType : std::uint8_t {
   Bool,
   Int8,
@@ -27,13 +27,14 @@ enum class DType : std::uint8_t {
   BFloat16,
   Float32,
   Float64,
+  String,
 };
 
 std::string to_string(DType dtype);
-/// The dtype with this NumPy name, such as "float32".
+/// The numeric dtype with this NumPy name, such as "float32".
 DType parse_dtype(std::string_view name);
 std::size_t size_of(DType dtype);
-constexpr bool is_float(DType dtype) { return dtype >= DType::Float16; }
+constexpr bool is_float(DType dtype) { return dtype >= DType::Float16 && dtype <= DType::Float64; }
 
 template <class T>
 constexpr DType dtype_of() {
@@ -68,7 +69,7 @@ struct Shape : std::vector<std::int64_t> {
 Shape operator+(const Shape& a, const Shape& b);
 std::string to_string(const Shape& shape);
 
-/// A row-major block of numbers on the host. Copies share their memory; `clone` does not.
+/// A row-major block of numbers or texts on the host. Copies share their memory; `clone` does not.
 class Array {
  public:
   Array() = default;
@@ -82,6 +83,8 @@ class Array {
   Array(const std::vector<T>& values, const Shape& shape)
       : Array(copy_of(values.data(), dtype_of<T>(), {std::ssize(values)}).reshape(shape)) {}
 
+  /// Texts in UTF-8, for a model that starts with a lookup, a hash or a vectorizer.
+  static Array of_texts(std::vector<std::string> texts, const Shape& shape = {-1});
   static Array copy_of(const void* values, DType dtype, const Shape& shape);
   static Array uninitialized(const Shape& shape, DType dtype = DType::Float32);
   static Array zeros(const Shape& shape, DType dtype = DType::Float32);
@@ -100,6 +103,8 @@ class Array {
     expect_dtype(dtype_of<T>());
     return reinterpret_cast<T*>(data_.get());
   }
+  /// The `size()` texts. Throws unless the dtype is String.
+  const std::string* texts() const;
   /// The values, converted to `T`.
   template <class T = float>
   std::vector<T> to_vector() const {

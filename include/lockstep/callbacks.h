@@ -234,10 +234,17 @@ class TensorBoard : public Callback {
   std::shared_ptr<Writers> writers_;
 };
 
-/// Draws an SVG after each epoch: a chart for each log, with its training and validation curves.
+struct PlotCurvesOptions {
+  /// The log that tells the best epoch. Where there is no such log, the loss does.
+  std::string monitor = "val_loss";
+  std::string mode = "auto";
+};
+
+/// Draws an SVG after each epoch: a chart for each log, with its training and validation curves,
+/// and a mark at the best epoch.
 class PlotCurves : public Callback {
  public:
-  explicit PlotCurves(std::string filename);
+  explicit PlotCurves(std::string filename, PlotCurvesOptions options = {});
 
   void on_train_begin() override;
   void on_epoch_end(int epoch, Logs& logs) override;
@@ -247,7 +254,10 @@ class PlotCurves : public Callback {
  private:
   struct Charts;
 
+  void draw() const;
+
   std::string filename_;
+  PlotCurvesOptions options_;
   std::shared_ptr<Charts> charts_;
 };
 

@@ -3,6 +3,7 @@
 // The built-in layers. Names, options, defaults and weights are Keras 3's. Channels come last.
 #include "lockstep/layers/activation.h"
 #include "lockstep/layers/attention.h"
+#include "lockstep/layers/categories.h"
 #include "lockstep/layers/convolution.h"
 #include "lockstep/layers/core.h"
 #include "lockstep/layers/merging.h"

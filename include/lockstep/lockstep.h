@@ -2,6 +2,7 @@
 
 // The whole public API.
 #include "lockstep/callbacks.h"
+#include "lockstep/classes.h"
 #include "lockstep/error.h"
 #include "lockstep/files.h"
 #include "lockstep/gradient_check.h"

@@ -105,6 +105,8 @@ struct FitOptions {
   /// Multiplies the loss of each training example, or of each step of a sequence of labels, by the
   /// weight of its class; 1 for those not listed.
   std::map<int, double> class_weight{};
+  /// Takes `class_weight` from `balanced_class_weight` on the training rows.
+  bool balance_classes = false;
   std::vector<CallbackRef> callbacks{};
   /// A folder for checkpoints, local or gs://. If it holds one, `fit` resumes from it. SIGINT and
   /// SIGTERM then save one and throw Interrupted.
@@ -176,6 +178,16 @@ class Model : public Layer {
   /// Throws if there is none.
   const Optimizer& optimizer() const;
 
+  /// Freezes the layers, at any depth, whose name or path fits a pattern such as "base", "block*"
+  /// or "base/conv?". Throws if there is none.
+  void freeze(const std::string& pattern) const;
+  /// Thaws them, also inside a frozen model.
+  void unfreeze(const std::string& pattern) const;
+
+  /// Adapts each Normalization, Discretization, lookup and vectorizer that never was, on what
+  /// reaches it from the data. Returns a sentence on each. `fit` does this, and warns with them.
+  std::vector<std::string> adapt(const Data& data) const;
+
   History fit(const Data& data, const FitOptions& options = {});
   History fit(const Arrays& x, const Arrays& y, const FitOptions& options);
   Logs evaluate(const Data& data, const RunOptions& options = {});
@@ -213,6 +225,8 @@ class Model : public Layer {
   Symbols inputs() const;
   Symbols outputs() const;
   std::vector<std::string> output_names() const;
+  /// The lookups, hashes and vectorizers that read one of `inputs` on the host.
+  std::vector<Layer> host_layers(std::size_t input) const;
   /// Prints a table of the layers, by default to standard output.
   void summary() const;
   void summary(std::ostream& out) const;

@@ -37,7 +37,26 @@ std::shared_ptr<std::byte> allocate(const Array& array) {
 
 }  // namespace
 
+Array Array::of_texts(std::vector<std::string> texts, const Shape& shape) {
+  Array array;
+  array.size_ = std::ssize(texts);
+  array.shape_ = resolve_reshape({array.size_}, shape);
+  array.dtype_ = DType::String;
+  // An array without memory would be undefined.
+  texts.reserve(1);
+  const auto owner = std::make_shared<std::vector<std::string>>(std::move(texts));
+  array.data_ = {owner, reinterpret_cast<std::byte*>(owner->data())};
+  return array;
+}
+
+const std::string* Array::texts() const {
+  require(defined() && dtype_ == DType::String, "expected text, got {}", dtype_);
+  return reinterpret_cast<const std::string*>(data_.get());
+}
+
+// Texts cannot be copied as bytes, so all code that would do so stops here.
 Array Array::uninitialized(const Shape& shape, DType dtype) {
+  if (dtype == DType::String) refuse_text();
   Array array;
   array.shape_ = shape;
   array.size_ = shape.elements();
@@ -54,6 +73,7 @@ Array Array::copy_of(const void* values, DType dtype, const Shape& shape) {
 }
 
 Array Array::zeros(const Shape& shape, DType dtype) {
+  if (dtype == DType::String) return of_texts(std::vector<std::string>(shape.elements()), shape);
   Array array = uninitialized(shape, dtype);
   std::memset(array.bytes(), 0, array.byte_size());
   return array;
@@ -86,6 +106,8 @@ double Array::item() const {
 Array Array::astype(DType dtype) const {
   require(defined(), "the array is undefined");
   if (dtype == dtype_) return *this;
+  if (dtype_ == DType::String) refuse_text();
+  require(dtype != DType::String, "expected text, got {}", dtype_);
   Array converted = uninitialized(shape_, dtype);
   convert_values(bytes(), dtype_, converted.bytes(), dtype, size_);
   return converted;
@@ -114,7 +136,10 @@ Array Array::row(int64_t index) const {
   return view;
 }
 
-Array Array::clone() const { return defined() ? copy_of(bytes(), dtype_, shape_) : Array(); }
+Array Array::clone() const {
+  if (dtype_ == DType::String) return of_texts({texts(), texts() + size_}, shape_);
+  return defined() ? copy_of(bytes(), dtype_, shape_) : Array();
+}
 
 Array concatenate(const std::vector<Array>& arrays) {
   require(!arrays.empty(), "concatenate needs at least one array");
@@ -126,6 +151,12 @@ Array concatenate(const std::vector<Array>& arrays) {
             "cannot join the rows of {} {} and {} {}", first.dtype(), first.shape(), array.dtype(),
             array.shape());
     rows += array.shape()[0];
+  }
+  if (first.dtype() == DType::String) {
+    std::vector<std::string> texts;
+    for (const Array& array : arrays)
+      texts.insert(texts.end(), array.texts(), array.texts() + array.size());
+    return Array::of_texts(std::move(texts), first.shape().with(0, rows));
   }
   Array joined = Array::uninitialized(first.shape().with(0, rows), first.dtype());
   std::byte* out = joined.bytes();

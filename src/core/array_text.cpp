@@ -8,6 +8,7 @@ namespace {
 
 std::string element_text(const Array& element) {
   const DType dtype = element.dtype();
+  if (dtype == DType::String) return '"' + *element.texts() + '"';
   if (dtype == DType::Bool) return element.item() != 0 ? "true" : "false";
   if (dtype == DType::UInt64) return text("{}", *element.data<uint64_t>());
   if (dtype == DType::Int64) return text("{}", *element.data<int64_t>());

@@ -14,7 +14,7 @@ struct DTypeFacts {
 };
 
 // In the order of the enum.
-constexpr std::array<DTypeFacts, 13> kDTypes = {{
+constexpr std::array<DTypeFacts, 14> kDTypes = {{
     {"bool", 1},
     {"int8", 1},
     {"uint8", 1},
@@ -28,6 +28,7 @@ constexpr std::array<DTypeFacts, 13> kDTypes = {{
     {"bfloat16", 2},
     {"float32", 4},
     {"float64", 8},
+    {"string", sizeof(std::string)},
 }};
 
 // In the order of the enum, along both sides. An integer meets a float as that float, as in Keras.
@@ -59,7 +60,16 @@ std::string to_string(DType dtype) { return std::string(kDTypes[static_cast<int>
 
 std::size_t size_of(DType dtype) { return kDTypes[static_cast<int>(dtype)].size; }
 
-DType promote(DType a, DType b) { return kPromotions[static_cast<int>(a)][static_cast<int>(b)]; }
+DType promote(DType a, DType b) {
+  if (a == DType::String || b == DType::String) refuse_text();
+  return kPromotions[static_cast<int>(a)][static_cast<int>(b)];
+}
+
+void refuse_text() {
+  fail(
+      "expected numbers, got text. Only an input of dtype string takes text, and passes it to a "
+      "StringLookup, Hashing or TextVectorization");
+}
 
 bool holds(DType dtype, double number) {
   const int bits = 8 * static_cast<int>(size_of(dtype));
@@ -75,7 +85,7 @@ Array lowest_of(DType dtype) {
 }
 
 DType parse_dtype(std::string_view name) {
-  for (std::size_t i = 0; i < kDTypes.size(); ++i) {
+  for (std::size_t i = 0; i < static_cast<std::size_t>(DType::String); ++i) {
     if (kDTypes[i].name == name) return static_cast<DType>(i);
   }
   fail("\"{}\" is not a numeric dtype", name);

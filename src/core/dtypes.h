@@ -4,7 +4,7 @@
 
 namespace lockstep {
 
-constexpr bool is_integer(DType dtype) { return dtype != DType::Bool && !is_float(dtype); }
+constexpr bool is_integer(DType dtype) { return dtype >= DType::Int8 && dtype <= DType::UInt64; }
 
 constexpr bool is_unsigned(DType dtype) {
   using enum DType;
@@ -27,6 +27,9 @@ bool holds(DType dtype, double number);
 /// A scalar that is no larger than any value of the dtype.
 Array lowest_of(DType dtype);
 
+/// For code that was given an array of texts, and needs numbers.
+[[noreturn]] void refuse_text();
+
 /// Calls `action` with a value of the C++ type that stores `dtype`. Halves are their bits.
 template <class Action>
 void with_storage_type(DType dtype, const Action& action) {
@@ -44,6 +47,7 @@ void with_storage_type(DType dtype, const Action& action) {
     case DType::UInt64: return action(uint64_t{});
     case DType::Float32: return action(float{});
     case DType::Float64: return action(double{});
+    case DType::String: refuse_text();
   }
 }
 

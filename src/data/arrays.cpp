@@ -72,6 +72,7 @@ std::string describe_arrays(const Element& arrays) {
   Digest digest;
   arrays.for_each([&](const Array& array) {
     description += text("{} {}, ", array.shape().axes(1, array.shape().rank()), array.dtype());
+    if (array.dtype() == DType::String) return digest.add(array);
     digest.add_sampled(array.byte_size(), kMostBytesDigested,
                        [&](uint64_t offset, char* target, size_t count) {
                          std::memcpy(target, array.bytes() + offset, count);

@@ -10,6 +10,11 @@ namespace lockstep {
 void Digest::add(std::string_view bytes) { value_ = crc32c(bytes, value_); }
 
 void Digest::add(const Array& array) {
+  if (array.dtype() == DType::String) {
+    for (int64_t i = 0; i < array.size(); ++i)
+      add(std::string_view(array.texts()[i].c_str(), array.texts()[i].size() + 1));
+    return;
+  }
   add(std::string_view(reinterpret_cast<const char*>(array.bytes()), array.byte_size()));
 }
 

@@ -49,12 +49,25 @@ void copy_items(std::span<const Item> items, Role role, size_t index, size_t row
                 to);
 }
 
+Array gather_texts(std::span<const Item> items, Role role, size_t index, const Shape& shape) {
+  const int64_t width = shape.elements() / shape[0];
+  std::vector<std::string> texts;
+  texts.reserve(shape.elements());
+  for (const Item& item : items) {
+    const std::string* const row =
+        array_of(item, role, index).texts() + std::max<int64_t>(item.row, 0) * width;
+    texts.insert(texts.end(), row, row + width);
+  }
+  return Array::of_texts(std::move(texts), shape);
+}
+
 Array gather_rows(std::span<const Item> items, Role role, size_t index) {
   require_alike(items, role, index);
   const Array& first = array_of(items[0], role, index);
   const auto example = example_shape(items[0], first);
   Shape shape(example.size() + 1, std::ssize(items));
   std::copy(example.begin(), example.end(), shape.begin() + 1);
+  if (first.dtype() == DType::String) return gather_texts(items, role, index, shape);
   Array batch = Array::uninitialized(shape, first.dtype());
   const size_t row_bytes = batch.byte_size() / items.size();
   if (row_bytes == 0) return batch;

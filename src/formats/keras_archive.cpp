@@ -5,6 +5,7 @@
 #include "formats/legacy/upgrade.h"
 #include "formats/network_config.h"
 #include "formats/training_config.h"
+#include "formats/vocabularies.h"
 #include "formats/weight_shards.h"
 
 namespace lockstep {
@@ -25,15 +26,26 @@ KerasArchive::KerasArchive(const std::string& folder) : folder_(folder + "/") {
 KerasArchive::KerasArchive(const SharedFile& zipped)
     : zip_(std::make_unique<ZipReader>(zipped)), names_(zip_->names()) {}
 
-Config KerasArchive::parse(const std::string& name) const {
+std::string KerasArchive::read_text(const std::string& name) const {
   const auto stream = zip_ ? zip_->open(name) : nullptr;
   return with_context(name, [&] {
-    if (!stream) return Config::parse(read_prefix(folder_ + name, SIZE_MAX));
+    if (!stream) return read_prefix(folder_ + name, SIZE_MAX);
     const uint64_t most = std::max<uint64_t>(16 << 20, 20 * zip_->file_size());
     require(stream->most_remaining() <= most, "it would expand to {} bytes; the limit is {}",
             stream->most_remaining(), most);
-    return Config::parse(stream->read_text(stream->most_remaining()));
+    return stream->read_text(stream->most_remaining());
   });
+}
+
+Config KerasArchive::parse(const std::string& name) const {
+  const std::string json = read_text(name);
+  return with_context(name, [&] { return Config::parse(json); });
+}
+
+std::optional<std::string> KerasArchive::read_asset(const std::string& name) const {
+  const std::string path = "assets/" + name;
+  if (!(zip_ ? contains(names_, path) : file_exists(folder_ + path))) return std::nullopt;
+  return read_text(path);
 }
 
 Hdf5File KerasArchive::open_weights() const {
@@ -62,6 +74,7 @@ ModelFile read_keras_archive(const KerasArchive& archive) {
   model.notes = metadata[kNotesKey];
 
   const Hdf5File weights = archive.open_weights();
+  read_vocabularies(archive, weights, model.network, network);
   std::vector<NamedWeight> stored;
   for (const Variable& weight : read_layer_weights(weights, model.network, network))
     stored.push_back({weight, ""});

@@ -17,9 +17,13 @@ class KerasArchive {
 
   const std::vector<std::string>& names() const { return names_; }
   Config parse(const std::string& name) const;
+  /// A file below "assets/", if there is one.
+  std::optional<std::string> read_asset(const std::string& name) const;
   Hdf5File open_weights() const;
 
  private:
+  std::string read_text(const std::string& name) const;
+
   std::string folder_;
   std::unique_ptr<ZipReader> zip_;
   std::vector<std::string> names_;

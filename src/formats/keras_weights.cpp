@@ -2,18 +2,13 @@
 
 #include "core/fail.h"
 #include "formats/config_edits.h"
+#include "formats/vocabularies.h"
 #include "nn/catalog.h"
 #include "nn/network.h"
 #include "runtime/state.h"
 
 namespace lockstep {
 namespace {
-
-struct PlacedLayer {
-  Layer layer;
-  /// Empty, or ending in a slash.
-  std::string folder;
-};
 
 class Placement {
  public:
@@ -131,11 +126,16 @@ void PendingWeights::assign() {
   for (const auto& [variable, value] : values_) variable.state().take_over(value.load);
 }
 
+std::vector<PlacedLayer> place_layers(const Hdf5File& file, const Layer& layer,
+                                      const Config& config) {
+  return Placement(&file, layer, config).placed;
+}
+
 std::vector<Variable> read_layer_weights(const Hdf5File& file, const Layer& layer,
                                          const Config& config) {
   PendingWeights pending;
   std::vector<Variable> stored;
-  for (const auto& [inner, folder] : Placement(&file, layer, config).placed) {
+  for (const auto& [inner, folder] : place_layers(file, layer, config)) {
     const LayerDefinition::State& state = inner.definition().state();
     std::vector<Variable> variables;
     for (const auto& weight : state.weights) variables.push_back(weight.variable);
@@ -153,6 +153,7 @@ void write_layer_weights(Hdf5Writer& file, const Layer& layer) {
     for (const auto& weight : state.weights) arrays.push_back(LazyArray::value_of(weight.variable));
     file.add_group(folder + "vars");
     write_numbered_arrays(file, folder + state.weights_folder, arrays);
+    write_idf_weights(file, inner, folder);
   }
 }
 

@@ -28,6 +28,16 @@ class PendingWeights {
   std::vector<std::pair<Variable, LazyArray>> values_;
 };
 
+struct PlacedLayer {
+  Layer layer;
+  /// Empty, or ending in a slash.
+  std::string folder;
+};
+
+/// Where a file has each layer's weights, and below "assets/" its other files.
+std::vector<PlacedLayer> place_layers(const Hdf5File& file, const Layer& layer,
+                                      const Config& config);
+
 /// Changes no weight unless all of them fit, and returns them in the file's order. `config` is the
 /// one that was saved with them, if any.
 std::vector<Variable> read_layer_weights(const Hdf5File& file, const Layer& layer,

@@ -1,11 +1,10 @@
 #include "formats/line_charts.h"
 
 #include <array>
-#include <bit>
 #include <cmath>
 
 #include "core/fail.h"
-#include "core/numbers.h"
+#include "formats/svg.h"
 
 namespace lockstep {
 namespace {
@@ -20,42 +19,6 @@ constexpr int kPlotBottom = 262;
 
 /// Blue and orange stay apart for colour-blind readers.
 constexpr std::array kCurveColors = {"#1f6fb4", "#e07000"};
-
-/// The length of the character that starts `rest`, or 0 if XML cannot hold it.
-size_t xml_character_size(std::string_view rest) {
-  const auto first = static_cast<unsigned char>(rest[0]);
-  const auto size = static_cast<size_t>(std::countl_one(first));
-  if (size == 0) return first >= ' ' ? 1 : 0;
-  if (size == 1 || size > 4 || size > rest.size()) return 0;
-  uint32_t code = first & (0x7FU >> size);
-  for (const char letter : rest.substr(1, size - 1)) {
-    const auto byte = static_cast<unsigned char>(letter);
-    if (std::countl_one(byte) != 1) return 0;
-    code = code << 6U | (byte & 0x3FU);
-  }
-  constexpr std::array<uint32_t, 3> kLeast = {0x80, 0x800, 0x10000};
-  const bool is_reserved = (code >= 0xD800 && code < 0xE000) || code == 0xFFFE || code == 0xFFFF;
-  return code >= kLeast[size - 2] && code <= 0x10FFFF && !is_reserved ? size : 0;
-}
-
-std::string xml_escaped(std::string_view rest) {
-  std::string escaped;
-  while (!rest.empty()) {
-    const size_t size = xml_character_size(rest);
-    if (size == 0 || rest.find_first_of("<>&") == 0) {
-      escaped += text("&#{};", size == 0 ? 0xFFFD : static_cast<int>(rest[0]));
-    } else {
-      escaped += rest.substr(0, size);
-    }
-    rest.remove_prefix(std::max<size_t>(size, 1));
-  }
-  return escaped;
-}
-
-std::string svg_text(double x, double y, std::string_view attributes, std::string_view contents) {
-  return text("<text x='{:.1f}' y='{:.1f}' {}>{}</text>\n", x, y, attributes,
-              xml_escaped(contents));
-}
 
 /// Maps values to pixels, with ticks at multiples of 1, 2 or 5 times a power of ten.
 class ChartAxis {
@@ -160,6 +123,20 @@ std::string draw_curve(const Curve& curve, const ChartAxis& x, const ChartAxis& 
       color, dots);
 }
 
+/// Where the curves have a legend, that of the mark lies below the plot.
+std::string draw_mark(const LineChart& chart, const LineChart::Mark& mark, const ChartAxis& x) {
+  const bool has_legend =
+      std::ranges::any_of(chart.curves, [](const Curve& curve) { return !curve.label.empty(); });
+  const int left = has_legend ? kPlotRight - 130 : kPlotLeft;
+  const int height = has_legend ? kPlotBottom + 33 : 42;
+  return text(
+             "<path d='M{:.1f} {}V{}M{} {}h16' stroke='{}' stroke-width='1.8' "
+             "stroke-dasharray='5 3'/>\n",
+             x.pixel(mark.x), kPlotTop, kPlotBottom, left, height,
+             has_legend ? "#2e8b57" : kCurveColors[1]) +
+         svg_text(left + 22, height + 4, "", mark.label);
+}
+
 std::string draw_chart(LineChart chart) {
   std::vector<double> xs;
   std::vector<double> ys;
@@ -177,13 +154,7 @@ std::string draw_chart(LineChart chart) {
   svg += svg_text((kPlotLeft + kPlotRight) / 2.0, kPlotBottom + 37, "text-anchor='middle'",
                   chart.x_label);
   svg += draw_grid(x, y, chart.is_logarithmic);
-  if (chart.mark) {
-    const std::string pen =
-        text("stroke='{}' stroke-width='1.8' stroke-dasharray='5 3'", kCurveColors[1]);
-    svg += text("<path d='M{:.1f} {}V{}M{} 42h16' {}/>\n", x.pixel(chart.mark->x), kPlotTop,
-                kPlotBottom, kPlotLeft, pen);
-    svg += svg_text(kPlotLeft + 22, 46, "", chart.mark->label);
-  }
+  if (chart.mark) svg += draw_mark(chart, *chart.mark, x);
   int legend = kPlotLeft;
   for (size_t i = 0; i < chart.curves.size(); ++i) {
     const Curve& curve = chart.curves[i];
@@ -203,16 +174,12 @@ std::string draw_chart(LineChart chart) {
 std::string draw_svg(const std::vector<LineChart>& charts) {
   const int count = std::max(count_of(charts), 1);
   const int columns = count > 4 ? 3 : std::min(count, 2);
-  std::string svg = text(
-      "<svg xmlns='http://www.w3.org/2000/svg' width='{0}' height='{1}' viewBox='0 0 {0} {1}' "
-      "font-family='sans-serif' font-size='12' fill='#333'>\n"
-      "<rect width='100%' height='100%' fill='white'/>\n",
-      columns * kChartWidth, ceil_div(count, columns) * kChartHeight);
+  std::string svg;
   for (int i = 0; i < count_of(charts); ++i) {
     svg += text("<svg x='{}' y='{}' width='{}' height='{}'>\n{}</svg>\n", i % columns * kChartWidth,
                 i / columns * kChartHeight, kChartWidth, kChartHeight, draw_chart(charts[i]));
   }
-  return svg + "</svg>\n";
+  return svg_document(columns * kChartWidth, ceil_div(count, columns) * kChartHeight, svg);
 }
 
 }  // namespace lockstep

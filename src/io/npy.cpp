@@ -3,6 +3,7 @@
 #include <bit>
 #include <charconv>
 
+#include "core/dtypes.h"
 #include "core/fail.h"
 #include "core/strided.h"
 #include "io/zip.h"
@@ -59,6 +60,7 @@ Array read_npy(ByteStream& stream) {
 }
 
 SharedFile encode_npy(const Array& given) {
+  if (given.dtype() == DType::String) refuse_text();
   const Array array =
       given.astype(given.dtype() == DType::BFloat16 ? DType::Float32 : given.dtype());
   std::string header = text("{{'descr': '{}{}', 'fortran_order': False, 'shape': {}, }}",

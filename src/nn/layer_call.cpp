@@ -2,6 +2,7 @@
 
 #include "core/fail.h"
 #include "graph/trace_budget.h"
+#include "nn/host_stage.h"
 #include "nn/network.h"
 #include "runtime/step_context.h"
 
@@ -185,7 +186,11 @@ std::vector<Symbol> LayerCall::all_inputs() const {
 }
 
 Symbols Layer::operator()(const Symbols& inputs, const CallOptionsOf<Symbol>& options) const {
-  build(shapes_of(naming_layer(name(), [&] { return all_inputs(*this, inputs, options); })));
+  naming_layer(name(), [&] {
+    const Symbols all = all_inputs(*this, inputs, options);
+    build(shapes_of(all));
+    check_text_inputs(*this, all);
+  });
   const auto call = std::make_shared<LayerCall>(LayerCall{*this, inputs, options, {}});
   std::vector<Type> types;
   for (const Symbols* group : {&inputs, &options.tensors}) {

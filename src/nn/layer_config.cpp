@@ -5,6 +5,7 @@
 #include "nn/layers/built_in.h"
 #include "nn/layers/operations.h"
 #include "nn/network.h"
+#include "nn/network_run.h"
 
 // Layers to and from Keras's descriptions. The options that all layers share are handled here.
 namespace lockstep {
@@ -50,9 +51,14 @@ LayerMaker find_maker(const Config& description) {
   fail(kUnsupported);
 }
 
-DType read_policy(const Config& dtype) {
+DType read_policy(const Layer& layer, const Config& dtype) {
   const Config& name = dtype.is_object() ? dtype["config"]["name"] : dtype;
   if (name.is_null() || name == Config("float32")) return DType::Float32;
+  // These give the dtype of their tokens or ids there.
+  if (is_among(layer, {"Discretization", "Hashing", "IntegerLookup", "StringLookup",
+                       "TextVectorization"}) &&
+      contains(std::array<Config, 3>{"int32", "int64", "string"}, name))
+    return DType::Float32;
   require(name == Config("mixed_bfloat16"),
           "option \"dtype\": only float32 and mixed_bfloat16 are supported, got {}", name);
   return DType::BFloat16;
@@ -75,7 +81,7 @@ Layer make_layer(const Config& description, Config options) {
     if (as_network(layer) == nullptr) layer.set_trainable(false);
     state.trainable = false;
   }
-  state.compute_dtype = read_policy(common["dtype"]);
+  state.compute_dtype = read_policy(layer, common["dtype"]);
   state.activity_regularizer = Regularizer::from_config(common["activity_regularizer"]);
   restore_extras(layer, description[kExtras]);
   return layer;

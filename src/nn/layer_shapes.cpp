@@ -8,13 +8,29 @@ namespace {
 
 using Inferred = std::function<Tensors(const TensorList&)>;
 
+thread_local std::optional<int64_t> current_stand_in;
+
+class StandIn {
+ public:
+  explicit StandIn(int64_t size) : previous_(std::exchange(current_stand_in, size)) {}
+  ~StandIn() { current_stand_in = previous_; }
+  StandIn(const StandIn&) = delete;
+  StandIn& operator=(const StandIn&) = delete;
+
+ private:
+  std::optional<int64_t> previous_;
+};
+
 /// Traces twice, with other stand-ins. What differs between the two is unknown.
 std::vector<Type> trace_with_stand_ins(const std::vector<Type>& inputs, const Inferred& function,
                                        int64_t unit) {
   const auto trace_with = [&](int64_t batch, int64_t other) {
     StepContext context;
+    const StandIn stand_in(other);
     TensorList tensors;
     for (Type type : inputs) {
+      // In a step, zeros take the place of text.
+      if (type.dtype == DType::String) type.dtype = DType::Int32;
       if (!type.shape.empty() && type.shape[0] == kUnknown) type.shape[0] = batch;
       std::replace(type.shape.begin(), type.shape.end(), kUnknown, other);
       tensors.push_back(context.add_feed(type));
@@ -51,6 +67,8 @@ std::vector<Type> with_shared_sizes(const std::vector<Type>& inputs) {
 }
 
 }  // namespace
+
+std::optional<int64_t> stand_in_for_unknown() { return current_stand_in; }
 
 std::vector<Type> infer_outputs(const std::vector<Type>& inputs, const Inferred& function) {
   constexpr int64_t kUnit = 256;

@@ -97,6 +97,8 @@ struct LayerCall {
 /// Keras goes through named members in the order of their names.
 std::vector<Symbol> in_keras_order(const Symbols& symbols);
 
+/// While `infer_outputs` traces on this thread, the size that it takes for an unknown one.
+std::optional<int64_t> stand_in_for_unknown();
 /// The outputs of a function of tensors, for inputs whose sizes may be kUnknown.
 std::vector<Type> infer_outputs(const std::vector<Type>& inputs,
                                 const std::function<Tensors(const std::vector<Tensor>&)>& function);

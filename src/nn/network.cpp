@@ -4,6 +4,7 @@
 #include <set>
 
 #include "nn/catalog.h"
+#include "nn/host_stage.h"
 #include "nn/network_run.h"
 
 namespace lockstep {
@@ -60,7 +61,7 @@ struct Walk {
 /// Casts an input, and adds or drops a last axis of size 1, as Keras does.
 Tensor conform_input(const Tensor& given, const Symbol& declared) {
   const Shape expected = declared.shape().with(0, kUnknown);
-  Tensor x = cast(given, declared.dtype());
+  Tensor x = declared.dtype() == DType::String ? given : cast(given, declared.dtype());
   if (x.rank() == expected.rank() + 1 && x.dim(-1) == 1) x = squeeze(x, -1);
   if (x.rank() == expected.rank() - 1 && expected.back() == 1) x = expand_dims(x, -1);
   require(compatible(x.shape(), expected),
@@ -79,28 +80,18 @@ std::vector<std::string> names_of(const Symbols& symbols) {
 
 Network* as_network(const Layer& layer) { return dynamic_cast<Network*>(&layer.definition()); }
 
-std::vector<Tensor> match_by_name(const Tensors& given, const std::vector<std::string>& names,
-                                  std::string_view role) {
-  if (given.names().empty() || (given.size() == 1 && names.size() == 1)) {
-    if (given.size() != names.size())
-      fail("expected {} {} ({}), got {}", names.size(), role, join(names), given.size());
-    return given.items();
-  }
-  std::vector<Tensor> ordered;
-  for (const std::string& name : names) {
-    if (!contains(given.names(), name))
-      fail("expected {} named {}, got {}", role, join(names), join(given.names()));
-    ordered.push_back(given.at(name));
-  }
-  return ordered;
-}
+std::vector<std::string> Network::input_names() const { return names_of(inputs_); }
 
 std::vector<std::string> Network::output_names() const { return names_of(outputs_); }
 
 std::vector<Layer> Network::connect(const Symbols& inputs, const Symbols& outputs) {
   require(!inputs.empty() && !outputs.empty(), "a model needs at least one input and one output");
   Walk walk;
-  for (const Symbol& output : in_keras_order(outputs)) walk.visit(output.call().get());
+  for (const Symbol& output : in_keras_order(outputs)) {
+    require(output.dtype() != DType::String, "a model cannot give text, but its output \"{}\" is",
+            output.layer().name());
+    walk.visit(output.call().get());
+  }
   for (const Symbol& input : inputs) {
     require(is_input_layer(input.layer()),
             "a model's inputs must come from Input, but one comes from \"{}\"",
@@ -143,13 +134,22 @@ void Network::adopt(const std::vector<Layer>& layers) {
   }
 }
 
+Tensors Network::feed(NetworkRun& run, const Tensors& given, const CallOptions& options) const {
+  const bool has_codes = !given.names().empty() && given.names().back().starts_with(kCodes);
+  const std::vector<Tensor> ordered =
+      has_codes ? given.items() : match_by_name(given, input_names(), "inputs");
+  for (size_t i = 0; i < inputs_.size(); ++i)
+    run.feed(inputs_[i], conform_input(ordered.at(i), inputs_[i]));
+  return has_codes ? given : options.tensors;
+}
+
 Tensors Network::call(const Tensors& given, const CallOptions& options) {
   NetworkRun run;
-  const std::vector<Tensor> ordered = match_by_name(given, names_of(inputs_), "inputs");
-  for (size_t i = 0; i < ordered.size(); ++i)
-    run.feed(inputs_[i], conform_input(ordered[i], inputs_[i]));
-  for (const LayerCall* call : schedule_) {
-    if (!is_input_layer(call->layer)) run.evaluate(*call, options.training);
+  const Tensors codes = feed(run, given, options);
+  for (size_t place = 0; place < schedule_.size(); ++place) {
+    const LayerCall& call = *schedule_[place];
+    if (!is_input_layer(call.layer))
+      run.evaluate(call, options.training, codes_of_call(codes, place));
   }
   return run.values_of(outputs_);
 }

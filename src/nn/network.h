@@ -1,8 +1,11 @@
 #pragma once
 
+#include "core/fail.h"
 #include "nn/layer_state.h"
 
 namespace lockstep {
+
+class NetworkRun;
 
 /// A layer made of other layers and of declared inputs: a sequential or a functional model.
 class Network : public LayerDefinition {
@@ -14,6 +17,7 @@ class Network : public LayerDefinition {
   /// These are empty until a sequential model is built.
   const Symbols& inputs() const { return inputs_; }
   const Symbols& outputs() const { return outputs_; }
+  std::vector<std::string> input_names() const;
   std::vector<std::string> output_names() const;
   /// The calls from inputs to outputs, each after those that it reads.
   const std::vector<const LayerCall*>& calls() const { return calls_; }
@@ -21,6 +25,8 @@ class Network : public LayerDefinition {
   const std::vector<const LayerCall*>& schedule() const { return schedule_; }
 
   Tensors call(const Tensors& given, const CallOptions& options) override;
+  /// Starts a run. Returns the codes of the host, which follow the inputs or are among the options.
+  Tensors feed(NetworkRun& run, const Tensors& given, const CallOptions& options) const;
 
  protected:
   /// Finds the calls between the symbols, and returns their layers in Keras's order.
@@ -58,8 +64,22 @@ bool is_input_layer(const Layer& layer);
 /// A symbol for the input that a layer of that kind declares.
 Symbol symbol_of_input(const Layer& input_layer);
 /// The members of `given` in the order of `names`: by name if they have names, else as they are.
-std::vector<Tensor> match_by_name(const Tensors& given, const std::vector<std::string>& names,
-                                  std::string_view role);
+template <class T>
+std::vector<T> match_by_name(const Group<T>& given, const std::vector<std::string>& names,
+                             std::string_view role) {
+  if (given.names().empty() || (given.size() == 1 && names.size() == 1)) {
+    if (given.size() != names.size())
+      fail("expected {} {} ({}), got {}", names.size(), role, join(names), given.size());
+    return given.items();
+  }
+  std::vector<T> ordered;
+  for (const std::string& name : names) {
+    if (!contains(given.names(), name))
+      fail("expected {} named {}, got {}", role, join(names), join(given.names()));
+    ordered.push_back(given.at(name));
+  }
+  return ordered;
+}
 
 /// The table that `summary` prints.
 std::string summarize(const Layer& model);

@@ -70,15 +70,16 @@ void NetworkRun::feed(const Symbol& input, const Tensor& value) {
   values_[{input.call().get(), input.index()}] = {value};
 }
 
-void NetworkRun::evaluate(const LayerCall& call, bool training) {
+void NetworkRun::evaluate(const LayerCall& call, bool training, const Tensors& codes) {
   const bool restores = has_mask_argument(call.layer);
   const auto argument = [&](const Symbol& symbol) {
     const auto& [tensor, removed_mask] = value_of(symbol);
     return restores && removed_mask.defined() ? tensor.with_mask(removed_mask) : tensor;
   };
   if (call.options.arguments["training"] == Config(false)) training = false;
-  const CallOptions options{training || call.options.training, call.options.tensors.map(argument),
-                            call.options.arguments};
+  CallOptions options{training || call.options.training, call.options.tensors.map(argument),
+                      call.options.arguments};
+  for (size_t i = 0; i < codes.size(); ++i) options.tensors.add(codes.names()[i], codes[i]);
   const bool as_keras2 = options.arguments.has(kKeras2Masks);
   const Tensors outputs = as_keras2 ? call_as_keras2(call.layer, call.inputs.map(argument), options)
                                     : call.layer(call.inputs.map(argument), options);

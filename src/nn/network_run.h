@@ -27,7 +27,8 @@ bool is_recurrent(const Layer& layer);
 class NetworkRun {
  public:
   void feed(const Symbol& input, const Tensor& value);
-  void evaluate(const LayerCall& call, bool training);
+  /// `codes` are what the host has made for this call.
+  void evaluate(const LayerCall& call, bool training, const Tensors& codes);
   Tensors values_of(const Symbols& symbols) const;
 
  private:

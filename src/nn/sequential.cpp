@@ -1,4 +1,5 @@
 #include "nn/catalog.h"
+#include "nn/host_stage.h"
 #include "nn/network.h"
 
 namespace lockstep {
@@ -40,9 +41,8 @@ class SequentialNetwork : public Network {
     require(!layers_.empty(), "the model has no layers");
     require(shapes.size() == 1 && !shapes[0].empty(),
             "a sequential model takes one input, with a batch axis");
-    const bool takes_ids = layers_.front().class_name() == "Embedding";
-    const Symbol input = Input(shapes[0].axes(1, shapes[0].rank()),
-                               {.dtype = takes_ids ? DType::Int32 : DType::Float32});
+    const Symbol input =
+        Input(shapes[0].axes(1, shapes[0].rank()), {.dtype = dtype_taken_by(layers_.front())});
     Symbol last = input;
     for (const Layer& layer : layers_) last = apply(layer, last);
     connect(input, last);
@@ -51,6 +51,18 @@ class SequentialNetwork : public Network {
   }
 
  private:
+  static DType dtype_taken_by(const Layer& layer) {
+    if (const Encoder* const encoder = as_encoder(layer)) return encoder->input_dtype();
+    const Network* const inner = as_network(layer);
+    const bool passes_text =
+        inner != nullptr &&
+        (inner->inputs().empty()
+             ? !layer.layers().empty() && dtype_taken_by(layer.layers()[0]) == DType::String
+             : inner->inputs()[0].dtype() == DType::String);
+    if (passes_text) return DType::String;
+    return layer.class_name() == "Embedding" ? DType::Int32 : DType::Float32;
+  }
+
   static Symbol apply(const Layer& layer, const Symbol& input) {
     const Symbols outputs = layer(input);
     require(outputs.size() == 1,

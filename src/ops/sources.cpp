@@ -1,3 +1,4 @@
+#include "core/dtypes.h"
 #include "ops/families.h"
 
 namespace lockstep {
@@ -26,6 +27,7 @@ std::vector<OpRules> source_rules() {
 
 Tensor constant(const Array& value) {
   require(value.defined(), "constant: the array is undefined");
+  if (value.dtype() == DType::String) refuse_text();
   // A copy, since the caller may change its array before the program is compiled.
   return emit(Op::Constant, {}, value.clone());
 }

@@ -1,5 +1,6 @@
 #include <mutex>
 
+#include "core/dtypes.h"
 #include "core/fail.h"
 #include "graph/autodiff.h"
 #include "graph/lazy.h"
@@ -116,6 +117,7 @@ Variable::Variable(const Array& initial_value, VariableOptions options)
     : state_(std::make_shared<State>(
           State{std::move(options), {initial_value.dtype(), initial_value.shape()}})) {
   require(initial_value.defined(), "variable \"{}\": the array is undefined", name());
+  if (initial_value.dtype() == DType::String) refuse_text();
   state_->on_host = initial_value.clone();
   if (const StepContext* context = StepContext::find()) state_->made_in_step = context->number();
 }

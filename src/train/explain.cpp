@@ -4,7 +4,7 @@
 #include "graph/cost.h"
 #include "graph/passes/passes.h"
 #include "nn/catalog.h"
-#include "nn/layer_state.h"
+#include "nn/host_stage.h"
 #include "train/model_state.h"
 
 namespace lockstep {
@@ -29,16 +29,25 @@ bool takes_class_numbers(const Model& model, size_t output) {
 Element sample_batch(const Model& model, const ExplainOptions& options) {
   require(!model.inputs().empty(), "explain needs a built sequential or functional model");
   require(options.batch_size > 0, "the batch size must be positive, got {}", options.batch_size);
-  std::vector<Type> inputs;
   Element batch;
   for (const Symbol& input : model.inputs()) {
     Shape shape = input.shape().with(0, options.batch_size);
     std::replace(shape.begin(), shape.end(), kUnknown, options.unknown_size);
-    inputs.push_back({input.dtype(), shape});
     batch.x.add(Array::zeros(shape, input.dtype()));
   }
+  batch.x = HostStage(model)(batch.x, [&](const Layer& layer, const Array& tokens) {
+    Shape shape = as_encoder(layer)->shape_of_codes(tokens.shape());
+    std::replace(shape.begin(), shape.end(), kUnknown, options.unknown_size);
+    return Array::zeros(shape, DType::Int32);
+  });
   if (model.compile_options().loss.empty()) return batch;
-  for (const Type& output : infer_outputs(inputs, [&](const TensorList& x) { return model(x); })) {
+  std::vector<Type> inputs;
+  for (const Array& input : batch.x) inputs.push_back({input.dtype(), input.shape()});
+  const auto call = [&](const TensorList& x) {
+    auto next = x.begin();
+    return model(batch.x.map([&](const Array& /*input*/) { return *next++; }));
+  };
+  for (const Type& output : infer_outputs(inputs, call)) {
     batch.y.add(takes_class_numbers(model, batch.y.size())
                     ? Array::zeros(output.shape.axes(0, -1), DType::Int32)
                     : Array::zeros(output.shape));
@@ -115,7 +124,11 @@ std::string describe_plan(const Model& model, const CompiledStep::Variant& varia
       phase == Phase::Train ? "forward pass, loss, gradients, optimizer update, metrics"
                             : "forward pass (the model has no loss)",
       program_size(graph), count_flops(graph) / 1e9, program.most_steps);
-  report += "On the host: reading, shuffling and batching data; callbacks; saving\n";
+  report += "On the host: reading, shuffling and batching data; ";
+  const HostStage stage(model);
+  for (const HostStage::Reading& reading : stage.readings())
+    report += text("the layer \"{}\"; ", reading.layer.name());
+  report += "callbacks; saving\n";
   report += text("Collectives: {} all-reduce{} a step, of {} in all\n", work.collectives,
                  work.collectives == 1 ? "" : "s", format_bytes(work.collective_bytes));
   report += text("Memory of a replica: {} of variables, {} for each batch, {} of working memory\n",

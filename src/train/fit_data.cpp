@@ -17,6 +17,8 @@ void check_fit_options(const Data& data, const FitOptions& options) {
           options.checkpoint_every.value_or(0));
   require(!options.checkpoint_every || !options.model_dir.empty(),
           "checkpoint_every needs a model_dir for the checkpoints");
+  require(!options.balance_classes || options.class_weight.empty(),
+          "give class_weight or balance_classes, not both");
   require(options.validation_freq.is_valid(),
           "validation_freq must be a positive period, or a list of epochs counted from 1");
   require(options.validation_split >= 0 && options.validation_split < 1,
@@ -46,10 +48,14 @@ FitData split_data(const Model& model, Data data, const FitOptions& options) {
     data = part(0, kept);
     validation = part(kept, rows);
   }
-  FitData split{to_batches(model, data, options.batch_size, options.shuffle), {}};
+  const Survey survey{model, data, options.steps_per_epoch};
+  for (const std::string& sentence : adapt_layers(survey)) warn(sentence);
+  FitData split{to_batches(model, data, options.batch_size, options.shuffle),
+                {},
+                options.balance_classes ? balance_classes(survey) : options.class_weight};
   if (!data.dataset() && options.steps_per_epoch) split.training = split.training.repeat();
-  if (!options.class_weight.empty())
-    split.training = with_class_weights(split.training, model, options.class_weight);
+  if (!split.class_weight.empty())
+    split.training = with_class_weights(split.training, model, split.class_weight);
   if (!validation.empty()) {
     split.validation = with_context("validation data", [&] {
       return to_batches(model, validation, validation.dataset() ? std::nullopt : options.batch_size,

@@ -3,6 +3,7 @@
 
 #include "core/fail.h"
 #include "data/source.h"
+#include "nn/host_stage.h"
 #include "nn/network.h"
 #include "train/compile_config.h"
 #include "train/model_state.h"
@@ -43,8 +44,20 @@ Logs trace_phase(Model& model, Phase phase, const Batch& batch) {
   return logs;
 }
 
-Logs run_one_batch(Model& model, Phase phase, const Element& batch) {
+/// Nothing if the model has no layer that reads its inputs on the host.
+std::optional<HostStage> host_stage_of(const Model& model, const Data& data) {
+  if (std::ranges::none_of(flatten_layers(model),
+                           [](const Layer& layer) { return as_encoder(layer) != nullptr; }))
+    return std::nullopt;
+  build_for_data(model, data);
+  HostStage stage(model);
+  return stage.readings().empty() ? std::nullopt : std::optional(std::move(stage));
+}
+
+Logs run_one_batch(Model& model, Phase phase, Element batch) {
   require(count_rows(batch) > 0, "the data is empty");
+  if (const std::optional<HostStage> stage = host_stage_of(model, batch.x))
+    batch.x = (*stage)(batch.x);
   const std::shared_ptr<CompiledStep> step = model.state().step_of(model, phase);
   const CompiledStep::Staged staged = step->stage({&batch, 1});
   step->reset_metrics();
@@ -87,21 +100,40 @@ const std::shared_ptr<HostExchange>& Model::State::hosts() {
 
 bool Model::State::is_stopped() { return hosts()->any(stop_requested); }
 
+void build_for_data(const Model& model, const Data& data) {
+  if (model.built() || as_network(model) == nullptr) return;
+  std::vector<Shape> shapes;
+  if (const std::optional<Dataset>& batches = data.dataset()) {
+    for (const ArraySpec& input : batches->element_spec().x) shapes.push_back(input.shape);
+  }
+  for (const Array& input : data.arrays().x) shapes.push_back(input.shape());
+  model.build(shapes);
+}
+
 Dataset to_batches(const Model& model, const Data& data, std::optional<int64_t> batch_size,
                    bool shuffle) {
+  const std::optional<HostStage> stage = host_stage_of(model, data);
+  const auto through_stage = [&](const Dataset& batches) {
+    if (!stage) return batches;
+    return batches.map(
+        [encode = *stage](const Element& batch) {
+          return Element{encode(batch.x), batch.y, batch.sample_weight};
+        },
+        {.rowwise = stage->is_rowwise()});
+  };
   if (const std::optional<Dataset>& batches = data.dataset()) {
     require(!batch_size, "batch_size is for arrays; a dataset brings its own batches");
     const auto cast = [inputs = model.inputs()](const Element& batch) {
       return Element{cast_inputs(inputs, batch.x), batch.y, batch.sample_weight};
     };
-    return batches->map(cast, {.rowwise = true});
+    return stage ? through_stage(*batches) : batches->map(cast, {.rowwise = true});
   }
   const Element& arrays = data.arrays();
-  const Dataset rows =
-      Dataset::from_arrays(cast_inputs(model.inputs(), arrays.x), arrays.y, arrays.sample_weight);
+  const Dataset rows = Dataset::from_arrays(
+      stage ? arrays.x : cast_inputs(model.inputs(), arrays.x), arrays.y, arrays.sample_weight);
   constexpr int64_t kDefaultBatchSize = 32;
-  return (shuffle && rows.size() > 0 ? rows.shuffle(rows.size()) : rows)
-      .batch(batch_size.value_or(kDefaultBatchSize));
+  return through_stage((shuffle && rows.size() > 0 ? rows.shuffle(rows.size()) : rows)
+                           .batch(batch_size.value_or(kDefaultBatchSize)));
 }
 
 Model::Model(const Symbols& inputs, const Symbols& outputs, const std::string& name)
@@ -185,6 +217,15 @@ Symbols Model::outputs() const {
 std::vector<std::string> Model::output_names() const {
   return as_network(*this) != nullptr ? as_network(*this)->output_names()
                                       : std::vector<std::string>();
+}
+
+std::vector<Layer> Model::host_layers(size_t input) const {
+  const HostStage stage(*this);
+  std::vector<Layer> layers;
+  for (const HostStage::Reading& reading : stage.readings()) {
+    if (reading.input == input) layers.push_back(reading.layer);
+  }
+  return layers;
 }
 
 void Model::summary() const { summary(std::cout); }

@@ -39,7 +39,9 @@ struct Model::State {
   Model* caller = nullptr;
 };
 
-/// The batches of `data`, with arrays cast to what the model takes. Arrays are shuffled on request.
+/// Builds a sequential model that has no Input.
+void build_for_data(const Model& model, const Data& data);
+/// The batches of `data`, as the model's step takes them. Arrays are shuffled on request.
 Dataset to_batches(const Model& model, const Data& data, std::optional<int64_t> batch_size,
                    bool shuffle);
 

@@ -36,6 +36,10 @@ def step_on_both_sides(model, folder):
     for layer in model.layers:
         if isinstance(layer, keras.layers.Dropout):
             layer.rate = 0.0  # Random draws differ from Keras's.
+        if isinstance(layer, keras.layers.Normalization):
+            # Lockstep would adapt it, and Keras would not.
+            layer.set_weights([np.full(3, 0.01), np.ones(3), np.array(0)])
+            layer.finalize_state()
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.momentum = 0.0
             # Without a shift, many means are 0 and would compare only rounding errors.

@@ -5,6 +5,7 @@
 #include "formats/legacy/named_weights.h"
 #include "formats/network_config.h"
 #include "formats/training_config.h"
+#include "formats/vocabularies.h"
 #include "nn/catalog.h"
 #include "nn/network.h"
 
@@ -20,8 +21,8 @@ Config parse_attribute(const Hdf5File& file, const std::string& name) {
 /// In this format Keras 3 leaves out the module, which tells the op Add from the layer. Only a
 /// layer can be trainable.
 void restore_op_module(Config& object) {
-  if (object.has("inbound_nodes") && !object.has("module") && !has_class(object, {"InputLayer"}) &&
-      !object["config"].has("trainable"))
+  if (object.has("inbound_nodes") && !object.has("module") &&
+      !has_class(object, {"Discretization", "InputLayer"}) && !object["config"].has("trainable"))
     object.set("module", module_of_op(described_name(object)));
 }
 
@@ -56,6 +57,7 @@ ModelFile read_hdf5_model(const Hdf5File& file) {
   const Config config = parse_attribute(file, "model_config");
   ModelFile model{load_network(
       keras2 ? upgrade_network(config) : edit_objects(config, restore_op_module), version)};
+  expect_vocabularies(model.network);
   const std::vector<NamedWeight> stored =
       read_named_weights(file, model.network, MatchLayers::ByName);
   if (file.has_attribute("", kNotesKey)) model.notes = parse_attribute(file, kNotesKey);

@@ -12,7 +12,9 @@ struct InputLayerOptions {
 
   void fields(Fields& field) {
     field("batch_shape", batch_shape, Rule::positive());
-    field("dtype", dtype);
+    std::string dtype_name = to_string(dtype);
+    field("dtype", dtype_name);
+    dtype = dtype_name == to_string(DType::String) ? DType::String : parse_dtype(dtype_name);
     field.ignore({"name"});
   }
 };
@@ -27,7 +29,10 @@ class InputLayer : public Configured<InputLayerOptions> {
   }
 
   Tensors call(const Tensors& inputs, const CallOptions& /*options*/) override { return inputs; }
-  Type type() const { return {compute_dtype_of(options_.dtype), options_.batch_shape}; }
+  Type type() const {
+    const DType dtype = options_.dtype;
+    return {dtype == DType::String ? dtype : compute_dtype_of(dtype), options_.batch_shape};
+  }
 };
 
 }  // namespace

@@ -1,3 +1,6 @@
+#include <cmath>
+
+#include "nn/adaptable.h"
 #include "nn/layers/built_in.h"
 
 namespace lockstep {
@@ -26,7 +29,7 @@ struct RunningMoments {
   std::vector<double> counts, means, variances;
 };
 
-class NormalizationLayer : public Configured<NormalizationOptions> {
+class NormalizationLayer : public Configured<NormalizationOptions>, public Adaptable {
  public:
   explicit NormalizationLayer(const NormalizationOptions& options)
       : Configured("Normalization", options) {
@@ -63,26 +66,52 @@ class NormalizationLayer : public Configured<NormalizationOptions> {
   bool passes_mask() const override { return true; }
   bool autocasts() const override { return false; }
 
-  /// `handle` is the layer that holds this definition.
-  void adapt(const Layer& handle, const Dataset& batches) {
+  // Keras's files do not say, but no data leaves every mean at 0 and every variance at 1.
+  bool is_adapted() const override {
+    const auto is_all = [](const Variable& variable, float first) {
+      return std::ranges::all_of(variable.value().to_vector(), [&](float x) { return x == first; });
+    };
+    return options_.mean || has_adapted_ ||
+           (mean_.defined() && !(is_all(mean_, 0) && is_all(variance_, 1)));
+  }
+  bool starts_as_identity() const override { return true; }
+
+  std::unique_ptr<Adaptation> start_adapting() override {
     require(!options_.mean, "its options fix the mean and the variance");
-    require(batches.size() != Dataset::kInfinite, "the data never ends; use take()");
-    std::optional<RunningMoments> moments;
-    for (const Element& batch : batches) {
-      const Array& x = batch.x;
-      handle.build({x.shape().with(0, kUnknown)});
-      require(sizes_along(x.shape(), kept_) == mean_.shape(),
-              "expected sizes {} along the axes [{}], got shape {}", mean_.shape(), join(kept_),
-              x.shape());
-      if (!moments) moments.emplace(mean_.shape().elements());
-      moments->add(x, kept_);
-    }
-    if (!moments) fail("the data is empty");
-    mean_.set_value(Array(moments->means, mean_.shape()));
-    variance_.set_value(Array(moments->variances, mean_.shape()));
+    return std::make_unique<Moments>(*this);
   }
 
  private:
+  class Moments : public Adaptation {
+   public:
+    explicit Moments(NormalizationLayer& layer)
+        : layer_(layer), shape_(layer.mean_.shape()), moments_(shape_.elements()) {}
+
+    void add(const Array& batch) override {
+      require(sizes_along(batch.shape(), layer_.kept_) == shape_,
+              "expected sizes {} along the axes [{}], got shape {}", shape_, join(layer_.kept_),
+              batch.shape());
+      moments_.add(batch, layer_.kept_);
+    }
+
+    std::string finish() override {
+      for (const double mean : moments_.means)
+        require(std::isfinite(mean), "its input holds NaN or inf");
+      layer_.mean_.set_value(Array(moments_.means, shape_));
+      layer_.variance_.set_value(Array(moments_.variances, shape_));
+      layer_.has_adapted_ = true;
+      if (shape_.elements() > 1)
+        return text("the means and variances of {} features", shape_.elements());
+      return text("mean {:.6g}, variance {:.6g}", moments_.means[0], moments_.variances[0]);
+    }
+
+   private:
+    NormalizationLayer& layer_;
+    Shape shape_;
+    RunningMoments moments_;
+  };
+
+  bool has_adapted_ = false;
   Axes kept_;
   Variable mean_, variance_;
 };
@@ -112,15 +141,9 @@ void NormalizationOptions::fields(Fields& field) {
 
 Normalization::Normalization(const Options& options) : Layer(NormalizationLayer(options)) {}
 
-void Normalization::adapt(const Array& x) const {
-  constexpr int64_t kRowsAtOnce = 256;
-  adapt(Dataset::from_arrays(x).batch(kRowsAtOnce));
-}
+void Normalization::adapt(const Array& x) const { adapt_layer(*this, x); }
 
-void Normalization::adapt(const Dataset& batches) const {
-  with_context(text("adapting layer \"{}\"", name()),
-               [&] { dynamic_cast<NormalizationLayer&>(definition()).adapt(*this, batches); });
-}
+void Normalization::adapt(const Dataset& batches) const { adapt_layer(*this, batches); }
 
 void RescalingOptions::fields(Fields& field) {
   field("scale", scale);

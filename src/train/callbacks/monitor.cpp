@@ -4,6 +4,7 @@
 #include "core/numbers.h"
 #include "lockstep/callbacks.h"
 #include "lockstep/model.h"
+#include "train/callbacks/scalars.h"
 
 namespace lockstep {
 namespace {
@@ -17,8 +18,10 @@ std::vector<Metric> compiled_metrics(const CompileOptions& options) {
   return all;
 }
 
-/// A log is named after its metric, with prefixes for validation, weights and the output. So the
-/// longest name that ends it is the one.
+}  // namespace
+
+// A log is named after its metric, with prefixes for validation, weights and the output. So the
+// longest name that ends it is the one.
 bool should_maximize(const Model& model, const std::string& log) {
   std::optional<bool> maximizes;
   if (log.ends_with("loss")) maximizes = false;
@@ -33,8 +36,6 @@ bool should_maximize(const Model& model, const std::string& log) {
     fail("cannot tell whether \"{}\" should rise or fall; set the mode to min or max", log);
   return *maximizes;
 }
-
-}  // namespace
 
 MonitorCallback::MonitorCallback(std::string monitor, std::string mode, double min_delta)
     : monitor_(std::move(monitor)), mode_(std::move(mode)), min_delta_(std::abs(min_delta)) {

@@ -35,12 +35,16 @@ std::string format_logs(const Logs& logs) {
   return line;
 }
 
-/// A line that wraps could not be drawn over.
+/// A line that wraps could not be drawn over. So the last logs go, each whole, and then words.
 std::string fit_to_terminal(const std::string& line) {
   winsize size{};
-  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0
-             ? line.substr(0, size.ws_col - 1)
-             : line;
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col == 0 || line.size() < size.ws_col)
+    return line;
+  for (const char* gap : {" - ", " "}) {
+    if (const size_t end = line.rfind(gap, size.ws_col - 1); end != std::string::npos)
+      return line.substr(0, end);
+  }
+  return {};
 }
 
 class Progress : public Callback {

@@ -4,6 +4,11 @@
 
 namespace lockstep {
 
+class Model;
+
+/// Whether a higher value of this log is the better one. Throws if nothing tells.
+bool should_maximize(const Model& model, const std::string& log);
+
 struct LoggedScalar {
   /// Without "val_".
   std::string name;

@@ -16,8 +16,11 @@ Config without_names(const Config& config) {
   if (!config.is_object()) return config;
   Config rest = Config::object();
   for (const std::string& key : config.keys()) {
-    if (key != "name" && key != "dtype" && key != "trainable")
+    if (key == "vocabulary" || key == "idf_weights") {
+      rest.set(key, text("digest {:08x}", crc32c(config[key].dump())));
+    } else if (key != "name" && key != "dtype" && key != "trainable") {
       rest.set(key, without_names(config[key]));
+    }
   }
   return rest;
 }
@@ -81,7 +84,7 @@ RunIdentity::RunIdentity(const Model& model, const FitData& data, const FitOptio
   for (size_t i = 0; i < compiled.loss.size(); ++i)
     losses.set(text("loss {}", i + 1), without_names(compiled.loss[i].to_config()));
   Config class_weight = Config::list();
-  for (const auto& [label, weight] : options.class_weight)
+  for (const auto& [label, weight] : data.class_weight)
     class_weight.push_back(Config::list({label, weight}));
   settings_ =
       Config::object({{"optimizer", describe_optimizer(compiled.optimizer)},
