@@ -10,7 +10,7 @@
 // still needs `batch`. docs/data.md has the rules of each format.
 namespace lockstep {
 
-enum class DataFormat : std::uint8_t { Npz, Npy, Csv, TfRecord, Images };
+enum class DataFormat : std::uint8_t { Npz, Npy, Csv, TfRecord, Images, Texts };
 
 /// What a file, a pattern of files or a folder holds, by its name or else by its content.
 DataFormat data_format(const std::string& path);
@@ -51,8 +51,16 @@ struct NamedRows {
   std::vector<std::string> features{};
   /// For a CSV: it was found to have no header, so its first row is data.
   bool lacks_header = false;
-  /// For images without targets, the path of each row.
+  /// For images or texts without targets, the path of each row.
   std::vector<std::string> files{};
+  /// For a CSV: what stands in for a missing value of each of `features`, or NaN. Empty if none.
+  std::vector<double> missing_values{};
+  /// For a CSV: the columns that no input took.
+  std::vector<std::string> unused{};
+  /// For a CSV: those of `features` that were not asked for by name, and look like ids.
+  std::vector<std::string> ids{};
+  /// The cells of each of `CsvOptions::kept`, under its name in the file. They are in memory.
+  Arrays kept{};
 };
 
 struct ImageOptions {
@@ -72,6 +80,34 @@ struct ImageOptions {
 /// The JPEG, PNG, BMP, GIF and WebP files in a folder for each class, known by their content. x is
 /// float32 from 0 to 255, y the class.
 NamedRows read_images(const std::string& folder, const ImageOptions& options = {});
+
+/// UTF-8 without the spaces around it, and in Unicode's NFC.
+std::string tidy_text(std::string_view text);
+
+struct TextFolderOptions {
+  /// As for images.
+  std::vector<std::string> labels{};
+  bool with_targets = true;
+  /// Of the files without a byte order mark.
+  std::string encoding = "UTF-8";
+  /// Whether texts are taken as they were typed, and not through `tidy_text`.
+  bool is_verbatim = false;
+};
+
+/// The `.txt` files in a folder for each class. x is a file's text, of shape (1), and y the class.
+NamedRows read_texts(const std::string& folder, const TextFolderOptions& options = {});
+
+/// One array of x, with a value from each of its columns.
+struct CsvInput {
+  /// An input of one column takes that of this name, if there is one.
+  std::string name{};
+  /// Float32, Int64 or String.
+  DType dtype = DType::Float32;
+  /// kUnknown takes all that the others leave.
+  std::int64_t columns = 1;
+  /// Whether texts are taken as they were typed, and not through `tidy_text`.
+  bool is_verbatim = false;
+};
 
 /// A column is given by its name in any letter case, or by its number from 1.
 struct CsvOptions {
@@ -99,9 +135,21 @@ struct CsvOptions {
   std::string encoding = "UTF-8";
   /// Makes it an error if one of `ignored` is not there.
   bool ignored_must_exist = false;
+
+  /// The arrays of x, which share out the features. Those that find no column of their name take
+  /// the others: one may take them all, and several take `features` in order. By default, one of
+  /// float32 takes all.
+  std::vector<CsvInput> inputs{};
+  /// "mean" or "median": that of its column stands in for a missing feature.
+  std::string missing_statistic{};
+  /// What an earlier reading came to. It overrules the other two ways.
+  std::vector<double> missing_values{};
+  /// Columns whose cells are wanted as they were typed. They are features only if need be.
+  std::vector<std::string> kept{};
 };
 
-/// Reads and checks the whole file, gzipped or not, and keeps its numbers in a temporary file.
+/// Reads and checks the whole file, gzipped or not, and keeps its values in a temporary file. One
+/// error lists all that is wrong with it.
 NamedRows read_csv(const std::string& path, const CsvOptions& options = {});
 
 }  // namespace lockstep

@@ -200,6 +200,77 @@ TEST(Csv, KnownNamesDecideTheOrder) {
               HasSubstr("line 2, column 3 (\"y\"): \"w\" is not among the labels"));
 }
 
+TEST(Csv, OneErrorListsAllProblems) {
+  const std::string contents = "name,a,b,y\nann,1,,0\nbo,1e39,2,1\ncy,1,2\ndi,x,NA,\n";
+  EXPECT_THAT(error_of([&] { csv_of(contents, {.targets = {"y"}, .inputs = {{.columns = 2}}}); }),
+              AllOf(HasSubstr("7 problems"), HasSubstr("3 columns of features"),
+                    HasSubstr("\"ann\" is not a number"), HasSubstr("Likewise in line 3, line 5"),
+                    HasSubstr("line 2, column 3"), HasSubstr("too large"), HasSubstr("3 cells"),
+                    HasSubstr("line 5, column 2"), HasSubstr("line 5, column 4")));
+  EXPECT_THAT(error_of([&] {
+                csv_of(contents, {.targets = {"z"}, .features = {"a", "c"}});
+              }),
+              HasSubstr("is named \"z\", \"c\";"));
+}
+
+TEST(Csv, InputsTakeTheColumnsOfTheirNames) {
+  const std::string contents = "u,Town,v,user,note\n1, Co\u0301rdoba ,2,9007199254740993, a  b \n";
+  const CsvInput town{"town", DType::String};
+  const CsvInput user{"user", DType::Int64};
+  const CsvInput note{"note", DType::String, 1, true};
+  const NamedRows table = csv_of(contents, {.inputs = {note, {.columns = 2}, user, town}});
+  EXPECT_THAT(table.features, ElementsAre("note", "u", "v", "user", "Town"));
+  const Arrays x = table.rows.iterate().take(1)[0].x;
+  EXPECT_EQ(*x[0].texts(), " a  b ");
+  EXPECT_THAT(x[1].to_vector(), ElementsAre(1, 2));
+  EXPECT_EQ(*x[2].data<int64_t>(), 9007199254740993);
+  EXPECT_EQ(*x[3].texts(), "C\u00f3rdoba");
+
+  EXPECT_THAT(csv_of(contents, {.inputs = {town, user}, .kept = {"u"}}).unused,
+              ElementsAre("v", "note"));
+  const std::vector<CsvInput> misspelt = {town, {"w"}};
+  EXPECT_THAT(error_of([&] { csv_of("town,id\nx,1\n", {.inputs = misspelt}); }),
+              HasSubstr("no column is named as the input \"w\""));
+  EXPECT_THAT(csv_of(contents, {.features = {"v", "town"}, .inputs = misspelt}).features,
+              ElementsAre("Town", "v"));
+  EXPECT_THAT(error_of([&] { csv_of("user\n1.5\n", {.inputs = {user}}); }),
+              HasSubstr("whole number"));
+}
+
+TEST(Csv, ASingleColumnOfTextsKeepsEveryRow) {
+  const NamedRows table =
+      csv_of("text\na; b\n\ntext\nc; d\ne; f\ntotal\n", {.inputs = {{"text", DType::String}}});
+  const Array texts = table.rows.batch(9).iterate().take(1)[0].x;
+  EXPECT_THAT(std::vector(texts.texts(), texts.texts() + texts.size()),
+              ElementsAre("a; b", "", "text", "c; d", "e; f", "total"));
+}
+
+TEST(Csv, AMedianIsThatOfTheSortedValues) {
+  for (int seed = 0; seed < 20; ++seed) {
+    Chooser choose(seed);
+    std::vector<float> values = choose.normal({choose.between(1, 40)}).to_vector();
+    std::string contents = "a,b\n,1\n";
+    for (float& value : values) {
+      if (seed % 2 == 0) value = std::round(3 * value);
+      contents += text("{:.9e},1\n", value);
+    }
+    std::ranges::sort(values);
+    const double median = (double{values[(values.size() - 1) / 2]} + values[values.size() / 2]) / 2;
+    const NamedRows table = csv_of(contents, {.missing_statistic = "median"});
+    EXPECT_THAT(table.missing_values, ElementsAre(median, 1)) << seed;
+    EXPECT_EQ(cells_of(table)[0], static_cast<float>(median));
+  }
+  EXPECT_THAT(error_of([] { csv_of("a,b\n,1\n", {.missing_statistic = "mean"}); }),
+              HasSubstr("its column has no mean"));
+}
+
+TEST(Csv, IdsAreUniqueWholeNumbersUnderSuchAName) {
+  const std::string contents =
+      "id,PassengerId,shop_id,row,paid\n1,8,1,0.5,1\n2,5,1,1,2\n3,9,2,2,3\n";
+  EXPECT_THAT(csv_of(contents, {}).ids, ElementsAre("id", "PassengerId"));
+  EXPECT_TRUE(csv_of(contents, {.features = {"id"}}).ids.empty());
+}
+
 TEST(Csv, RowsBeyondMemoryComeBackInAnyOrder) {
   constexpr int kRows = 40'000;
   std::string contents = "a,b,c,d,e,f,g,h,y\r\n";

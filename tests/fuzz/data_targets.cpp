@@ -31,9 +31,16 @@ void drain(const Dataset& rows) {
 
 void read_table(const std::string& bytes) {
   const std::string path = as_file(bytes);
-  try_each([&] { drain(read_csv(path).rows); },
-           [&] { drain(read_csv(path, {.targets = {"label"}, .class_count = 3}).rows); },
-           [&] { drain(read_csv(path, {.targets = {"1"}, .missing_value = 0}).rows); });
+  try_each(
+      [&] { drain(read_csv(path).rows); },
+      [&] { drain(read_csv(path, {.targets = {"label"}, .class_count = 3}).rows); },
+      [&] { drain(read_csv(path, {.targets = {"1"}, .missing_value = 0}).rows); },
+      [&] {
+        const std::vector<CsvInput> inputs = {
+            {"label", DType::String}, {"a", DType::Int64}, {.columns = kUnknown}};
+        drain(
+            read_csv(path, {.inputs = inputs, .missing_statistic = "median", .kept = {"1"}}).rows);
+      });
 }
 
 void read_records(const std::string& bytes) {

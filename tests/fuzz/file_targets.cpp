@@ -18,6 +18,23 @@ void read_arrays(const std::string& bytes) {
 
 void read_model(const std::string& bytes) { load_model(as_file(bytes)).to_config(); }
 
+/// Each layer of the host also encodes some tokens, pieces of the file among them.
+void use_vocabularies(const std::string& bytes) {
+  constexpr std::int64_t kWidestOutput = 1 << 16;
+  const Model model = load_model(as_file(bytes));
+  model.to_config();
+  for (const Symbol& output : model.outputs()) {
+    if (!output.shape().empty() && output.shape().back() > kWidestOutput) return;
+  }
+  const Array texts = Array::of_texts(
+      {"", "a b, A", "[UNK]", "\u00e9\xff", bytes.substr(bytes.size() / 2, 80)}, {-1, 1});
+  const Array ids(std::vector<std::int64_t>{0, -1, 7, INT64_MIN, INT64_MAX}, {-1, 1});
+  for (size_t input = 0; input < model.inputs().size(); ++input) {
+    for (const Layer& layer : model.host_layers(input))
+      HostLayer(layer).transform(model.inputs()[input].dtype() == DType::String ? texts : ids);
+  }
+}
+
 std::string mutate_container(const std::string& bytes, Random& random) {
   if (looks_like_hdf5(bytes)) return mutate_hdf5(bytes, random);
   return looks_like_zip(bytes) ? mutate_zip(bytes, random) : mutate_bytes(bytes, random);
@@ -27,5 +44,6 @@ std::string mutate_container(const std::string& bytes, Random& random) {
 
 const Target kArrays{"arrays", read_arrays, mutate_container};
 const Target kModel{"model", read_model, mutate_container};
+const Target kVocabularies{"vocabularies", use_vocabularies, mutate_container};
 
 }  // namespace lockstep::fuzz

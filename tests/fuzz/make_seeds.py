@@ -75,6 +75,29 @@ def model():
         reference.unlink()
 
 
+def vocabularies():
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    import keras
+    from keras import layers as L
+
+    texts, ids = np.array([["a b, A"], ["caf\xe9 b"], ["a"]], object), np.array([[7], [-3], [7]])
+    seeds = [
+        (L.StringLookup(num_oov_indices=2, mask_token=""), texts),
+        (L.StringLookup(output_mode="tf_idf", max_tokens=6, pad_to_max_tokens=True), texts),
+        (L.StringLookup(vocabulary=["a", "b"], output_mode="one_hot"), texts),
+        (L.IntegerLookup(num_oov_indices=3, mask_token=0), ids),
+        (L.IntegerLookup(output_mode="count"), ids),
+        (L.TextVectorization(ngrams=2, output_sequence_length=4), texts),
+        (L.TextVectorization(split="character", output_mode="tf_idf"), texts),
+        (L.Hashing(5, mask_value="a", salt=3), texts),
+    ]
+    for i, (layer, sample) in enumerate(seeds):
+        if hasattr(layer, "adapt") and not layer.get_config()["vocabulary"]:
+            layer.adapt(sample)
+        first = keras.Input((1,), dtype="string" if sample is texts else "int64")
+        keras.Model(first, layer(first)).save(FOLDER / f"{i}.keras")
+
+
 def csv():
     plain = "a,b,label\n1.5,-2e3,cat\n3,4,dog\n"
     forms = [

@@ -82,7 +82,10 @@ std::string mutate_json(const std::string& json, Random& random) {
 std::string mutate_zip(const std::string& archive, Random& random) {
   const ZipReader reader(open_random(as_file(archive)));
   require(!reader.names().empty(), "the archive is empty");
-  const bool edits_config = contains(reader.names(), "config.json") && random() % 8 != 0;
+  const bool has_assets = std::ranges::any_of(
+      reader.names(), [](const std::string& name) { return name.starts_with("assets/"); });
+  const bool edits_config =
+      contains(reader.names(), "config.json") && random() % (has_assets ? 2 : 8) != 0;
   const std::string chosen =
       edits_config ? "config.json" : reader.names()[random() % reader.names().size()];
   std::vector<std::pair<std::string, std::string>> entries;

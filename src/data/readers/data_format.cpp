@@ -1,4 +1,5 @@
 #include "core/fail.h"
+#include "data/readers/class_folders.h"
 #include "data/readers/image.h"
 #include "data/readers/record_file.h"
 #include "data/readers/text.h"
@@ -37,6 +38,27 @@ DataFormat format_by_content(const std::string& path) {
   return start.starts_with("\x93NUMPY") ? DataFormat::Npy : DataFormat::Csv;
 }
 
+/// Images if there is one at any depth, since notes and annotations may lie beside those.
+std::optional<DataFormat> format_of_files(const std::string& folder, int depth = 0) {
+  if (depth > kDeepestFolder) return DataFormat::Images;
+  std::optional<DataFormat> format;
+  for (const FileEntry& entry : list_folder(folder)) {
+    if (is_litter(entry)) continue;
+    const std::string path = folder + (folder.ends_with('/') ? "" : "/") + entry.name;
+    if (entry.is_folder) {
+      if (const std::optional<DataFormat> inner = format_of_files(path, depth + 1)) format = inner;
+    } else if (names_a_text(entry.name)) {
+      format = DataFormat::Texts;
+    } else if (with_context(path, [&] {
+                 return is_meant_as_image(path, read_prefix(path, kImageSignature));
+               })) {
+      format = DataFormat::Images;
+    }
+    if (format == DataFormat::Images) break;
+  }
+  return format;
+}
+
 DataFormat format_of_folder(const std::string& path) {
   const std::vector<FileEntry> entries = list_folder(path);
   require(!entries.empty(), "No such file or directory, or an empty folder");
@@ -47,7 +69,7 @@ DataFormat format_of_folder(const std::string& path) {
     if (!entry.is_folder && entry.name.find(".tfrec") != std::string::npos)
       return DataFormat::TfRecord;
   }
-  return DataFormat::Images;
+  return format_of_files(path).value_or(DataFormat::Images);
 }
 
 }  // namespace

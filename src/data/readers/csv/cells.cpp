@@ -124,4 +124,8 @@ bool is_missing(std::string_view cell) {
                   fold_case(cell));
 }
 
+bool is_missing_label(std::string_view cell) {
+  return is_missing(cell) && fold_case(cell) != "none" && cell != "-";
+}
+
 }  // namespace lockstep

@@ -12,5 +12,7 @@ std::optional<double> parse_number(std::string_view cell, char decimal_mark);
 bool is_number(std::string_view cell);
 /// Empty, or a word for no value such as NA.
 bool is_missing(std::string_view cell);
+/// The same but for "None" and "-", which are names that a class may well have.
+bool is_missing_label(std::string_view cell);
 
 }  // namespace lockstep

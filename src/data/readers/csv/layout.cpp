@@ -45,10 +45,13 @@ struct Sample {
 
 std::set<std::string> known_names(const CsvOptions& options) {
   std::set<std::string> keys;
-  for (const auto* names : {&options.targets, &options.features, &options.ignored}) {
+  for (const auto* names : {&options.targets, &options.features, &options.ignored, &options.kept}) {
     for (const std::string& name : *names) {
       if (!is_number(name)) keys.insert(name_key(name));
     }
+  }
+  for (const CsvInput& input : options.inputs) {
+    if (input.columns == 1 && !input.name.empty()) keys.insert(name_key(input.name));
   }
   return keys;
 }
@@ -103,6 +106,10 @@ Sample best_sample(const std::string& path, std::optional<char> given, const Csv
   }
   // On a tie the comma loses, as it is the one that also stands in numbers.
   Sample best = take_sample(path, ',', options);
+  // The texts of a single column may hold any other separator.
+  if (best.width == 1 && best.rows[0].known > 0 && !options.inputs.empty() &&
+      options.inputs[0].dtype == DType::String)
+    return best;
   for (const char separator : {'|', ';', '\t'}) {
     Sample other = take_sample(path, separator, options);
     if (other.width > 1 && other.score() >= best.score()) best = std::move(other);

@@ -50,7 +50,6 @@ void CsvRecords::read_quoted() {
 
 void CsvRecords::read_row() {
   text_.clear();
-  ends_.clear();
   size_t start = 0;
   bool may_open_quote = true;
   const auto end_cell = [&] {
@@ -106,6 +105,7 @@ bool CsvRecords::read_simple_row() {
 bool CsvRecords::next() {
   if (!has_more()) return false;
   cells_.clear();
+  ends_.clear();
   column_with_stray_quote_ = 0;
   has_quotes_ = false;
   line_ = next_line_++;
@@ -113,6 +113,12 @@ bool CsvRecords::next() {
   width_ = count_of(cells_);
   while (width_ > 0 && cells_[width_ - 1].empty()) --width_;
   return true;
+}
+
+std::string_view CsvRecords::typed(int column) const {
+  if (ends_.empty()) return cells_[column];
+  const size_t start = column == 0 ? 0 : ends_[column - 1];
+  return {text_.data() + start, ends_[column] - start};
 }
 
 void CsvRecords::expect_sound_quotes() const {

@@ -16,6 +16,8 @@ class CsvRecords {
   bool next();
   /// In UTF-8, unquoted and trimmed. They last until the next row.
   const std::vector<std::string_view>& cells() const { return cells_; }
+  /// The same with the spaces around it.
+  std::string_view typed(int column) const;
   /// The cells up to the last that is not empty.
   int width() const { return width_; }
   /// Whether the line has neither text, nor a separator, nor quotes.

@@ -69,21 +69,22 @@ CsvLabels::CsvLabels(const CsvOptions& options) : options_(options), given_(opti
 int CsvLabels::read(const CsvCell& cell) {
   constexpr size_t kMostLabels = 100'000;
   constexpr size_t kLongestLabel = 1024;
-  const auto [entry, is_new] = numbers_.try_emplace(composed(cell.text), count_of(labels_));
-  if (is_new) {
+  std::string label = composed(cell.text);
+  auto entry = numbers_.find(label);
+  if (entry == numbers_.end()) {
     const std::string place = cell.describe();
     require(cell.text.size() <= kLongestLabel,
             "{} is longer than the limit of {} bytes for a label", place, kLongestLabel);
-    if (labels_.size() == kMostLabels) expect_one_kind();
+    if (labels_.size() == kMostLabels && !std::exchange(is_full_, true)) expect_one_kind();
     require(labels_.size() < kMostLabels, "{} is past the limit of {} different labels", place,
             kMostLabels);
     if (!given_.find(cell.text)) {
-      // "None" and "-" are names that a class may well have.
-      require(!is_missing(cell.text) || fold_case(cell.text) == "none" || cell.text == "-",
-              "{} is a missing label. Fill it in or remove the row", place);
+      require(!is_missing_label(cell.text), "{} is a missing label. Fill it in or remove the row",
+              place);
       require(options_.labels.empty(), "{} is not among the labels: {}", place,
               list_names(options_.labels));
     }
+    entry = numbers_.emplace(std::move(label), count_of(labels_)).first;
     labels_.push_back({entry->first, place});
   }
   ++labels_[entry->second].rows;

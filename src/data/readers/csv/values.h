@@ -75,6 +75,7 @@ class CsvLabels {
   NameIndex given_;
   std::vector<Label> labels_;
   std::unordered_map<std::string, int> numbers_;
+  bool is_full_ = false;
 };
 
 }  // namespace lockstep
