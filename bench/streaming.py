@@ -30,6 +30,18 @@ model = keras.Sequential([keras.Input(({SIDE}, {SIDE}, 3)), layers.Flatten(),
     layers.Rescaling(1 / 255), layers.Dense(64, "relu"), layers.Dense({CLASSES}, "softmax")])
 model.compile("adam", "sparse_categorical_crossentropy")
 model.save(sys.argv[1])
+
+# For the table of texts. None of its layers is adapted.
+town, user, note = (keras.Input((1,), dtype="string", name=n) for n in ("town", "user", "note"))
+income = keras.Input((1,), name="income")
+words = layers.TextVectorization(2000, output_sequence_length=12)(note)
+parts = [layers.StringLookup(64, output_mode="one_hot", pad_to_max_tokens=True)(town),
+    layers.Hashing(32, output_mode="one_hot")(user), layers.Normalization()(income),
+    layers.GlobalAveragePooling1D()(layers.Embedding(2000, 8)(words))]
+scores = layers.Dense(2, "softmax")(layers.Dense(32, "relu")(layers.Concatenate()(parts)))
+model = keras.Model([town, user, note, income], scores)
+model.compile("adam", "sparse_categorical_crossentropy")
+model.save(sys.argv[2])
 """
 
 # Each file repeats these hundred examples.
@@ -62,6 +74,19 @@ def write_csv(folder: Path, rows: int) -> list[str]:
     block = "".join(",".join(map(str, x)) + f",class {y}\n" for x, y in BLOCK)
     write_repeated(folder / "table.csv", head.encode(), block.encode(), rows)
     return [str(folder / "table.csv"), "--target", "y"]
+
+
+def write_texts(folder: Path, rows: int) -> list[str]:
+    """Every user is another, and one income in ten is missing."""
+    draw = random.Random(0)
+    words = [f"Wörd{i}," for i in range(5000)]
+    with (folder / "table.csv").open("w", encoding="utf-8") as file:
+        file.write("town,user,note,income,y\n")
+        for row in range(rows):
+            note = " ".join(draw.choices(words, k=8))
+            income = draw.randrange(100_000) if row % 10 else ""
+            file.write(f'town {row % 50},u{row},"{note}",{income},{draw.choice("ab")}\n')
+    return [str(folder / "table.csv"), "--target", "y", "--missing-value", "median"]
 
 
 def with_checksum(content: bytes) -> bytes:
@@ -114,6 +139,7 @@ def write_images(folder: Path, rows: int) -> list[str]:
 FORMATS: dict[str, tuple[Callable[[Path, int], list[str]], int]] = {
     "npy": (write_npy, 20_000),
     "csv": (write_csv, 20_000),
+    "csv-texts": (write_texts, 100_000),
     "tfrecord": (write_tfrecords, 20_000),
     "tfrecord-gzip": (lambda folder, rows: write_tfrecords(folder, rows, gzip.compress), 20_000),
     "images": (write_images, 5_000),
@@ -132,19 +158,19 @@ def measure(command: list[str]) -> tuple[float, float]:
 def main(program: str, *names: str) -> int:
     met = []
     with tempfile.TemporaryDirectory() as scratch:
-        model = f"{scratch}/model.keras"
-        env = os.environ | {"KERAS_BACKEND": "jax", "JAX_PLATFORMS": "cpu"}
-        subprocess.run(
-            [sys.executable, "-c", MAKE_MODEL, model], env=env, check=True, capture_output=True
-        )
-        train = [program, "train", model, "--output", f"{scratch}/trained.keras", "--verbose", "0"]
-        train += ["--threads", "1", "--batch-size", "128", "--data"]
+        model, text_model = f"{scratch}/model.keras", f"{scratch}/text.keras"
+        env = os.environ | {"KERAS_BACKEND": "tensorflow"}
+        make = [sys.executable, "-c", MAKE_MODEL, model, text_model]
+        subprocess.run(make, env=env, check=True, capture_output=True)
+        train = [program, "train", "--output", f"{scratch}/trained.keras", "--verbose", "0"]
+        train += ["--threads", "1", "--batch-size", "128"]
         for name in names or FORMATS:
             write, rows = FORMATS[name]
             figures = []
             for count in rows, 10 * rows:
                 with tempfile.TemporaryDirectory() as folder:
-                    command = train + write(Path(folder), count)
+                    chosen = text_model if write is write_texts else model
+                    command = [*train, chosen, "--data", *write(Path(folder), count)]
                     runs = [measure(command) for _ in range(ROUNDS)]
                 figures.append([min(side) for side in zip(*runs, strict=True)])
             (time, memory), (more_time, more_memory) = figures

@@ -6,6 +6,7 @@ from lockstep._backend import print as print
 from lockstep._devices import Device, Placement, list_devices
 from lockstep._history import History
 from lockstep._keras import fit, from_keras
+from lockstep._layer import Layer
 from lockstep._model import Model, load_model
 from lockstep._seeds import set_random_seed
 from lockstep._strategy import Profile, profile, set_strategy
@@ -19,6 +20,7 @@ __all__ = [
     "Device",
     "Error",
     "History",
+    "Layer",
     "LockstepWarning",
     "Model",
     "Placement",

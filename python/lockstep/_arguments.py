@@ -41,15 +41,34 @@ def to_array(value: Any, role: str) -> Array:
     raise TypeError(f"{role} must hold real numbers, got an array of {array.dtype}")
 
 
+def _to_input(value: Any, role: str) -> Array:
+    """As `to_array`, but texts become objects that hold their UTF-8."""
+    if not hasattr(value, "__len__") or isinstance(value, str | bytes):
+        return to_array(value, role)
+    array = np.asarray(value)
+    if array.dtype.kind not in "OSUT":
+        return to_array(array, role)
+    # From the value itself, since NumPy would make a text of a NaN among texts.
+    items = np.asarray(value, object).ravel().tolist()
+    others = [item for item in items if not isinstance(item, str | bytes)]
+    if len(others) == len(items) and array.dtype.kind == "O":
+        return to_array(array, role)
+    if others:
+        raise TypeError(f"{role} holds texts, but also {others[0]!r:.80}")
+    encoded = [item.encode() if isinstance(item, str) else bytes(item) for item in items]
+    return np.array(encoded, object).reshape(array.shape)
+
+
 def to_arrays(value: Inputs | None, role: str) -> Arrays:
+    convert = _to_input if role == "x" else to_array
     if value is None:
         return []
     if isinstance(value, Mapping):
-        return {str(name): to_array(item, f"{role}[{name!r}]") for name, item in value.items()}
+        return {str(name): convert(item, f"{role}[{name!r}]") for name, item in value.items()}
     # Lists of plain numbers make one array.
     if isinstance(value, list | tuple) and any(len(getattr(item, "shape", ())) for item in value):
-        return [to_array(item, f"{role}[{index}]") for index, item in enumerate(value)]
-    return [to_array(value, role)]
+        return [convert(item, f"{role}[{index}]") for index, item in enumerate(value)]
+    return [convert(value, role)]
 
 
 def to_data(x: Inputs | None, y: Inputs | None = None, sample_weight: Inputs | None = None) -> Data:

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from numpy.typing import ArrayLike
 
@@ -14,6 +14,7 @@ from lockstep._arguments import Array, Batches, Inputs, Logs, Path, Verbose
 from lockstep._devices import Placement, open_strategy
 from lockstep._history import History
 from lockstep._hooks import to_callbacks
+from lockstep._layer import Layer
 from lockstep._sources import Plan, is_source, to_batches
 from lockstep._weight_decay import Origins, excluded_weights
 from lockstep.callbacks import Resumable
@@ -84,7 +85,7 @@ class Model:
         validation_split: float = 0.0,
         validation_data: Sequence[Any] | Batches | None = None,
         shuffle: bool = True,
-        class_weight: Mapping[int, float] | None = None,
+        class_weight: Mapping[int, float] | Literal["balanced"] | None = None,
         sample_weight: Inputs | None = None,
         initial_epoch: int = 0,
         steps_per_epoch: int | None = None,
@@ -216,6 +217,26 @@ class Model:
         with self._turn:
             self._native.set_weights([arguments.to_array(value, "a weight") for value in weights])
 
+    def freeze(self, *patterns: str) -> None:
+        """The layers at any depth whose name or path fits, as in "base", "block*" or "base/*"."""
+        with self._turn:
+            for pattern in patterns:
+                self._native.freeze(pattern)
+
+    def unfreeze(self, *patterns: str) -> None:
+        """Thaws them, also inside a frozen model."""
+        with self._turn:
+            for pattern in patterns:
+                self._native.unfreeze(pattern)
+
+    def get_layer(self, name: str) -> Layer:
+        return Layer(self._native.network(), self._turn).get_layer(name)
+
+    def reset_states(self) -> None:
+        """Clears the state of stateful recurrent layers."""
+        with self._turn:
+            self._native.reset_states()
+
     def count_params(self) -> int:
         return self._native.count_params()
 
@@ -225,6 +246,10 @@ class Model:
     @property
     def name(self) -> str:
         return self._native.name()
+
+    @property
+    def layers(self) -> list[Layer]:
+        return Layer(self._native.network(), self._turn).layers
 
     @property
     def optimizer(self) -> Optimizer:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -51,6 +52,31 @@ class Stream(NamedTuple):
         _keys[self.generator] = [word.value() for word in self.key]
 
 
+class Adaptable(NamedTuple):
+    """A layer that `fit` may adapt. Keras keeps what it learns outside its weights."""
+
+    theirs: Any
+    ours: _native.Layer
+
+    @staticmethod
+    def is_waiting(layer: Any) -> bool:
+        if hasattr(layer, "set_vocabulary"):
+            return not getattr(layer, "_lookup_layer", layer).lookup_table.size()
+        return (
+            type(layer).__name__ == "Normalization" or getattr(layer, "bin_boundaries", 0) is None
+        )
+
+    def copy_to_keras(self) -> None:
+        if type(self.theirs).__name__ == "Normalization":
+            self.theirs.finalize_state()
+        elif self.is_waiting(self.theirs):
+            options = json.loads(self.ours.to_json())["config"]
+            if options.get("vocabulary"):
+                self.theirs.set_vocabulary(options["vocabulary"], options.get("idf_weights"))
+            elif options.get("bin_boundaries"):
+                self.theirs.bin_boundaries = options["bin_boundaries"]
+
+
 class Twins:
     """Making it gives the copy what a file lacks: each weight's own options, and running state."""
 
@@ -60,6 +86,7 @@ class Twins:
         self._recurrent_state: list[Pair] = []
         self._optimizer_state: list[Pair] = []
         self._streams: list[Stream] = []
+        self._adaptable: list[Adaptable] = []
         self._trainable = {id(weight) for weight in keras_model.trainable_weights}
         self._pair_layers(keras_model, copy.network())
         for pair in self._recurrent_state:
@@ -82,6 +109,8 @@ class Twins:
             for pair in zip(theirs.weights, ours.weights(), strict=True):
                 self._pair_weight(ours, Pair(*pair))
             self._pair_running_state(theirs, ours.running_state())
+            if Adaptable.is_waiting(theirs):
+                self._adaptable.append(Adaptable(theirs, ours))
 
     def _pair_weight(self, layer: _native.Layer, pair: Pair) -> None:
         weight = pair.theirs
@@ -135,6 +164,8 @@ class Twins:
             pair.theirs.assign(pair.ours.value())
         for stream in self._streams:
             stream.copy_to_keras()
+        for layer in self._adaptable:
+            layer.copy_to_keras()
 
     @contextmanager
     def lend_to_keras(self) -> Iterator[None]:

@@ -195,7 +195,7 @@ class TensorBoard(_native.TensorBoard):
 
 
 class PlotCurves(_native.PlotCurves):
-    """Draws an SVG of the training and validation curves after each epoch."""
+    """Draws an SVG of the training and validation curves after each epoch, and marks the best."""
 
     def __init__(self, filename: Path) -> None:
         super().__init__(filename=os.fsencode(filename))

@@ -3,8 +3,19 @@
 #include <nanobind/ndarray.h>
 
 namespace lockstep::python {
+namespace {
+
+Array to_texts(nb::handle array) {
+  std::vector<std::string> texts;
+  for (const nb::handle bytes : array.attr("flat")) texts.push_back(to_path(bytes));
+  const auto sizes = nb::cast<std::vector<std::int64_t>>(array.attr("shape"));
+  return Array::of_texts(std::move(texts), Shape(sizes.begin(), sizes.end()));
+}
+
+}  // namespace
 
 Array to_array(nb::handle array) {
+  if (nb::cast<bool>(array.attr("dtype").attr("hasobject"))) return to_texts(array);
   const auto view = nb::cast<nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>>(array, false);
   return Array::copy_of(view.data(),
                         parse_dtype(nb::cast<std::string>(array.attr("dtype").attr("name"))),

@@ -12,7 +12,7 @@ namespace lockstep::python {
 
 namespace nb = nanobind;
 
-/// Copies a row-major NumPy array.
+/// Copies a row-major NumPy array, of numbers or of `bytes` objects.
 Array to_array(nb::handle array);
 /// From a list or a dict of those.
 Arrays to_arrays(nb::handle arrays);

@@ -1,4 +1,4 @@
-// What it takes to keep a live Keras model and its copy in step.
+// Layers, and what it takes to keep a live Keras model and its copy in step.
 #include "bindings.h"
 #include "call.h"
 
@@ -34,6 +34,11 @@ void bind_layers(nb::module_& module) {
            [](const Variable& variable, const Variable& other) { return variable == other; });
   nb::class_<Layer>(module, "Layer")
       .def("name", &Layer::name)
+      .def("class_name", &Layer::class_name)
+      .def("to_json", [](const Layer& layer) { return layer.to_config().dump(); })
+      .def("trainable", &Layer::trainable)
+      .def("set_trainable", &Layer::set_trainable)
+      .def("get_layer", &Layer::get_layer)
       .def("layers", &Layer::layers)
       .def("weights", &Layer::weights)
       .def("running_state", &Layer::running_state)

@@ -42,6 +42,16 @@ void set_optimizer(Model& model, const Optimizer& optimizer) {
   model.compile(options);
 }
 
+Data to_data_for(const Model& model, nb::handle parts) {
+  Data data = to_data(parts);
+  const auto is_text = [](const auto& item) { return item.dtype() == DType::String; };
+  const Symbols inputs = model.inputs();
+  if (!inputs.empty() && std::ranges::none_of(inputs, is_text) &&
+      std::ranges::any_of(data.arrays().x, is_text))
+    throw nb::type_error("x must hold real numbers, since no input of the model takes text");
+  return data;
+}
+
 Data to_validation_data(const Keywords& read) {
   std::optional<std::int64_t> batch_size;
   read("validation_batch_size", batch_size);
@@ -60,7 +70,9 @@ FitOptions to_fit_options(const Keywords& read) {
   read("batch_size", options.batch_size)("epochs", options.epochs)("shuffle", options.shuffle);
   read("initial_epoch", options.initial_epoch)("steps_per_epoch", options.steps_per_epoch);
   read("validation_split", options.validation_split)("validation_steps", options.validation_steps);
-  read("class_weight", options.class_weight)("verbose", options.verbose);
+  options.balance_classes = read["class_weight"].equal(nb::str("balanced"));
+  if (!options.balance_classes) read("class_weight", options.class_weight);
+  read("verbose", options.verbose);
   read("checkpoint_every", options.checkpoint_every)("keep_checkpoints", options.keep_checkpoints);
   if (std::vector<int> listed; nb::try_cast(read["validation_freq"], listed)) {
     options.validation_freq = listed;
@@ -80,19 +92,19 @@ RunOptions to_run_options(const Keywords& read) {
 
 History fit_model(Model& model, nb::handle arrays, const nb::kwargs& given) {
   const FitOptions options = to_fit_options(Keywords(given));
-  const Data data = to_data(arrays);
+  const Data data = to_data_for(model, arrays);
   return without_gil([&] { return model.fit(data, options); });
 }
 
 nb::dict evaluate_model(Model& model, nb::handle arrays, const nb::kwargs& given) {
   const RunOptions options = to_run_options(Keywords(given));
-  const Data data = to_data(arrays);
+  const Data data = to_data_for(model, arrays);
   return from_logs(without_gil([&] { return fetch(model.evaluate(data, options)); }));
 }
 
 nb::object predict_with(Model& model, nb::handle x, const nb::kwargs& given) {
   const RunOptions options = to_run_options(Keywords(given));
-  const Data data = to_data(x);
+  const Data data = to_data_for(model, x);
   return from_arrays(without_gil([&] { return model.predict(data, options); }));
 }
 
@@ -116,6 +128,10 @@ nb::object get_weights(const Model& model) {
 void set_weights(const Model& model, nb::handle arrays) {
   const Arrays values = to_arrays(arrays);
   run_without_gil([&] { model.set_weights(values.items()); });
+}
+
+void reset_states(const Model& model) {
+  run_without_gil([&] { model.reset_state(); });
 }
 
 nb::str summarize_model(const Model& model) {
@@ -161,6 +177,9 @@ void bind_model(nb::module_& module) {
       .def("load_weights", use_file<&Model::load_weights>)
       .def("get_weights", get_weights)
       .def("set_weights", set_weights)
+      .def("freeze", &Model::freeze)
+      .def("unfreeze", &Model::unfreeze)
+      .def("reset_states", reset_states)
       .def("network", [](const Model& model) -> Layer { return model; })
       .def("has_optimizer",
            [](const Model& model) { return model.compile_options().optimizer.has_value(); })

@@ -6,6 +6,7 @@
 
 #include "cli/callbacks.h"
 #include "cli/data.h"
+#include "cli/fine_tuning.h"
 #include "lockstep/lockstep.h"
 
 namespace lockstep::cli {
@@ -24,6 +25,7 @@ struct Arguments {
   std::int64_t batch_size = 32;
   std::optional<int> verbose;
   bool json = false;
+  std::string report;
 
   std::string device = "cpu";
   StrategyOptions strategy;
@@ -52,6 +54,7 @@ struct Arguments {
   std::string history;
   bool no_save = false;
   CallbackArguments callbacks;
+  FineTuningArguments fine_tuning;
 
   std::string emit;
   std::string trace;
@@ -84,6 +87,8 @@ auto naming_files(const Arguments& arguments, const Run& run) {
   try {
     return run();
   } catch (const Interrupted&) {
+    throw;
+  } catch (const UsageError&) {
     throw;
   } catch (const Error& error) {
     throw Error(arguments.model + " on " + arguments.data + ": " + error.what());

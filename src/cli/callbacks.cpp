@@ -30,7 +30,8 @@ std::vector<CallbackRef> make_callbacks(const CallbackArguments& arguments,
   if (!model_dir.empty()) {
     callbacks.emplace_back(TensorBoard(model_dir));
     callbacks.emplace_back(CSVLogger(model_dir + "/log.csv", {.append = fit.initial_epoch > 0}));
-    callbacks.emplace_back(PlotCurves(model_dir + "/curves.svg"));
+    callbacks.emplace_back(
+        PlotCurves(model_dir + "/curves.svg", {.monitor = monitor, .mode = arguments.mode}));
   }
   return callbacks;
 }

@@ -13,14 +13,18 @@ struct Rows {
   Dataset dataset;
 };
 
+/// Other formats hold their classes as numbers.
+bool has_names(DataFormat format) {
+  return format == DataFormat::Csv || format == DataFormat::Images || format == DataFormat::Texts;
+}
+
 /// Of any format but an .npz, whose arrays the library batches itself.
 Rows open_rows(const DataFiles& files, const std::string& path, Purpose purpose,
                bool mixes_files = false) {
   constexpr int kFilesAtOnce = 16;
   const DataFormat format = data_format(path);
   if (format == DataFormat::Npy) return {format, files.npy(path, purpose)};
-  if (format == DataFormat::Csv) return {format, files.csv(path, purpose)};
-  if (format == DataFormat::Images) return {format, files.images(path, purpose).rows};
+  if (has_names(format)) return {format, files.named_rows(path, format, purpose).rows};
   return {format, files.tfrecords(path, purpose,
                                   mixes_files ? InterleaveOptions{.cycle_length = kFilesAtOnce,
                                                                   .shuffle = ShuffleOptions()}
@@ -54,7 +58,8 @@ Dataset batches_of(const DataFiles& files, const Rows& rows, bool repeats = fals
   }
   if (repeats) batches = batches.repeat();
   constexpr int kBatchesAhead = 4;
-  const bool waits = rows.format == DataFormat::Images || files.arguments.data.starts_with("gs://");
+  const bool waits = rows.format == DataFormat::Images || rows.format == DataFormat::Texts ||
+                     files.arguments.data.starts_with("gs://");
   return waits ? batches.prefetch(kBatchesAhead) : batches;
 }
 
@@ -66,17 +71,19 @@ Data open_whole(const DataFiles& files, const std::string& path, Purpose purpose
 }
 
 /// Takes over the options that `fit` has for arrays.
-Data training_batches(const DataFiles& files, Rows rows, bool at_random, FitOptions& options) {
+TrainingData training_batches(const DataFiles& files, Rows rows, bool at_random,
+                              FitOptions& options) {
   if (const double share = std::exchange(options.validation_split, 0); share > 0) {
     options.validation_data =
         batches_of(files, {rows.format, split_off(rows.dataset, share, at_random)});
   }
+  const Dataset in_order = batches_of(files, rows);
   if (options.shuffle) rows.dataset = rows.dataset.shuffle(shuffle_buffer(files, rows.dataset));
   options.batch_size.reset();
-  return batches_of(files, rows, options.steps_per_epoch.has_value());
+  return {batches_of(files, rows, options.steps_per_epoch.has_value()), in_order};
 }
 
-Data open_training(const DataFiles& files, FitOptions& options) {
+TrainingData open_training(const DataFiles& files, FitOptions& options) {
   const std::string& path = files.arguments.data;
   const bool splits = options.validation_split > 0;
   if (data_format(path) != DataFormat::Npz) {
@@ -92,12 +99,7 @@ Data open_training(const DataFiles& files, FitOptions& options) {
     if (splits_at_random(files, DataFormat::Npz, rows))
       return training_batches(files, {DataFormat::Npz, rows}, true, options);
   }
-  return {arrays.x, arrays.y, arrays.sample_weight};
-}
-
-/// Other formats hold their classes as numbers.
-bool has_names(DataFormat format) {
-  return format == DataFormat::Csv || format == DataFormat::Images;
+  return {Data(arrays.x, arrays.y, arrays.sample_weight)};
 }
 
 DataNames names_if_used(const Arguments& arguments, const Model& model, bool are_used) {
@@ -114,7 +116,8 @@ std::optional<Arguments> in_first_release_order(const Arguments& arguments) {
   const DataFormat format = data_format(arguments.data);
   Arguments earlier = arguments;
   DataArguments& reading = earlier.reading;
-  if (format == DataFormat::Images || reading.shuffle_buffer || !reading.validation_rows.empty())
+  if (format == DataFormat::Images || format == DataFormat::Texts || reading.shuffle_buffer ||
+      !reading.validation_rows.empty())
     return std::nullopt;
   if (format == DataFormat::TfRecord) {
     reading.shuffle_buffer = kFirstReleaseBuffer;
@@ -126,13 +129,13 @@ std::optional<Arguments> in_first_release_order(const Arguments& arguments) {
   return earlier;
 }
 
-Data read_training_data(const Arguments& arguments, const Model& model, DataNames& names,
-                        FitOptions& options) {
+TrainingData read_training_data(const Arguments& arguments, const Model& model, DataNames& names,
+                                FitOptions& options) {
   expect_options_used(arguments);
   const DataFiles files{arguments, ModelShapes(model), names};
   options.slow_input_advice =
       "an .npz in memory, or smaller files on a local disk, are read sooner";
-  Data data = open_training(files, options);
+  TrainingData data = open_training(files, options);
   if (const std::string& path = arguments.validation_data; !path.empty()) {
     options.validation_data = open_whole(files, path, Purpose::Validation);
     // Without a batch size of its own, `fit` would cut arrays into its default one.
@@ -145,9 +148,11 @@ Data read_training_data(const Arguments& arguments, const Model& model, DataName
   return data;
 }
 
-Data read_evaluation_data(const Arguments& arguments, const Model& model, RunOptions& options) {
+Data read_evaluation_data(const Arguments& arguments, const Model& model, DataNames& names,
+                          RunOptions& options) {
   expect_options_used(arguments);
-  DataNames names = names_if_used(arguments, model, has_names(data_format(arguments.data)));
+  names = names_if_used(arguments, model,
+                        has_names(data_format(arguments.data)) || !arguments.report.empty());
   Data data =
       open_whole({arguments, ModelShapes(model), names}, arguments.data, Purpose::Evaluation);
   if (data.dataset()) options.batch_size.reset();
@@ -163,10 +168,11 @@ PredictionData read_prediction_data(const Arguments& arguments, const Model& mod
       names_if_used(arguments, model, has_names(format) || names_a_table(arguments.output)),
       {}};
   const DataFiles files{arguments, ModelShapes(model), read.names};
-  if (format == DataFormat::Images) {
-    NamedRows images = files.images(arguments.data, Purpose::Prediction);
-    read.data = batches_of(files, {format, images.rows});
-    read.files = std::move(images.files);
+  if (has_names(format)) {
+    NamedRows named = files.named_rows(arguments.data, format, Purpose::Prediction);
+    read.data = batches_of(files, {format, named.rows});
+    read.keys = named.kept;
+    if (!named.files.empty()) read.keys.add("file", Array::of_texts(std::move(named.files)));
   } else {
     read.data = open_whole(files, arguments.data, Purpose::Prediction);
   }

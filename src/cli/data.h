@@ -24,6 +24,8 @@ struct DataArguments {
   std::string labels;
   bool new_labels = false;
   std::optional<double> missing_value;
+  std::string missing_statistic;
+  std::vector<std::string> kept;
   std::string separator;
   std::string decimal_mark;
   std::optional<std::int64_t> header_line;
@@ -46,6 +48,8 @@ struct DataNames {
   std::vector<std::string> targets;
   /// Where they were read from, if they were.
   std::string file;
+  /// What stands in for a missing value of each feature, or NaN. Empty if nothing does.
+  std::vector<double> missing_values{};
 };
 
 /// Those of --labels, or those saved with the model, or none.
@@ -59,16 +63,22 @@ std::string old_names_file(const std::string& model);
 /// Nothing if these arguments mean the same as they did then.
 std::optional<Arguments> in_first_release_order(const Arguments& arguments);
 
+struct TrainingData {
+  Data batches;
+  /// The same rows once, unshuffled. Empty where `batches` are arrays.
+  Data in_order{};
+};
 /// Sets the validation data too, and clears the options that a dataset has taken over.
-Data read_training_data(const Arguments& arguments, const Model& model, DataNames& names,
-                        FitOptions& options);
-Data read_evaluation_data(const Arguments& arguments, const Model& model, RunOptions& options);
+TrainingData read_training_data(const Arguments& arguments, const Model& model, DataNames& names,
+                                FitOptions& options);
+Data read_evaluation_data(const Arguments& arguments, const Model& model, DataNames& names,
+                          RunOptions& options);
 
 struct PredictionData {
   Data data;
   DataNames names;
-  /// Of images, the path of each row.
-  std::vector<std::string> files;
+  /// The texts that tell which row is which: the columns of --keep, or the path of each file.
+  Arrays keys;
 };
 PredictionData read_prediction_data(const Arguments& arguments, const Model& model,
                                     RunOptions& options);

@@ -7,19 +7,15 @@
 #include <iostream>
 
 namespace lockstep::cli {
-namespace {
 
-std::optional<char> character_of(const std::string& value, const char* option) {
-  if (value.empty()) return std::nullopt;
-  if (value == "tab" || value == "\\t") return '\t';
-  if (value.size() > 1)
-    throw UsageError(fmt::format("{}: expected one character, got \"{}\"", option, value));
-  return value[0];
+std::string some_of(const std::vector<std::string>& names) {
+  constexpr std::ptrdiff_t kMost = 30;
+  const auto end = names.begin() + std::min(kMost, std::ssize(names));
+  return fmt::format("{}{}", fmt::join(names.begin(), end, ", "),
+                     end == names.end() ? "" : ", ...");
 }
 
-/// Says where the names came from, if the file did not fit them.
-template <class Read>
-NamedRows using_names(const DataNames& names, Purpose purpose, const Read& read) {
+NamedRows DataFiles::using_names(Purpose purpose, const std::function<NamedRows()>& read) const {
   try {
     return read();
   } catch (const Error& error) {
@@ -30,62 +26,6 @@ NamedRows using_names(const DataNames& names, Purpose purpose, const Read& read)
     throw Error(fmt::format("{}. The model's names are in {}{}", message, names.file,
                             purpose == Purpose::Training ? "; --new-labels sets them aside" : ""));
   }
-}
-
-}  // namespace
-
-std::string some_of(const std::vector<std::string>& names) {
-  constexpr std::ptrdiff_t kMost = 30;
-  const auto end = names.begin() + std::min(kMost, std::ssize(names));
-  return fmt::format("{}{}", fmt::join(names.begin(), end, ", "),
-                     end == names.end() ? "" : ", ...");
-}
-
-Dataset DataFiles::csv(const std::string& path, Purpose purpose) const {
-  const DataArguments& given = arguments.reading;
-  const bool is_chosen = purpose != Purpose::Validation && !given.features.empty();
-  CsvOptions options{
-      .targets = given.targets.empty() ? names.targets : given.targets,
-      .features = is_chosen || names.features.empty() ? given.features : names.features,
-      .ignored = given.ignored,
-      .sample_weight = given.sample_weight,
-      .labels = names.labels,
-      .class_count = model.outputs.size() == 1 ? model.outputs[0].classes : std::nullopt,
-      .missing_value = given.missing_value,
-      .separator = character_of(given.separator, "--separator"),
-      .decimal_mark = character_of(given.decimal_mark, "--decimal-mark"),
-      .header_line = given.header_line,
-      // Later files may lack the columns that training left out.
-      .ignored_must_exist = purpose == Purpose::Training && names.features.empty()};
-  if (!given.encoding.empty()) options.encoding = given.encoding;
-  if (purpose == Purpose::Prediction) {
-    if (options.features.empty()) {
-      options.ignored.insert(options.ignored.end(), options.targets.begin(), options.targets.end());
-      if (!given.sample_weight.empty()) options.ignored.push_back(given.sample_weight);
-    }
-    options.targets.clear();
-    options.sample_weight.clear();
-  } else if (options.targets.empty()) {
-    throw UsageError(fmt::format("{} is read as CSV, so name the column of y with --target", path));
-  }
-  if (model.inputs.size() > 1)
-    throw Error(fmt::format("a CSV feeds one input, but the model has {}", model.inputs.size()));
-
-  const NamedRows table = using_names(names, purpose, [&] { return read_csv(path, options); });
-  if (!model.inputs.empty() && !fills(std::ssize(table.features), model.inputs[0].shape)) {
-    throw Error(fmt::format(
-        "{} has {} columns of features, but the model takes rows of shape {}. They are: {}. Choose "
-        "with --features or --ignore",
-        path, table.features.size(), to_string(model.inputs[0].shape), some_of(table.features)));
-  }
-  if (table.lacks_header) {
-    std::cerr << "notice: " << path
-              << " seems to have no header, so its first row is data (--header-line)\n";
-  }
-  names.features = table.features;
-  if (purpose != Purpose::Prediction) names.targets = options.targets;
-  keep_labels(table.labels, path, purpose);
-  return table.rows;
 }
 
 Shape DataFiles::sized(const Shape& input) const {
@@ -109,7 +49,7 @@ NamedRows DataFiles::images(const std::string& path, Purpose purpose) const {
         "takes {}. If that leaves their size open, give --image-size",
         path, model.inputs.size() > 1 ? "several" : to_string(input)));
   }
-  NamedRows found = using_names(names, purpose, [&] {
+  NamedRows found = using_names(purpose, [&] {
     return read_images(path, {.height = shape[0],
                               .width = shape[1],
                               .channels = static_cast<int>(shape[2]),
@@ -119,6 +59,28 @@ NamedRows DataFiles::images(const std::string& path, Purpose purpose) const {
   });
   keep_labels(found.labels, path, purpose);
   return found;
+}
+
+NamedRows DataFiles::texts(const std::string& path, Purpose purpose) const {
+  const bool takes_text = model.inputs.empty() ||
+                          (model.inputs.size() == 1 && model.inputs[0].cell_dtype == DType::String);
+  if (!takes_text) {
+    throw Error(fmt::format(
+        "{} holds .txt files and no images, but the model does not take one input of dtype string",
+        path));
+  }
+  TextFolderOptions options{.labels = names.labels,
+                            .with_targets = purpose != Purpose::Prediction,
+                            .is_verbatim = model.inputs.empty() || model.inputs[0].is_verbatim};
+  if (!arguments.reading.encoding.empty()) options.encoding = arguments.reading.encoding;
+  NamedRows found = using_names(purpose, [&] { return read_texts(path, options); });
+  keep_labels(found.labels, path, purpose);
+  return found;
+}
+
+NamedRows DataFiles::named_rows(const std::string& path, DataFormat format, Purpose purpose) const {
+  if (format == DataFormat::Csv) return csv(path, purpose);
+  return format == DataFormat::Images ? images(path, purpose) : texts(path, purpose);
 }
 
 // Numbering a file's own labels is right only if it has all the classes, or if it trains the model.

@@ -20,12 +20,17 @@ struct DataFiles {
 
   Element npz(const std::string& path, Purpose purpose) const;
   Dataset npy(const std::string& path, Purpose purpose) const;
-  Dataset csv(const std::string& path, Purpose purpose) const;
-  NamedRows images(const std::string& path, Purpose purpose) const;
+  /// Of a CSV, images or texts.
+  NamedRows named_rows(const std::string& path, DataFormat format, Purpose purpose) const;
   /// `files` is for when they are read as a stream.
   Dataset tfrecords(const std::string& path, Purpose purpose, const InterleaveOptions& files) const;
 
  private:
+  NamedRows csv(const std::string& path, Purpose purpose) const;
+  NamedRows images(const std::string& path, Purpose purpose) const;
+  NamedRows texts(const std::string& path, Purpose purpose) const;
+  /// Says where the names came from, if the file did not fit them.
+  NamedRows using_names(Purpose purpose, const std::function<NamedRows()>& read) const;
   /// Which of these arrays are x, y and the weights. Throws if one is left over.
   Labelled<std::string> choose_arrays(const std::string& path,
                                       const std::vector<std::string>& stored,

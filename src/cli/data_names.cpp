@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <cmath>
 #include <filesystem>
 
 #include "cli/arguments.h"
@@ -8,6 +9,7 @@ namespace lockstep::cli {
 namespace {
 
 constexpr const char* kNamesNote = "names";
+constexpr const char* kMissingValues = "missing_values";
 
 /// Other programs call their files labels.json too.
 bool holds_saved_names(const std::string& path) {
@@ -49,6 +51,10 @@ DataNames load_names(const Arguments& arguments, const Model& model) {
     if (saved.is_list()) return {texts_of(saved), {}, {}, path};
     DataNames names{texts_of(saved["labels"]), texts_of(saved["features"]),
                     texts_of(saved["targets"]), path};
+    if (saved.has(kMissingValues)) {
+      for (const Config& value : saved[kMissingValues].items())
+        names.missing_values.push_back(value.is_null() ? NAN : value.number());
+    }
     if (names.labels.empty() && names.features.empty()) names.file.clear();
     return names;
   } catch (const Error& error) {
@@ -59,9 +65,14 @@ DataNames load_names(const Arguments& arguments, const Model& model) {
 // Also when there are none, so that a file left beside the model cannot mislead.
 void store_names(const DataNames& names, Model& model) {
   Config notes = model.notes().is_object() ? model.notes() : Config::object();
-  notes.set(kNamesNote, Config::object({{"labels", list_of(names.labels)},
-                                        {"features", list_of(names.features)},
-                                        {"targets", list_of(names.targets)}}));
+  Config saved = Config::object({{"labels", list_of(names.labels)},
+                                 {"features", list_of(names.features)},
+                                 {"targets", list_of(names.targets)}});
+  Config values = Config::list();
+  for (const double value : names.missing_values)
+    values.push_back(std::isnan(value) ? Config() : Config(value));
+  if (!names.missing_values.empty()) saved.set(kMissingValues, values);
+  notes.set(kNamesNote, saved);
   model.set_notes(notes);
 }
 

@@ -59,6 +59,29 @@ Array conform_target(const Array& target, const ModelShapes::Port& output, const
                                                             : target.reshape(shape.axes(0, -1));
 }
 
+bool needs_texts_as_typed(const Layer& reader) {
+  if (reader.class_name() == "Hashing") return true;
+  const std::vector<std::string> tokens = VocabularyLayer(reader).get_vocabulary(false);
+  if (tokens.empty()) return reader.class_name() == "TextVectorization";
+  return std::ranges::any_of(tokens,
+                             [](const std::string& token) { return tidy_text(token) != token; });
+}
+
+ModelShapes::Port input_port(const Model& model, size_t index) {
+  const Symbols inputs = model.inputs();
+  const Symbol& input = inputs[index];
+  ModelShapes::Port port{input.layer().name(), row_shape(input.shape())};
+  port.key = inputs.names().empty() ? port.name : inputs.names()[index];
+  const std::vector<Layer> readers = model.host_layers(index);
+  if (input.dtype() == DType::String) {
+    port.cell_dtype = DType::String;
+    port.is_verbatim = std::ranges::any_of(readers, needs_texts_as_typed);
+  } else if (!is_float(input.dtype()) && (inputs.size() > 1 || !readers.empty())) {
+    port.cell_dtype = DType::Int64;
+  }
+  return port;
+}
+
 }  // namespace
 
 bool fills(std::int64_t values, const Shape& shape) {
@@ -69,8 +92,7 @@ bool fills(std::int64_t values, const Shape& shape) {
 }
 
 ModelShapes::ModelShapes(const Model& model) {
-  for (const Symbol& input : model.inputs())
-    inputs.push_back({input.layer().name(), row_shape(input.shape())});
+  for (size_t i = 0; i < model.inputs().size(); ++i) inputs.push_back(input_port(model, i));
   const std::vector<std::string> names = model.output_names();
   for (const Symbol& symbol : model.outputs()) {
     const size_t index = outputs.size();
@@ -83,8 +105,29 @@ ModelShapes::ModelShapes(const Model& model) {
     if (width > 0 && (mentions("Crossentropy") || mentions("Hinge") || mentions("KLDivergence"))) {
       output.classes = std::max<std::int64_t>(width, 2);
       output.wants_one_hot = !mentions("Sparse") && width > 1;
+      output.is_multi_label = mentions("Binary") && width > 1;
     }
   }
+}
+
+std::optional<std::int64_t> ModelShapes::classes_of_classifier(const DataNames& names) const {
+  if (outputs.size() != 1) return std::nullopt;
+  const Port& output = outputs[0];
+  const std::int64_t width = output.shape.empty() ? 1 : output.shape.back();
+  if (!names.labels.empty() && width > 0) return std::max<std::int64_t>(width, 2);
+  return output.is_multi_label ? std::nullopt : output.classes;
+}
+
+std::vector<std::string> ModelShapes::labels_of_classifier(const DataNames& names) const {
+  const std::int64_t classes = classes_of_classifier(names).value_or(0);
+  // One-hot targets have a column for each class.
+  if (names.labels.empty() && std::ssize(names.targets) == classes) return names.targets;
+  std::vector<std::string> labels = names.labels;
+  // The model may have classes that the data lacked.
+  while (std::ssize(labels) < classes)
+    labels.push_back((names.labels.empty() ? "" : "class ") + std::to_string(labels.size()));
+  labels.resize(classes);
+  return labels;
 }
 
 Element ModelShapes::conform(const Element& batch, bool has_labels) const {

@@ -40,7 +40,7 @@ bool splits_at_random(const DataFiles& files, DataFormat format, const Dataset& 
   if (is_stream && chosen == "random")
     throw UsageError("--validation-rows random cannot be used with --shuffle-buffer");
   if (!chosen.empty()) return chosen == "random";
-  if (format == DataFormat::Images) return true;
+  if (format == DataFormat::Images || format == DataFormat::Texts) return true;
   const std::vector<ModelShapes::Port>& outputs = files.model.outputs;
   const std::int64_t classes = outputs.size() == 1 ? outputs[0].classes.value_or(0) : 0;
   if (is_stream || files.arguments.no_shuffle || classes == 0 ||

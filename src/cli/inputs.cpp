@@ -29,6 +29,14 @@ void keep_freed_memory() {
 #endif
 }
 
+/// A sequential model without an Input takes its shape from the data, but the readers must know
+/// beforehand that it takes text.
+void build_for_text(const Model& model) {
+  if (model.built() || model.layers().empty()) return;
+  const std::string first = model.layers()[0].class_name();
+  if (first == "TextVectorization" || first == "StringLookup") model.build({Shape{kUnknown, 1}});
+}
+
 }  // namespace
 
 Strategy open_strategy(const Arguments& arguments) {
@@ -45,6 +53,7 @@ Strategy open_strategy(const Arguments& arguments) {
 Model open_model(const Arguments& arguments) {
   set_random_seed(arguments.seed);
   Model model = load_model(arguments.model, open_strategy(arguments));
+  build_for_text(model);
   if (!arguments.dtype_policy.empty())
     from_option("--dtype-policy", [&] { model.set_dtype_policy(arguments.dtype_policy); });
 

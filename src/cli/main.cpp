@@ -60,7 +60,7 @@ void add_step_options(CLI::App& command, Arguments& arguments) {
 void add_run_options(CLI::App& command, Arguments& arguments) {
   command
       .add_option("--data", arguments.data,
-                  "An .npz, .npy, CSV, TFRecord pattern or folder of images")
+                  "An .npz, .npy, CSV, TFRecord pattern or folder of images or texts")
       ->required();
   add_data_options(command, arguments.reading,
                    command.get_name() == "train" || command.get_name() == "tune");
@@ -182,11 +182,14 @@ int run(int count, char** words) {
   add_objective_options(training, arguments);
   add_training_options(training, arguments);
   add_monitor_options(training, arguments.callbacks);
+  add_fine_tuning_options(training, arguments.fine_tuning);
 
   CLI::App& evaluation = add_command("evaluate", "Prints a model's loss and metrics", evaluate);
   add_run_options(evaluation, arguments);
   add_objective_options(evaluation, arguments);
   evaluation.add_flag("--json", arguments.json, "Prints them as JSON");
+  evaluation.add_option("--report", arguments.report,
+                        "Draws a classifier's confusion matrix in this SVG file");
 
   CLI::App& prediction = add_command("predict", "Writes a model's outputs", predict);
   add_run_options(prediction, arguments);

@@ -12,13 +12,6 @@
 namespace lockstep::cli {
 namespace {
 
-std::string lower_case_ending(const std::string& path) {
-  std::string ending = std::filesystem::path(path).extension();
-  for (char& letter : ending)
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return ending;
-}
-
 Arrays with_distinct_names(const Model& model, const Arrays& outputs) {
   Arrays named;
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -34,9 +27,16 @@ struct TableColumn {
   std::function<std::string(std::int64_t row)> cell;
 };
 
+bool is_negative_number(const std::string& text) {
+  return text.starts_with('-') && text.find_first_not_of("0123456789.,", 1) == std::string::npos;
+}
+
 /// An apostrophe keeps a spreadsheet from running a name as a formula.
 std::string text_cell(std::string text, char separator) {
-  if (text.find_first_of("=+-@\t\r") == 0) text.insert(0, "'");
+  const size_t start = text.find_first_not_of(' ');
+  if (start != std::string::npos && text.find_first_of("=+-@\t\r") == start &&
+      !is_negative_number(text))
+    text.insert(0, "'");
   if (text.find_first_of(std::string("\"\r\n") + separator) == std::string::npos) return text;
   std::string quoted = "\"";
   for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
@@ -61,28 +61,30 @@ void add_value_columns(std::vector<TableColumn>& columns, const std::string& nam
   }
 }
 
-/// The likeliest label, then the model's value for each. A single value is that of the second.
-void add_class_columns(std::vector<TableColumn>& columns, const Array& output,
-                       const DataNames& names, bool gives_scores, char separator) {
-  const std::string target = names.targets.size() == 1 ? names.targets[0] : "label";
-  const std::int64_t width = output.size() / output.shape()[0];
-  std::vector<std::string> labels = names.labels;
-  // The model may have classes that the data lacked.
-  while (std::ssize(labels) < std::max<std::int64_t>(width, 2))
-    labels.push_back(fmt::format("class {}", labels.size()));
-  columns.push_back({target, [=, values = output.astype(DType::Float32)](std::int64_t row) {
-                       const float* const first = values.data<float>() + row * width;
+/// A single value is that of the second class, and tells that of the first.
+Array scores_of_each_class(const Array& output, bool gives_scores) {
+  if (output.size() != output.shape()[0]) return output.astype(DType::Float32);
+  std::vector<float> scores;
+  for (const float second : output.to_vector())
+    scores.insert(scores.end(), {gives_scores ? -second : 1 - second, second});
+  return {scores, {output.shape()[0], 2}};
+}
+
+/// The likeliest label, then the model's value for each.
+void add_class_columns(std::vector<TableColumn>& columns, const Array& scores,
+                       const std::vector<std::string>& labels, const std::string& target,
+                       char separator) {
+  const std::int64_t width = std::ssize(labels);
+  columns.push_back({target, [=](std::int64_t row) {
+                       const float* const first = scores.data<float>() + row * width;
                        if (std::any_of(first, first + width, [](float x) { return std::isnan(x); }))
                          return std::string();
-                       const std::int64_t likeliest =
-                           width > 1 ? std::max_element(first, first + width) - first
-                                     : std::int64_t{*first > (gives_scores ? 0 : 0.5)};
-                       return text_cell(labels[likeliest], separator);
+                       return text_cell(labels[std::max_element(first, first + width) - first],
+                                        separator);
                      }});
   std::vector<std::string> headings;
-  for (std::int64_t i = 0; i < width; ++i)
-    headings.push_back(target + "=" + labels[width > 1 ? i : 1]);
-  add_value_columns(columns, target, output, headings);
+  for (const std::string& label : labels) headings.push_back(target + "=" + label);
+  add_value_columns(columns, target, scores, headings);
 }
 
 std::string prediction_table(const Model& model, const Arrays& outputs, const PredictionData& rows,
@@ -90,25 +92,35 @@ std::string prediction_table(const Model& model, const Arrays& outputs, const Pr
   const std::int64_t count = outputs[0].shape().empty() ? 0 : outputs[0].shape()[0];
   for (const Array& output : outputs) {
     if (count > 0 && !output.shape().empty() && output.shape()[0] == count &&
-        (rows.files.empty() || std::ssize(rows.files) == count))
+        (rows.keys.empty() || rows.keys[0].size() == count))
       continue;
     throw Error(fmt::format("an output of shape {} has no row for each input; write an .npz",
                             to_string(output.shape())));
   }
   std::vector<TableColumn> columns;
-  if (!rows.files.empty())
-    columns.push_back(
-        {"file", [&](std::int64_t row) { return text_cell(rows.files[row], separator); }});
+  for (size_t i = 0; i < rows.keys.size(); ++i) {
+    columns.push_back({rows.keys.names()[i], [cells = rows.keys[i], separator](std::int64_t row) {
+                         return text_cell(cells.texts()[row], separator);
+                       }});
+  }
   const ModelShapes shapes(model);
   const bool is_alone = outputs.size() == 1 && shapes.outputs.size() == 1;
-  if (is_alone && !rows.names.labels.empty() && outputs[0].shape().rank() <= 2) {
-    add_class_columns(columns, outputs[0], rows.names, shapes.outputs[0].gives_scores, separator);
+  const std::vector<std::string> labels = shapes.labels_of_classifier(rows.names);
+  if (!labels.empty() && outputs[0].shape().rank() <= 2) {
+    add_class_columns(columns, scores_of_each_class(outputs[0], shapes.outputs[0].gives_scores),
+                      labels, rows.names.targets.size() == 1 ? rows.names.targets[0] : "label",
+                      separator);
   } else {
     const Arrays named = with_distinct_names(model, outputs);
     for (size_t i = 0; i < named.size(); ++i) {
       add_value_columns(columns, named.names()[i], named[i],
                         is_alone ? rows.names.targets : std::vector<std::string>());
     }
+  }
+  // The true value may be among those that are kept.
+  for (size_t i = rows.keys.size(); i < columns.size(); ++i) {
+    if (std::ranges::count(rows.keys.names(), columns[i].heading) > 0)
+      columns[i].heading.insert(0, "predicted ");
   }
   std::string table;
   for (std::int64_t row = -1; row < count; ++row) {
@@ -122,12 +134,21 @@ std::string prediction_table(const Model& model, const Arrays& outputs, const Pr
 
 }  // namespace
 
+std::string lower_case_ending(const std::string& path) {
+  std::string ending = std::filesystem::path(path).extension();
+  for (char& letter : ending)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return ending;
+}
+
 bool names_a_table(const std::string& path) {
   return lower_case_ending(path) == ".csv" || lower_case_ending(path) == ".tsv";
 }
 
 void check_prediction_format(const Arguments& arguments, const Model& model) {
   const std::string ending = lower_case_ending(arguments.output);
+  if (!arguments.reading.kept.empty() && !names_a_table(arguments.output))
+    throw UsageError("--keep has no use unless --output is a .csv or .tsv");
   if (ending == ".npz" || names_a_table(arguments.output)) return;
   if (ending != ".npy" && !ending.empty()) {
     throw UsageError(

@@ -5,6 +5,7 @@
 // The file that `predict` writes. Its ending says what it holds.
 namespace lockstep::cli {
 
+std::string lower_case_ending(const std::string& path);
 /// Whether the path ends in .csv or .tsv.
 bool names_a_table(const std::string& path);
 /// Throws now if --output cannot hold what the model gives.

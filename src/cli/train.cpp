@@ -87,9 +87,10 @@ void train_and_save(const Arguments& arguments) {
   FitOptions options = fit_options(arguments);
   Model model = open_model(arguments);
   expect_loss(model, arguments);
+  change_frozen_layers(arguments.fine_tuning, model);
   const bool writes = model.compile_options().strategy.is_chief();
   DataNames names = load_names(arguments, model);
-  const Data data = read_training_data(arguments, model, names, options);
+  const TrainingData data = read_training_data(arguments, model, names, options);
   store_names(names, model);
   options.callbacks = make_callbacks(arguments.callbacks, arguments.model_dir, options);
   if (writes) check_training_outputs(arguments);
@@ -98,7 +99,11 @@ void train_and_save(const Arguments& arguments) {
     options.callbacks.emplace(options.callbacks.begin(),
                               record.emplace(arguments, files_of_folder(arguments)));
 
-  const History history = naming_files(arguments, [&] { return model.fit(data, options); });
+  const History history = naming_files(arguments, [&] {
+    set_class_weight(arguments.fine_tuning, model, names, data, options);
+    adapt_model(model, data);
+    return model.fit(data.batches, options);
+  });
   if (!writes) return;
   if (record) record->note_weights(model);
   std::string output = model_output(arguments);

@@ -78,9 +78,13 @@ void run_tuner(const Arguments& arguments, TuneArguments own) {
   if (own.plot && !plot.empty() && strategy.is_chief()) check_writable(plot);
   DataNames names = load_names(arguments, model);
   FitOptions unused;
-  const Data data = read_training_data(arguments, model, names, unused);
+  TrainingData data = read_training_data(arguments, model, names, unused);
+  if (data.in_order.empty()) data.in_order = data.batches;
   own.options.verbose = arguments.verbose.value_or(arguments.json ? 0 : 1);
-  const Tuning tuning = naming_files(arguments, [&] { return tune(model, data, own.options); });
+  const Tuning tuning = naming_files(arguments, [&] {
+    adapt_model(model, data);
+    return tune(model, data.batches, own.options);
+  });
   if (!strategy.is_chief()) return;
 
   const bool has_plot = write_plot(plot, tuning);

@@ -1,11 +1,17 @@
 """The program's summaries as their real readers see them, and its stopping beside Keras's."""
 
 import csv
+import os
+import pty
+import re
+import subprocess
+import termios
 from xml.etree import ElementTree
 
 import keras
+import numpy as np
 import pytest
-from harness import assert_close, assert_same_variables, lockstep, normal, save_data, train
+from harness import BIN, assert_close, assert_same_variables, lockstep, normal, save_data, train
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 X, Y = normal(12, 4), normal(12, 1, seed=1)
@@ -82,6 +88,29 @@ def test_the_svg_puts_each_value_at_its_height(run):
     ]
     expected = history["loss"] + history["val_loss"][1::2]
     assert drawn == pytest.approx(expected, abs=abs(per_pixel))
+
+
+def test_the_curves_mark_the_best_epoch(tmp_path):
+    saved_model(tmp_path, ["mae"])
+    for name, pick in [("min", np.argmin), ("max", np.argmax)]:
+        options = ["--model-dir", name, "--epochs", 3, "--monitor", "mae", "--monitor-mode", name]
+        result, _ = train(tmp_path, "model.keras", "data.npz", *options)
+        best = pick(result["history"]["mae"]) + 1
+        assert (tmp_path / name / "curves.svg").read_text().count(f"best epoch: {best}<") == 2
+
+
+def test_the_progress_bar_cuts_no_word(tmp_path):
+    saved_model(tmp_path, ["mean_absolute_percentage_error"])
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 80))
+    line = [BIN / "lockstep", "train", "model.keras", "--data", "data.npz", "--no-save"]
+    options = ["--batch-size", "1", "--steps-per-execution", "1"]
+    subprocess.run([*line, *options], stdout=theirs, check=True)
+    shown = os.read(ours, 1 << 16).decode()
+    os.close(ours)
+    os.close(theirs)
+    passing = [line.rstrip() for line in re.findall(r"([^\r\n]+)\r(?!\n)", shown) if "loss" in line]
+    assert passing and all(len(line) < 80 and re.search(r": [\d.e+-]+$", line) for line in passing)
 
 
 def test_early_stopping_and_the_best_model_match_keras(tmp_path):

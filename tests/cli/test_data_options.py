@@ -55,6 +55,8 @@ def test_an_option_without_a_use_is_refused():
         "train table.csv --target y --raw-dtype int8",
         "predict x.npy --output p.npy --features a",
         "predict x.npy --output p.npy --ignore a",
+        "predict plain.npz --output p.csv --keep a",
+        "predict table.csv --output p.npy --keep a",
         "train photos --target y",
         "tune photos --sample-weight w",
     ]:
@@ -90,9 +92,9 @@ def test_every_array_is_used_or_set_aside(model, data):
 def test_a_table_of_predictions(model):
     call("predict plain.npz --output p.TSV")
     header, *rows = read_table("p.TSV", delimiter="\t")
-    assert header == ["kind_0", "kind_1", "kind_2"]
+    assert header == ["label", "label=0", "label=1", "label=2"]
     call("predict plain.npz --output p.npy")
-    assert np.array_equal(np.array(rows, "float32"), np.load("p.npy"))
+    assert np.array_equal(np.array(rows, "float32")[:, 1:], np.load("p.npy"))
 
     Path("names.json").write_text(json.dumps(["=1+1", 'a "b", c', "é"]))
     call("predict plain.npz --labels names.json --output p.csv")
