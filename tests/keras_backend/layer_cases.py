@@ -76,6 +76,12 @@ def stateful():
     return layer
 
 
+def normalization():
+    layer = layers.Normalization(mean=0.5, variance=2.0)
+    layer.build((None, *LINE))
+    return layer
+
+
 SEQUENCES = {"return_sequences": True, "apply": masked}
 UNIT = {"shape": IMAGE, "value_range": (0, 1)}
 
@@ -102,7 +108,6 @@ DETERMINISTIC = [
     case("LSTM", 3, return_sequences=True, use_bias=False, apply=from_a_state),
     case("LSTM", 2, zero_output_for_mask=True, apply=masked),
     case("LSTM", 2, activation="softsign", unroll=True, **SEQUENCES),
-    Case("LSTM", stateful, LINE, plainly),
     case("GRU", 2, use_bias=False),
     case("GRU", 2, reset_after=False),
     case("Bidirectional", lambda: layers.LSTM(2, return_sequences=True), apply=masked),
@@ -127,10 +132,10 @@ DETERMINISTIC = [
     case("GroupNormalization", 2, shape=(5, 4)),
     case("GroupQueryAttention", 2, 4, 2, apply=on_itself),
     case("Lambda", lambda: ops.square),
-    case("MaxNumBoundingBoxes", 5, shape=IMAGE, apply=with_boxes),
+    case("MaxNumBoundingBoxes", 5, bounding_box_format="xyxy", shape=IMAGE, apply=with_boxes),
     case("MelSpectrogram", 16, 8, num_mel_bins=3, power_to_db=False, shape=(40,)),
     case("MultiHeadAttention", 2, 3, apply=on_itself),
-    case("Normalization", mean=0.5, variance=2.0),
+    Case("Normalization", normalization, LINE, plainly),
     case("Permute", (2, 1)),
     case("Pipeline", lambda: [layers.Rescaling(2.0), layers.CenterCrop(3, 3)], shape=IMAGE),
     case("ReLU", 0.8, 0.1, 0.3),
@@ -138,15 +143,23 @@ DETERMINISTIC = [
     case("Rescaling", 2.0, -1.0),
     case("Reshape", (3, -1)),
     case("STFTSpectrogram", "real", 8, 4, 8, shape=(24, 1)),
-    case("SpectralNormalization", lambda: layers.Dense(2)),
     case("TimeDistributed", lambda: layers.Dense(2)),
 ]
+
+#: They assign in `call`, and JAX's `fit` drops that.
+ASSIGNING = [
+    Case("LSTM", stateful, LINE, plainly),
+    case("SpectralNormalization", lambda: layers.Dense(2)),
+]
+
+#: The size of its blur is random, so on JAX too it needs `jit_compile=False`.
+EAGER = case("RandomElasticTransform", **UNIT)
 
 RANDOM = [
     *each("AlphaDropout Dropout GaussianDropout GaussianNoise", 0.3),
     *each_rank("SpatialDropout#", 0.3),
     *each("CutMix MixUp Mosaic RandomFlip RandomGrayscale", shape=IMAGE),
-    *each("AugMix RandAugment RandomElasticTransform RandomErasing RandomGaussianBlur", **UNIT),
+    *each("AugMix RandAugment RandomErasing RandomGaussianBlur", **UNIT),
     *each("RandomInvert", 0.5, **UNIT),
     *each("RandomBrightness RandomColorDegeneration RandomContrast RandomHue", 0.4, **UNIT),
     *each("RandomSaturation RandomSharpness Solarization", 0.4, **UNIT),

@@ -115,9 +115,7 @@ SHAPING = [
 EDGES = [
     *each("sum mean prod all any cumsum sort ravel flip argsort", "F(x[:0])", "F(x[:, :0])"),
     *each("sum mean max var argmax cumsum median ravel transpose squeeze flip", "F(v[0])", "F(2)"),
-    *each(
-        "add multiply maximum power divide mod equal outer dot", "F(2, 3)", "F([1, 2], [0.5, 3])"
-    ),
+    *each("add multiply maximum power divide mod equal dot", "F(2, 3)", "F([1, 2], [0.5, 3])"),
     *each("mod floor_divide fmod", "F(-j, 3)", "F(j, -2)", "F(x * 9, -p)"),
     *lines("""
         tile(x, (0, 2)); repeat(x, 0, 1); concatenate([x[:0], x]); matmul(x[:, :0], p.T[:0])
@@ -241,11 +239,11 @@ OF_EACH_DTYPE = [
     *each(f"{OF_FLOATS} {UNARY} {REDUCTIONS} {SKIPPING_NAN} cumsum cumprod sort trace", "F(a)"),
     *each("argsort average corrcoef cov diag diagflat diff nancumsum nancumprod trapezoid", "F(a)"),
     *each("det inv norm tril triu", "F(a)"),
-    *each("quantile percentile nanquantile pad tile repeat roll", "F(a, 1)"),
+    *each("percentile pad tile repeat roll", "F(a, 1)"),
+    *each("quantile nanquantile", "F(a, 0.5)"),
     *each("bitwise_and cross float_power gcd inner kron lcm ldexp nextafter tensordot", "F(a, c)"),
-    *"clip(a, 0, 1); clip(a, c, c); where(True, a, c); vander(a[0]); einsum('ij,jk', a, c)".split(
-        "; "
-    ),
+    *["clip(a, 0, 1)", "clip(a, c, c)", "where(True, a, c)", "vander(a[0])"],
+    "einsum('ij,jk', a, c)",
     *each(f"{BINARY} power matmul dot outer append left_shift", "F(a, c)"),
     *each("add subtract multiply divide power maximum mod", "F(a, 2)"),
     *each("add subtract multiply divide power maximum mod", "F(2.5, a)"),

@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import pytest
 from keras import layers, losses, metrics, ops, optimizers
-from layer_cases import DETERMINISTIC, RANDOM
+from layer_cases import ASSIGNING, DETERMINISTIC, EAGER, RANDOM
 from second_keras import assert_same, on_lockstep, runs_on_lockstep
 
 ROWS = 8
@@ -82,9 +82,38 @@ def test_layers(place):
 def test_random_layers(place):
     model, x = Around(RANDOM[place]), uniform(ROWS, *RANDOM[place].shape)
     logs, _ = fitted(model, x, uniform(ROWS))
+    assert not model.run_eagerly
     assert np.isfinite(logs["loss"]).all() and (model.gain.numpy() != 1).any()
     first, second = (np.asarray(model(x, training=True)) for _ in range(2))
     assert (first != second).any()
+
+
+@runs_on_lockstep
+def test_a_layer_that_reads_tensors_trains_without_jit_compile():
+    model, x = Around(EAGER), uniform(ROWS, *EAGER.shape)
+    with pytest.raises(RuntimeError, match="no value while it is traced"):
+        fitted(model, x, uniform(ROWS))
+    with pytest.warns(UserWarning, match="runs eagerly"):
+        logs, _ = fitted(model, x, uniform(ROWS), jit_compile=False)
+    assert np.isfinite(logs["loss"]).all() and (model.gain.numpy() != 1).any()
+
+
+def after_two_batches(place, is_fitted):
+    case = ASSIGNING[place]
+    x, y = uniform(ROWS, *case.shape), uniform(ROWS)
+    with equal_initializers():
+        model = Around(case)
+        if is_fitted:
+            loss = fitted(model, x, y, optimizer=optimizers.SGD(0.0))[0]["loss"][0]
+        else:
+            outputs = np.concatenate([model(half, training=True) for half in np.split(x, 2)])
+            loss = np.mean((outputs - y) ** 2)
+    return [loss, *model.get_weights()]
+
+
+@pytest.mark.parametrize("place", range(len(ASSIGNING)), ids=[case.name for case in ASSIGNING])
+def test_fit_keeps_what_a_layer_assigns(place):
+    assert_same(on_lockstep(after_two_batches, place, True), after_two_batches(place, False), 2e-5)
 
 
 def fit_dense(y, outputs=(3,), activation=None, **options):
@@ -203,7 +232,7 @@ def test_metrics(is_sparse):
 @pytest.mark.parametrize(
     ("module", "base", "names"),
     [
-        (layers, keras.Layer, [case.name for case in DETERMINISTIC + RANDOM]),
+        (layers, keras.Layer, [case.name for case in [*DETERMINISTIC, *ASSIGNING, *RANDOM, EAGER]]),
         (optimizers, keras.Optimizer, OPTIMIZERS),
         (losses, keras.Loss, LOSSES),
         (metrics, keras.Metric, SPARSE_METRICS | DENSE_METRICS),

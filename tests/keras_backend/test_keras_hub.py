@@ -45,7 +45,7 @@ def tiny(kind):
     elif kind == "vit":
         backbone = models.ViTBackbone((16, 16, 3), 8, 2, 2, hidden_dim=16, mlp_dim=24)
     else:
-        backbone = models.ResNetBackbone([4], [3], [4, 8], [1, 1], [1, 2], "basic_block")
+        backbone = models.ResNetBackbone([64], [3], [64, 8], [1, 1], [1, 2], "basic_block")
     model = {
         "gpt2": lambda: models.GPT2CausalLM(backbone),
         "llama": lambda: models.Llama3CausalLM(backbone),
@@ -93,11 +93,13 @@ def fine_tuned(make, kind, rank):
     results = {"logits": model.predict_on_batch(x)}
     if hasattr(model, "generate"):
         results["tokens"] = generated(model, x)
+    rate = 1e-3
     if rank:
         model.backbone.enable_lora(rank)
         seeded([weight for weight in model.weights if "lora" in weight.name], 0.02)
+        rate = 0.05
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-    model.compile(optimizer=keras.optimizers.SGD(1e-3), loss=loss, weighted_metrics=None)
+    model.compile(optimizer=keras.optimizers.SGD(rate), loss=loss, weighted_metrics=None)
     before = model.predict_on_batch(x) if rank else results["logits"]
     results["loss"] = np.float32(model.train_on_batch(x, y, return_dict=True)["loss"])
     results["change of the logits"] = model.predict_on_batch(x) - before
@@ -154,6 +156,9 @@ def test_adapters_and_presets_load_again(tmp_path):
     model, other = tiny("gpt2"), tiny("gpt2")
     x, y = batch_for(model)
     model.backbone.enable_lora(2)
+    for weight in model.trainable_weights:
+        # KerasHub leaves the biases of those layers trainable, but does not save them.
+        weight.trainable = "lora" in weight.name
     model.compile(optimizer=keras.optimizers.Adam(0.05))
     model.fit(x, y, epochs=2, verbose=0)
     assert len(model.optimizer.variables) == 2 + 2 * len(model.trainable_weights)

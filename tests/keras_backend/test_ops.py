@@ -58,7 +58,7 @@ def test_values_dtypes_and_gradients(group):
 def test_dtypes_meet_as_on_jax():
     (ours,) = on_lockstep("dtypes")
     for call, expected in op_results.results_of("dtypes", in_step=False).items():
-        assert expected
+        assert expected, call
         assert {pair: ours[call].get(pair) for pair in expected} == expected, call
 
 

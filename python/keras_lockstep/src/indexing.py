@@ -26,7 +26,23 @@ def _expanded(item: Any) -> list[Any]:
     return [_ops.cast(index, "int32")]
 
 
+def shifted(result: Tensor, x: Tensor, amount: int) -> Tensor:
+    """Notes that `result` is `x + amount`, so that `x : x + amount` has a known length."""
+    base, offset = _base_and_offset(x)
+    vars(result)["_shift"] = base, offset + amount
+    return result
+
+
+def _base_and_offset(x: Any) -> tuple[Any, int]:
+    return getattr(x, "_shift", (x, 0))
+
+
 def _sliced(x: Tensor, axis: int, item: slice) -> Tensor:
+    (base, first), (other_base, last) = map(_base_and_offset, (item.start, item.stop))
+    if base is other_base and getattr(base, "is_traced", False) and (item.step or 1) > 0:
+        # A window that leaves the axis would be shorter, and so fails the step.
+        window = convert_to_tensor(np.arange(first, last, item.step))
+        return _ops.take(x, window + _ops.cast(base, "int32"), axis)
     ends = (
         None if end is None else operator.index(end) for end in (item.start, item.stop, item.step)
     )

@@ -44,7 +44,11 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[[Tensor, Any], 
     def apply(x: Tensor, other: Any) -> Any:
         if other is None or isinstance(other, KerasTensor | str | dict | type(...) | slice):
             return NotImplemented
-        return getattr(functions, name)(*((other, x) if is_reflected else (x, other)))
+        result = getattr(functions, name)(*((other, x) if is_reflected else (x, other)))
+        sign = {"add": 1, "subtract": 0 if is_reflected else -1}.get(name)
+        if sign and type(other) is int and x.ndim == 0 and x.is_traced and "int" in x.dtype:
+            return indexing.shifted(result, x, sign * other)
+        return result
 
     return apply
 

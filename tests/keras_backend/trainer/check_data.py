@@ -89,5 +89,5 @@ def test_bad_data_is_refused():
 
 def test_data_frames():
     model = line()
-    fit(model, pandas.DataFrame(X), pandas.Series(Y[:, 0]))
+    fit(model, pandas.DataFrame(X), pandas.Series(Y[:, 0]), batch_size=8)
     expect_trained_on(model, batches())

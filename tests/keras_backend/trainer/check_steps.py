@@ -243,3 +243,15 @@ def test_a_trained_model_and_its_data_can_be_collected():
     references = train()
     gc.collect()
     assert [reference() for reference in references] == [None] * 4
+
+
+def test_a_slice_of_fixed_length_may_start_at_a_tensor():
+    @lockstep.function
+    def windows(x, at):
+        return x[at : at + 2], x[at - 1 : 1 + at : 2, 0]
+
+    rows, strided = windows(X, np.int32(2))
+    np.testing.assert_array_equal(rows, X[2:4])
+    np.testing.assert_array_equal(strided, X[1:3:2, 0])
+    with pytest.raises(lockstep.Error, match="22"):
+        windows(X, np.int32(21))

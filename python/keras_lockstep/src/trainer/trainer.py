@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -22,6 +23,9 @@ from keras_lockstep.src.trainer.relay import Relay, Stopped
 from keras_lockstep.src.trainer.steps import Steps
 from lockstep import _ops
 from lockstep._seeds import follow_keras_seed
+from lockstep.errors import Error, _warn
+
+_NEEDS_VALUES = re.compile("has no value while it is traced|needs the values of its inputs")
 
 
 def _engine_of(model: Any) -> Engine:
@@ -40,8 +44,24 @@ def _running(model: Any, phase: Phase, first_batch: Any) -> Iterator[Engine]:
         )
     engine = _engine_of(model)
     with engine.turns[phase]:
-        engine.prepare(phase, first_batch)
+        if _is_prepared(engine, phase, first_batch, model):
+            yield engine
+            return
+    model.run_eagerly = True
+    with _running(model, phase, first_batch) as engine:
         yield engine
+
+
+def _is_prepared(engine: Engine, phase: Phase, first_batch: Any, model: Any) -> bool:
+    """As on JAX, a model without `jit_compile` may read its tensors, and then runs eagerly."""
+    try:
+        engine.prepare(phase, first_batch)
+    except (Error, ValueError) as error:
+        if model.jit_compile or engine.is_eager or not _NEEDS_VALUES.search(str(error)):
+            raise
+        _warn(f"the model runs eagerly, on the CPU, because its step reads a tensor. {error}")
+        return False
+    return True
 
 
 def _run_batch(model: Any, phase: Phase, batch: Any) -> Any:
