@@ -6,10 +6,6 @@ from typing import Any
 from lockstep import _ops
 
 
-def _is_traced(x: Any) -> bool:
-    return bool(getattr(x, "is_traced", False))
-
-
 class BackendLayer:
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         layer: Any = super().__new__(cls, *args, **kwargs)
@@ -22,7 +18,7 @@ class BackendLayer:
                 return build(*args, **kwargs)
 
         layer.build = build_outside_step
-        if hasattr(cls, "_is_tracing"):
-            # AugMix asks this to choose between `switch` and Python, and knows only JAX's answer.
-            layer._is_tracing = _is_traced
+        if is_tracing := getattr(layer, "_is_tracing", None):
+            # AugMix asks this to choose between `switch` and Python, and does not know our tensors.
+            layer._is_tracing = lambda x: getattr(x, "is_traced", False) or is_tracing(x)
         return layer
