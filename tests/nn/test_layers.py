@@ -30,7 +30,9 @@ def names_in_tables(pattern):
 
 
 def test_every_layer_has_a_row():
-    assert names_in_tables("built_in.cpp") == set().union(*map(classes_of, ROWS))
+    cases = (ROOT / "tests/preprocessing/check_layers.py").read_text()
+    on_tensorflow = set(re.findall(r"partial\(L\.(\w+)", cases))
+    assert names_in_tables("built_in.cpp") == on_tensorflow.union(*map(classes_of, ROWS))
 
 
 def test_every_op_is_in_a_row():
