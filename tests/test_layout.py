@@ -15,6 +15,7 @@ PUBLIC = {
     "runtime": "gradient_check logs strategy variable",
     "data": "dataset readers",
     "nn": "functions layer layers losses metrics optimizers",
+    "formats": "safetensors",
     "train": "callback callbacks checkpoint classes lockstep model tune",
 }
 

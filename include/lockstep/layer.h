@@ -93,6 +93,14 @@ struct WeightOptions {
   bool trainable = true;
 };
 
+struct LoraOptions {
+  std::int64_t rank = 0;
+  /// The adapters' product is scaled by alpha / rank. By default, the rank.
+  std::optional<double> alpha{};
+  Initializer a_initializer = "he_uniform";
+  Initializer b_initializer = "zeros";
+};
+
 /// A handle to a layer: copies share its weights. The weights are made on its first call.
 class Layer {
  public:
@@ -127,6 +135,9 @@ class Layer {
 
   // In Keras's order, with those of the layers inside.
   std::vector<Variable> weights() const;
+  /// The same, each under its path below this layer, such as "encoder/dense/kernel". In a layer of
+  /// your own, a part without a name goes by its attribute.
+  Group<Variable> named_weights() const;
   std::vector<Variable> trainable_variables() const;
   std::vector<Array> get_weights() const;
   void set_weights(const std::vector<Array>& values) const;
@@ -137,6 +148,14 @@ class Layer {
   /// What this layer itself carries from step to step besides weights: the variables of its
   /// RandomStream, and then the states of a stateful recurrent layer.
   std::vector<Variable> running_state() const;
+
+  /// Freezes the kernel of a built Dense, EinsumDense or Embedding, and adds to it the product of
+  /// two new weights of low rank. As in Keras, the bias still trains.
+  void enable_lora(const LoraOptions& options) const;
+  /// Does that to every layer inside that has one of these names, and freezes all but adapters.
+  void enable_lora(const LoraOptions& options, const std::vector<std::string>& names) const;
+  /// The adapters among `named_weights`.
+  Group<Variable> lora_weights() const;
 
   /// Inside a traced step: the sum of the weights' penalties and of the losses that the latest call
   /// added.
@@ -179,6 +198,9 @@ class LayerDefinition {
   /// Whether float inputs and variables arrive in `compute_dtype`, rather than as they are.
   virtual bool autocasts() const { return true; }
   virtual void reset_state() {}
+  /// For a cell of an RNN: the width of each state. Its `call` gets one step and the states, and
+  /// returns the output and the new states.
+  virtual std::vector<std::int64_t> state_size() const { return {}; }
 
   /// For the library's own use.
   State& state() const { return *state_; }

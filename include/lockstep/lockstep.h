@@ -10,4 +10,5 @@
 #include "lockstep/model.h"
 #include "lockstep/random.h"
 #include "lockstep/readers.h"
+#include "lockstep/safetensors.h"
 #include "lockstep/tune.h"

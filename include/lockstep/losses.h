@@ -165,4 +165,28 @@ struct CategoricalFocalCrossentropy : Loss {
   explicit CategoricalFocalCrossentropy(const Options& options = {});
 };
 
+struct DiceOptions {
+  /// The axes that are summed over. By default all, the batch included.
+  std::optional<Axes> axis{};
+  std::string reduction = "sum_over_batch_size";
+  void fields(Fields& field);
+};
+struct Dice : Loss {
+  using Options = DiceOptions;
+  explicit Dice(const Options& options = {});
+};
+
+struct TverskyOptions {
+  /// The weights of false positives and of false negatives.
+  double alpha = 0.5;
+  double beta = 0.5;
+  std::optional<Axes> axis{};
+  std::string reduction = "sum_over_batch_size";
+  void fields(Fields& field);
+};
+struct Tversky : Loss {
+  using Options = TverskyOptions;
+  explicit Tversky(const Options& options = {});
+};
+
 }  // namespace lockstep

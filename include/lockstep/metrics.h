@@ -199,6 +199,77 @@ struct FBetaScore : Metric {
   explicit FBetaScore(const Options& options = {});
 };
 
+struct IoUOptions {
+  int num_classes = 0;
+  /// The result is the mean over those of these classes that occur.
+  std::vector<int> target_class_ids{};
+  std::optional<int> ignore_class{};
+  /// Whether they are class numbers, rather than a score for each class along `axis`.
+  bool sparse_y_true = true;
+  bool sparse_y_pred = true;
+  int axis = -1;
+  std::string name{};
+  void fields(Fields& field);
+};
+/// Intersection over union. Positions whose label or prediction is no class are left out.
+struct IoU : Metric {
+  using Options = IoUOptions;
+  explicit IoU(const Options& options);
+};
+
+struct MeanIoUOptions {
+  int num_classes = 0;
+  std::optional<int> ignore_class{};
+  bool sparse_y_true = true;
+  bool sparse_y_pred = true;
+  int axis = -1;
+  std::string name{};
+  void fields(Fields& field);
+};
+struct MeanIoU : Metric {
+  using Options = MeanIoUOptions;
+  explicit MeanIoU(const Options& options);
+};
+
+struct OneHotIoUOptions {
+  int num_classes = 0;
+  std::vector<int> target_class_ids{};
+  std::optional<int> ignore_class{};
+  bool sparse_y_pred = false;
+  int axis = -1;
+  std::string name{};
+  void fields(Fields& field);
+};
+struct OneHotIoU : Metric {
+  using Options = OneHotIoUOptions;
+  explicit OneHotIoU(const Options& options);
+};
+
+struct OneHotMeanIoUOptions {
+  int num_classes = 0;
+  std::optional<int> ignore_class{};
+  bool sparse_y_pred = false;
+  int axis = -1;
+  std::string name{};
+  void fields(Fields& field);
+};
+struct OneHotMeanIoU : Metric {
+  using Options = OneHotMeanIoUOptions;
+  explicit OneHotMeanIoU(const Options& options);
+};
+
+struct BinaryIoUOptions {
+  std::vector<int> target_class_ids = {0, 1};
+  /// A prediction of at least this is class 1.
+  double threshold = 0.5;
+  std::string name{};
+  void fields(Fields& field);
+};
+struct BinaryIoU : Metric {
+  using Options = BinaryIoUOptions;
+  explicit BinaryIoU(const Options& options = {});
+};
+
 struct RootMeanSquaredError : Metric {
   using Options = MetricOptions;
   explicit RootMeanSquaredError(const Options& options = {});

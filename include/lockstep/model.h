@@ -211,10 +211,10 @@ class Model : public Layer {
   /// Writes a file that Keras loads, with the training settings and the optimizer's state. Of
   /// several hosts, only the chief writes.
   void save(const std::string& path) const;
-  /// The weights alone, in Keras's `.weights.h5` format.
+  /// The weights alone, in Keras's `.weights.h5` format or, by their paths, as `.safetensors`.
   void save_weights(const std::string& path) const;
-  /// From a weights file, the `.weights.json` of sharded ones, or a whole model's file. Changes no
-  /// weight unless all of them fit.
+  /// From a weights file of either kind, the index of sharded ones, or a whole model's file.
+  /// Changes no weight unless all of them fit.
   void load_weights(const std::string& path) const;
   /// Any JSON that travels inside the model's file, where Keras ignores it. The program keeps the
   /// names of labels and columns there.

@@ -160,6 +160,22 @@ struct Adadelta : Optimizer {
   explicit Adadelta(const Options& options = {});
 };
 
+struct AdafactorOptions {
+  LearningRate learning_rate = 0.001;
+  double beta_2_decay = -0.8;
+  double epsilon_1 = 1e-30;
+  double epsilon_2 = 1e-3;
+  double clip_threshold = 1;
+  /// As in Keras it changes nothing: the rate is at most 1 / sqrt(step) either way.
+  bool relative_step = true;
+  std::optional<double> weight_decay{};
+  LOCKSTEP_COMMON_OPTIMIZER_OPTIONS;
+};
+struct Adafactor : Optimizer {
+  using Options = AdafactorOptions;
+  explicit Adafactor(const Options& options = {});
+};
+
 struct LionOptions {
   LearningRate learning_rate = 0.001;
   double beta_1 = 0.9;

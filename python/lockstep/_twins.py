@@ -106,8 +106,16 @@ class Twins:
         elif hasattr(theirs, "layer"):
             self._pair_layers(theirs.layer, ours.layers()[0])
         else:
-            for pair in zip(theirs.weights, ours.weights(), strict=True):
-                self._pair_weight(ours, Pair(*pair))
+            if len(theirs.weights) != len(ours.weights()):
+                raise Error(
+                    f'the layer "{theirs.name}" has weights that its file lacks, such as LoRA '
+                    "adapters in one of its parts. Train it on the Keras back end"
+                )
+            for pair in map(Pair, theirs.weights, ours.weights()):
+                # A file has the adapters merged into the kernel.
+                if getattr(theirs, "lora_enabled", False):
+                    pair.ours.set_value(pair.read_keras())
+                self._pair_weight(ours, pair)
             self._pair_running_state(theirs, ours.running_state())
             if Adaptable.is_waiting(theirs):
                 self._adaptable.append(Adaptable(theirs, ours))

@@ -85,8 +85,8 @@ bool makes_masks(const Config& config) {
 Config with_lost_masks(const Config& network) {
   if (!makes_masks(network)) return network;
   return edit_objects(network, [](Config& object) {
-    if (has_class(object, {"Bidirectional", "GRU", "LSTM", "MultiHeadAttention", "SimpleRNN",
-                           "TimeDistributed"}) &&
+    if (has_class(object, {"Bidirectional", "ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D", "GRU", "LSTM",
+                           "MultiHeadAttention", "RNN", "SimpleRNN", "TimeDistributed"}) &&
         !is_own_code(object))
       set_extra(object, "loses_masks", true);
   });

@@ -4,6 +4,7 @@
 #include "formats/config_edits.h"
 #include "formats/vocabularies.h"
 #include "nn/catalog.h"
+#include "nn/layers/lora.h"
 #include "nn/network.h"
 #include "runtime/state.h"
 
@@ -137,22 +138,23 @@ std::vector<Variable> read_layer_weights(const Hdf5File& file, const Layer& laye
   std::vector<Variable> stored;
   for (const auto& [inner, folder] : place_layers(file, layer, config)) {
     const LayerDefinition::State& state = inner.definition().state();
-    std::vector<Variable> variables;
-    for (const auto& weight : state.weights) variables.push_back(weight.variable);
+    const std::vector<Variable> variables = stored_weights(inner);
     pending.add(inner, variables, find_numbered_arrays(file, folder + state.weights_folder));
     append(stored, variables);
   }
   pending.assign();
+  for (const Layer& inner : flatten_layers(layer)) {
+    const Lora* const lora = Lora::of(inner);
+    if (lora != nullptr && lora->is_enabled()) lora->restart_adapters();
+  }
   return stored;
 }
 
 void write_layer_weights(Hdf5Writer& file, const Layer& layer) {
   for (const auto& [inner, folder] : Placement(nullptr, layer, {}).placed) {
     const LayerDefinition::State& state = inner.definition().state();
-    std::vector<LazyArray> arrays;
-    for (const auto& weight : state.weights) arrays.push_back(LazyArray::value_of(weight.variable));
     file.add_group(folder + "vars");
-    write_numbered_arrays(file, folder + state.weights_folder, arrays);
+    write_numbered_arrays(file, folder + state.weights_folder, stored_values(inner));
     write_idf_weights(file, inner, folder);
   }
 }

@@ -22,6 +22,11 @@ bool keeps_mask_that_keras_loses(const Layer& layer) {
   return (runs_along_time(layer) || is_attention(layer)) && !layer.definition().state().loses_masks;
 }
 
+/// Unlike MultiHeadAttention, these leave the masks on their inputs.
+bool is_other_attention(const Layer& layer) {
+  return is_single_head_attention(layer) || is_among(layer, {"GroupedQueryAttention"});
+}
+
 bool follows_keras2(const LayerCall& call) { return call.options.arguments.has(kKeras2Masks); }
 
 }  // namespace
@@ -52,10 +57,12 @@ void MaskRoutes::follow(const LayerCall& call) {
     }
   }
   if (is_attention(call.layer)) follow_attention(call);
+  if (is_other_attention(call.layer)) follow_other_attention(call);
   const std::optional<Mask> after = mask_after(call, mask);
   // States and attention's scores have none.
   const bool only_sequences = is_recurrent(call.layer) || as_network(call.layer) != nullptr;
-  for (int i = 0; after && i < (is_attention(call.layer) ? 1 : count_of(call.outputs)); ++i) {
+  const bool has_scores = is_attention(call.layer) || is_other_attention(call.layer);
+  for (int i = 0; after && i < (has_scores ? 1 : count_of(call.outputs)); ++i) {
     if (!only_sequences || call.outputs[i].shape.rank() > 2) masks_[{&call, i}] = *after;
   }
 }
@@ -72,6 +79,19 @@ void MaskRoutes::follow_attention(const LayerCall& call) {
     found->second.reaches_keras = false;
     found->second.is_removed = !follows_keras2(call);
     if (call.layer.definition().state().loses_masks) masks_.erase(found);
+  }
+}
+
+void MaskRoutes::follow_other_attention(const LayerCall& call) {
+  const std::vector<Symbol> inputs = call.all_inputs();
+  // Those of a single head go into one list, which cannot be added to.
+  const bool is_listed = is_single_head_attention(call.layer);
+  if (is_listed && !call.options.tensors.empty()) return;
+  constexpr std::array kKeywords = {"query_mask", "value_mask", "key_mask"};
+  for (size_t i = 0; i < std::min<size_t>(inputs.size(), is_listed ? 2 : 3); ++i) {
+    const std::optional<Mask> mask = mask_of(inputs[i]);
+    if (mask && !mask->is_removed)
+      pass(call, kKeywords[i], is_listed ? Mask{{}, mask->reaches_keras} : *mask);
   }
 }
 
@@ -105,7 +125,9 @@ std::optional<MaskRoutes::Mask> MaskRoutes::mask_after(const LayerCall& call,
     if (layer.definition().state().loses_masks) return {};
     return Mask{given->tensor, false};
   }
-  return layer.definition().passes_mask() || is_attention(layer) ? given : std::nullopt;
+  return layer.definition().passes_mask() || is_attention(layer) || is_other_attention(layer)
+             ? given
+             : std::nullopt;
 }
 
 std::optional<MaskRoutes::Mask> MaskRoutes::merged_mask(const LayerCall& call) {

@@ -38,6 +38,7 @@ class MaskRoutes {
 
   void follow(const LayerCall& call);
   void follow_attention(const LayerCall& call);
+  void follow_other_attention(const LayerCall& call);
   void pass(const LayerCall& call, const char* keyword, const Mask& mask);
   std::optional<Mask> mask_after(const LayerCall& call, const std::optional<Mask>& given);
   std::optional<Mask> merged_mask(const LayerCall& call);

@@ -6,6 +6,7 @@
 #include "formats/legacy/hdf5_model.h"
 #include "formats/legacy/named_weights.h"
 #include "formats/weight_shards.h"
+#include "lockstep/safetensors.h"
 
 namespace lockstep {
 namespace {
@@ -33,13 +34,16 @@ ModelFile read_model_file(const std::string& path) {
     const std::string prefix = read_prefix(*file, 8);
     require(!prefix.empty(), "the file is empty");
     if (looks_like_hdf5(prefix)) return read_hdf5_model(Hdf5File(file, file->size()));
-    require(looks_like_zip(prefix), "it is not a Keras model file");
+    require(looks_like_zip(prefix), "it is not a Keras model file{}",
+            path.ends_with(".safetensors") ? "; safetensors hold weights alone" : "");
     return read_keras_archive(KerasArchive(file));
   });
 }
 
 void read_weights_file(const std::string& path, const Layer& network) {
   with_context("cannot load " + path, [&] {
+    if (path.ends_with(".safetensors") || path.ends_with(".safetensors.index.json"))
+      return read_weights_by_path(path, network);
     const Hdf5File file = open_weights(path);
     if (has_named_weights(file)) {
       read_named_weights(file, network, MatchLayers::ByOrder);
@@ -50,8 +54,10 @@ void read_weights_file(const std::string& path, const Layer& network) {
 }
 
 void write_weights_file(const std::string& path, const Layer& network) {
+  if (path.ends_with(".safetensors")) return save_safetensors(path, network.named_weights());
   require(path.ends_with(kWeightsEnding),
-          "cannot write {}: the path of a weights file must end in {}", path, kWeightsEnding);
+          "cannot write {}: the path of a weights file must end in {} or .safetensors", path,
+          kWeightsEnding);
   Hdf5Writer file;
   write_layer_weights(file, network);
   write_file(path, *file.finish());

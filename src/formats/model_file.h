@@ -33,6 +33,8 @@ ModelFile read_model_file(const std::string& path);
 /// Chooses the format by the path's ending.
 void write_model_file(const std::string& path, const ModelFile& model);
 void read_weights_file(const std::string& path, const Layer& network);
+/// From safetensors that hold its `named_weights`, and no others.
+void read_weights_by_path(const std::string& path, const Layer& network);
 void write_weights_file(const std::string& path, const Layer& network);
 /// Throws unless the path's ending names a format that can be written.
 void check_model_path(const std::string& path);

@@ -10,6 +10,16 @@
 namespace lockstep {
 namespace {
 
+constexpr const char* kApproximateGelu = "gelu_approximate";
+
+/// Keras has that one among its ops, and not among its activations.
+Config describe_activation(const std::string& name) {
+  if (name != kApproximateGelu) return name;
+  Config description = keras_object("keras.ops", "function", "gelu");
+  description.set("registered_name", "gelu");
+  return description;
+}
+
 Tensor relu6(const Tensor& x) { return where(x >= 6, 6, relu(x)); }
 
 Tensor gated_linear(const Tensor& x) {
@@ -31,6 +41,7 @@ const ActivationTable& activation_table() {
       {"selu", [](T x) { return 1.0507009873554805 * exponential_linear(x, 1.6732632423543772); }},
       {"gelu",
        [](T x) { return emit(Op::Gelu, {is_float(x.dtype()) ? x : cast(x, DType::Float32)}); }},
+      {kApproximateGelu, approximate_gelu},
       {"sigmoid", sigmoid},
       {"hard_sigmoid", [](T x) { return relu6(x + 3) / 6; }},
       {"keras2_hard_sigmoid", [](T x) { return clip(x * 0.2 + 0.5, 0, 1); }},
@@ -93,7 +104,7 @@ Tensor unit_length(const Tensor& x, const Axes& axes, double epsilon) {
 }
 
 ActivationFunction::ActivationFunction(const std::string& name)
-    : Described(find_activation(name), name) {}
+    : Described(find_activation(name), describe_activation(name)) {}
 
 ActivationFunction::ActivationFunction(Function function)
     : Described(std::move(function), unsaveable("activation")) {}

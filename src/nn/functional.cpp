@@ -1,7 +1,8 @@
 #include <map>
 
-#include "nn/catalog.h"
+#include "nn/layers/built_in.h"
 #include "nn/network.h"
+#include "nn/network_run.h"
 
 // A functional model, and how Keras 3 describes its calls. A symbol is written as its "history":
 // the layer's name, the number of the call among that layer's, and the number of the output.
@@ -73,8 +74,10 @@ class FunctionalNetwork : public Network {
     for (const std::string& name : call.options.tensors.names()) {
       keywords.set(name, as_structure(Symbols(call.options.all_named(name)).map(describe)));
     }
-    return Config::object(
-        {{"args", positional_arguments(call, call.inputs.map(describe))}, {"kwargs", keywords}});
+    Config positional = positional_arguments(call, call.inputs.map(describe));
+    if (const auto* built_in = dynamic_cast<const BuiltIn*>(&call.layer.definition()))
+      built_in->describe_call(positional, keywords);
+    return Config::object({{"args", positional}, {"kwargs", keywords}});
   }
 
   static Config positional_arguments(const LayerCall& call, const Group<Config>& inputs) {
@@ -180,7 +183,11 @@ class FunctionalLoader {
     if (inputs.names().empty()) options.arguments.set(kPositionalArguments, positional);
     for (const std::string& key : node["kwargs"].keys()) {
       const Config& argument = node["kwargs"][key];
-      // A list of masks only repeats those that the inputs carry.
+      if (key == "mask" && argument.is_list() && is_single_head_attention(entry.layer)) {
+        take_symbols(argument.at(0), "query_mask", options.tensors);
+        take_symbols(argument.at(1), "value_mask", options.tensors);
+      }
+      // Any other list of masks only repeats those that the inputs carry.
       if (argument.is_null() || (key == "mask" && argument.is_list())) continue;
       if (key == "training") {
         options.training = with_context(text("the `training` of \"{}\"", entry.layer.name()),

@@ -30,9 +30,11 @@ LayerMaker find_registered(const Config& name) {
 /// A class of the user's never stands for Keras's of the same name, nor Keras's for the user's.
 LayerMaker find_maker(const Config& description) {
   const std::string class_name = described_name(description);
+  if (description["registered_name"] == Config(kRotaryEmbeddingOfKerasHub))
+    return from_options<RotaryEmbedding>;
   const bool is_own = is_own_code(description);
   const auto* built_in = is_own ? nullptr : find_entry(built_in_layers(), class_name);
-  if (built_in != nullptr && built_in->names.front() != class_name) built_in = nullptr;
+  if (built_in != nullptr && !contains(built_in->names, class_name)) built_in = nullptr;
   if (built_in != nullptr && description["module"].is_text()) return built_in->make;
   for (const char* key : {"registered_name", "class_name"}) {
     if (LayerMaker registered = find_registered(description[key])) return registered;

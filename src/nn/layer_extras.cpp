@@ -1,6 +1,6 @@
 #include "nn/layer_extras.h"
 
-#include "nn/layers/built_in.h"
+#include "nn/layers/lora.h"
 #include "nn/network.h"
 #include "runtime/state.h"
 
@@ -36,6 +36,8 @@ Config describe_extras_within(const Layer& layer, const LayerDefinition::State* 
   in_users_layer |= !is_network && dynamic_cast<const BuiltIn*>(&layer.definition()) == nullptr;
   if (in_users_layer && !state.input_shapes.empty())
     extras.set(kInputShapes, detail::encode(state.input_shapes));
+  if (const Lora* lora = Lora::of(layer); owner != nullptr && lora != nullptr && lora->is_enabled())
+    extras.set("lora", lora->describe_request());
   if (state.loses_masks) extras.set("loses_masks", true);
   if (const Config weights = describe_weight_extras(state); !weights.keys().empty())
     extras.set("weights", weights);
@@ -62,6 +64,7 @@ void restore_extras(const Layer& layer, const Config& extras) {
   if (extras.has("trainable")) layer.set_trainable(extras["trainable"].boolean());
   if (extras.has("dtype")) layer.set_dtype_policy(extras["dtype"].text());
   if (extras.has("loses_masks")) state.loses_masks = extras["loses_masks"].boolean();
+  if (Lora* lora = Lora::of(layer)) lora->restore_request(extras["lora"]);
   for (auto& weight : state.weights) restore_weight_extras(state, weight);
   for (const auto& part : state.parts) restore_part_extras(state, part);
 }

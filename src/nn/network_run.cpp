@@ -51,19 +51,24 @@ bool is_among(const Layer& layer, std::initializer_list<std::string_view> class_
 }
 
 bool has_mask_argument(const Layer& layer) {
-  return is_among(
-      layer, {"BatchNormalization", "Bidirectional", "Functional", "GlobalAveragePooling1D", "GRU",
-              "LSTM", "Sequential", "SimpleRNN", "Softmax", "TimeDistributed"});
+  return is_recurrent(layer) ||
+         is_among(layer, {"BatchNormalization", "Functional", "GlobalAveragePooling1D",
+                          "Sequential", "Softmax", "TimeDistributed"});
 }
 
 bool is_attention(const Layer& layer) { return is_among(layer, {"MultiHeadAttention"}); }
+
+bool is_single_head_attention(const Layer& layer) {
+  return is_among(layer, {"AdditiveAttention", "Attention"});
+}
 
 bool is_elementwise_merge(const Layer& layer) {
   return is_among(layer, {"Add", "Average", "Maximum", "Minimum", "Multiply", "Subtract"});
 }
 
 bool is_recurrent(const Layer& layer) {
-  return is_among(layer, {"Bidirectional", "GRU", "LSTM", "SimpleRNN"});
+  return is_among(layer, {"Bidirectional", "ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D", "GRU", "LSTM",
+                          "RNN", "SimpleRNN"});
 }
 
 void NetworkRun::feed(const Symbol& input, const Tensor& value) {

@@ -15,6 +15,7 @@ inline constexpr const char* kKeras2Masks = "keras2_masks";
 bool is_among(const Layer& layer, std::initializer_list<std::string_view> class_names);
 bool has_mask_argument(const Layer& layer);
 bool is_attention(const Layer& layer);
+bool is_single_head_attention(const Layer& layer);
 bool is_elementwise_merge(const Layer& layer);
 bool is_recurrent(const Layer& layer);
 

@@ -56,10 +56,10 @@ TEST(Config, ReadsWhatPythonWrites) {
 
 TEST(Fields, ListEveryProblem) {
   const Config config = Config::parse(
-      R"({"units": -1, "use_bias": "yes", "lora_rank": 4, "quantization_config": null})");
+      R"({"units": -1, "use_bias": "yes", "shards": 4, "quantization_config": null})");
   EXPECT_EQ(
       error_of([&] { Fields::read<DenseOptions>(config); }),
-      R"(option "units": must be above 0, got -1; option "use_bias": expected true or false, got "yes"; option "lora_rank" is not supported (it is 4))");
+      R"(option "units": must be above 0, got -1; option "use_bias": expected true or false, got "yes"; option "shards" is not supported (it is 4))");
   EXPECT_EQ(error_of([] { Dropout({.rate = 1}); }),
             R"(Dropout: option "rate": must be at least 0 and below 1, got 1.0)");
 }

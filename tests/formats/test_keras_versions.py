@@ -97,8 +97,15 @@ def transformer():
     return keras.Model(outer, L.Dense(2)(encoder(outer)))
 
 
+def attending():
+    ids = keras.Input((None,), dtype="int32")
+    h = L.RNN(L.SimpleRNNCell(3), return_sequences=True)(words()(ids))
+    h = L.GroupQueryAttention(2, 2, 1)(h, h)
+    return keras.Model(ids, L.GlobalAveragePooling1D()(h))
+
+
 @pytest.mark.filterwarnings("ignore:Layer .* does not support masking")
-@pytest.mark.parametrize("make", [stacked, branched, transformer])
+@pytest.mark.parametrize("make", [stacked, branched, transformer, attending])
 def test_masks_keep_their_meaning_here_and_back_in_keras(tmp_path, make):
     model, row = make(), 1 + integers(5, 2, 3)
     padded = np.pad(row, [(0, 0), (0, 4)])
@@ -133,9 +140,8 @@ OTHER_VALUES = json.loads("""{
   "amsgrad": true, "centered": true, "initial_accumulator_value": 0.5
 }""")
 LACKING = {
-    "loss": "CTC CategoricalGeneralizedCrossEntropy Circle Dice SparseCategoricalFocalCrossentropy "
-    "Tversky",
-    "optimizer": "Adafactor Ftrl Muon ScheduleFreeAdamW",
+    "loss": "CTC CategoricalGeneralizedCrossEntropy Circle SparseCategoricalFocalCrossentropy",
+    "optimizer": "Ftrl Muon ScheduleFreeAdamW",
 }
 
 

@@ -14,7 +14,8 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
   lockstep::set_warning_handler([](const std::string& /*message*/) {});
   std::vector<std::string> flags;
   using namespace lockstep::fuzz;
-  for (const Target* target : {&kArrays, &kModel, &kVocabularies, &kCsv, &kRecords, &kCheckpoint}) {
+  for (const Target* target :
+       {&kArrays, &kModel, &kVocabularies, &kSafetensors, &kCsv, &kRecords, &kCheckpoint}) {
     flags.push_back(lockstep::text("--target={}", target->name));
     if (std::find(*argv, *argv + *argc, flags.back()) != *argv + *argc) chosen = target;
   }

@@ -1,5 +1,7 @@
 #include "fuzz/targets.h"
 
+#include <cstring>
+
 #include "formats/hdf5/reader.h"
 #include "io/zip.h"
 #include "lockstep/lockstep.h"
@@ -40,10 +42,28 @@ std::string mutate_container(const std::string& bytes, Random& random) {
   return looks_like_zip(bytes) ? mutate_zip(bytes, random) : mutate_bytes(bytes, random);
 }
 
+void read_safetensors(const std::string& bytes) {
+  for (const Array& array : load_safetensors(as_file(bytes))) array.astype(DType::Float32);
+}
+
+/// Changes the header, and mends the length before it.
+std::string mutate_safetensors(const std::string& bytes, Random& random) {
+  uint64_t size = 0;
+  if (bytes.size() < sizeof(size)) return mutate_bytes(bytes, random);
+  std::memcpy(&size, bytes.data(), sizeof(size));
+  if (size > bytes.size() - sizeof(size) || random() % 4 == 0)
+    return mutate_in_place(bytes, random);
+  const std::string values = bytes.substr(sizeof(size) + size);
+  const std::string header = mutate_json(bytes.substr(sizeof(size), size), random);
+  size = header.size();
+  return std::string(reinterpret_cast<const char*>(&size), sizeof(size)) + header + values;
+}
+
 }  // namespace
 
 const Target kArrays{"arrays", read_arrays, mutate_container};
 const Target kModel{"model", read_model, mutate_container};
 const Target kVocabularies{"vocabularies", use_vocabularies, mutate_container};
+const Target kSafetensors{"safetensors", read_safetensors, mutate_safetensors};
 
 }  // namespace lockstep::fuzz

@@ -98,6 +98,15 @@ def vocabularies():
         keras.Model(first, layer(first)).save(FOLDER / f"{i}.keras")
 
 
+def safetensors():
+    from safetensors.numpy import save_file
+
+    values = np.arange(6).reshape(2, 3)
+    for dtype in ["f2", "f4", "f8", "u1", "i2", "i8", "?"]:
+        arrays = {"a.weight": values.astype(dtype), "one": np.ones((), "f4"), "none": values[:0]}
+        save_file(arrays, FOLDER / np.dtype(dtype).name, {"format": "pt"})
+
+
 def csv():
     plain = "a,b,label\n1.5,-2e3,cat\n3,4,dog\n"
     forms = [

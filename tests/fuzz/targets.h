@@ -12,6 +12,6 @@ struct Target {
   std::string (*mutate)(const std::string& bytes, Random& random);
 };
 
-extern const Target kArrays, kModel, kVocabularies, kCsv, kRecords, kCheckpoint;
+extern const Target kArrays, kModel, kVocabularies, kSafetensors, kCsv, kRecords, kCheckpoint;
 
 }  // namespace lockstep::fuzz

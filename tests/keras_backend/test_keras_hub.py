@@ -3,8 +3,11 @@
 import keras
 import numpy as np
 import pytest
+from harness import integers, normal
 from keras.src.backend.common import masking
 from second_keras import on_lockstep, runs_on_lockstep
+
+import lockstep
 
 PRESETS = {
     "gpt2": "distilbert/distilgpt2",
@@ -187,3 +190,24 @@ def test_samplers(name):
         "contrastive": samplers.ContrastiveSampler(k=2, alpha=0.0),
     }
     assert (generated(model, x, narrowest[name]) == generated(model, x)).all()
+
+
+def test_rotary_embeddings_and_the_tanh_gelu_go_to_keras_and_back(tmp_path):
+    """This is the engine's own layer, and not the back end."""
+    rotary = hub().layers.RotaryEmbedding
+    x, positions = keras.Input((5, 2, 4)), keras.Input((5,))
+    outputs = [
+        rotary()(x),
+        rotary(100, 2.0)(x, start_index=3),
+        rotary()(x, positions=positions),
+        keras.layers.Activation(keras.ops.gelu)(x),
+        keras.layers.Activation("gelu")(x),
+    ]
+    model, inputs = keras.Model([x, positions], outputs), [normal(3, 5, 2, 4), integers(9, 3, 5)]
+    model.save(tmp_path / "model.keras")
+    loaded = lockstep.load_model(tmp_path / "model.keras")
+    loaded.save(tmp_path / "back.keras")
+    expected = model.predict_on_batch(inputs)
+    np.testing.assert_allclose(loaded.predict(inputs, verbose=0), expected, 0, 1e-5)
+    back = keras.saving.load_model(tmp_path / "back.keras")
+    np.testing.assert_array_equal(back.predict_on_batch(inputs), expected)

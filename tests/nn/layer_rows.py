@@ -20,6 +20,11 @@ def values(*shape):
     return 2 * normal(7, *shape)
 
 
+def one_batch(*shape):
+    """For rows that are slow to compile, which a second size of batch would do twice."""
+    return values(*shape)[:4]
+
+
 def token_ids():
     ids = integers(4, 7, 5)
     ids[:, 2] = 1 + ids[:, 2] % 3  # No row is all padding.
@@ -176,6 +181,82 @@ def _(x):
     return [layer(h) for layer in layers]
 
 
+@row(
+    "Conv3D Conv3DTranspose MaxPooling3D AveragePooling3D GlobalMaxPooling3D "
+    "GlobalAveragePooling3D ZeroPadding3D Cropping3D UpSampling3D SpatialDropout3D",
+    one_batch(4, 3, 5, 2),
+)
+def _(x):
+    h = L.SpatialDropout3D(0.0)(L.Conv3D(4, (2, 1, 2), activation="tanh")(x))
+    layers = [
+        L.Conv3D(2, (3, 2, 2), (2, 1, 3), "same", groups=2),
+        L.Conv3DTranspose(1, (2, 3, 1), (2, 1, 2), "same"),
+        L.MaxPooling3D((2, 3, 2), (2, 1, 3), "same"),
+        L.AveragePooling3D(2, padding="same"),
+        L.GlobalMaxPooling3D(keepdims=True),
+        L.GlobalAveragePooling3D(),
+        L.ZeroPadding3D(((0, 1), (2, 0), (1, 1))),
+        L.Cropping3D(((1, 0), (0, 1), (1, 2))),
+        L.UpSampling3D((2, 1, 3)),
+    ]
+    return [layer(h) for layer in layers]
+
+
+@row("Conv1D Conv2D MaxPooling2D Flatten: channels first", one_batch(2, 5, 6))
+def _(x):
+    first = {"data_format": "channels_first"}
+    h = L.Conv2D(3, 2, activation="tanh", **randomly("bias"), **first)(x)
+    layers = [
+        L.Conv2DTranspose(2, (3, 2), 2, **first),
+        L.SeparableConv2D(2, 2, depth_multiplier=2, **first),
+        L.MaxPooling2D((2, 3), **first),
+        L.GlobalAveragePooling2D(keepdims=True, **first),
+        L.GlobalMaxPooling2D(**first),
+        L.ZeroPadding2D(((0, 1), (2, 0)), **first),
+        L.Cropping2D(((1, 2), (0, 1)), **first),
+        L.UpSampling2D((2, 3), **first),
+        L.Resizing(3, 7, **first),
+        L.Flatten(**first),
+    ]
+    steps = L.Conv1D(2, 3, padding="causal", **first)(L.Reshape((3, 20))(h))
+    return [L.AveragePooling1D(3, **first)(steps), *(layer(h) for layer in layers)]
+
+
+@row("Resizing CenterCrop", one_batch(6, 9, 2))
+def _(x):
+    h = L.Dense(2)(x)
+    layers = [
+        L.Resizing(4, 11),
+        L.Resizing(4, 4, "nearest", crop_to_aspect_ratio=True),
+        L.Resizing(5, 5, "bicubic", pad_to_aspect_ratio=True, fill_value=0.5),
+        L.Resizing(3, 4, "lanczos3", antialias=True),
+        L.CenterCrop(3, 4),
+        L.CenterCrop(8, 5),
+    ]
+    return [layer(h) for layer in layers]
+
+
+# Each range is one number, so that no draw matters. test_image_layers.py looks at the draws.
+@row(
+    "RandomFlip RandomRotation RandomZoom RandomTranslation RandomCrop RandomContrast "
+    "RandomBrightness",
+    one_batch(5, 7, 2),
+)
+def _(x):
+    h = L.Dense(2)(x)
+    layers = [
+        L.RandomRotation((0.07, 0.07)),
+        L.RandomZoom((0.4, 0.4), (-0.3, -0.3), "constant", fill_value=0.5),
+        L.RandomTranslation((0.27, 0.27), (-0.4, -0.4), "wrap", "nearest"),
+        L.RandomContrast((-0.3, 0.3), (-2, 3)),
+        L.RandomBrightness((0.1, 0.1), (-2, 3)),
+        L.RandomCrop(5, 7),
+    ]
+    for layer in layers:
+        layer.supports_jit = True  # Or Keras compiles each op by itself.
+    return [L.RandomFlip("horizontal")(h + ops.flip(h, 2)), *(layer(h) for layer in layers)]
+
+
 chain(
     "Conv2D UpSampling2D: images of unknown size",
     values(6, 4, 2),
@@ -315,6 +396,27 @@ def _(ids):
     return L.SimpleRNN(3)(sequences=h, initial_state=state)
 
 
+@row("RNN LSTMCell GRUCell SimpleRNNCell StackedRNNCells", token_ids()[:4])
+def _(ids):
+    h, last, state = L.RNN(L.LSTMCell(3), return_sequences=True, return_state=True)(words(ids))
+    stack = L.RNN([L.GRUCell(2), L.SimpleRNNCell(3)], go_backwards=True)
+    return [
+        last,
+        stack(words(ids)),
+        L.RNN(L.SimpleRNNCell(3))(h * 1, initial_state=state),
+        L.Bidirectional(L.RNN(L.SimpleRNNCell(2)))(words(ids)),
+    ]
+
+
+@row("ConvLSTM1D ConvLSTM2D ConvLSTM3D", one_batch(3, 4, 3, 2))
+def _(x):
+    images = L.ConvLSTM2D(2, (2, 3), (2, 1), "same", return_sequences=True, return_state=True)
+    h, _, cell = images(x)
+    lines = L.ConvLSTM1D(2, 2, go_backwards=True, data_format="channels_first")
+    volumes = L.ConvLSTM3D(1, (1, 2, 1), use_bias=False)
+    return [cell, lines(L.Reshape((3, 3, 4))(h)), volumes(L.Reshape((3, 2, 3, 1, 2))(h))]
+
+
 @row("Bidirectional", token_ids())
 def _(ids):
     h = words(ids)
@@ -381,6 +483,33 @@ def _(ids):
     for _ in range(2):
         h = L.LayerNormalization()(L.Add()([h, L.MultiHeadAttention(2, 2)(h, h)]))
     return [h * 1, L.GlobalAveragePooling1D()(h)]
+
+
+@row("GroupedQueryAttention Attention AdditiveAttention", one_batch(4, 3))
+def _(x):
+    h, memory = L.Dense(3, "tanh")(x), L.Conv1D(3, 2)(x)
+    keys = L.Dense(3)(memory)
+    gated = L.GroupQueryAttention(2, 2, 1, use_bias=False, use_gate=True, sliding_window=2)
+    return [
+        L.GroupQueryAttention(2, 4, 2, kernel_regularizer="l2")(h, h, use_causal_mask=True),
+        *gated(h, memory, keys, return_attention_scores=True),
+        L.Attention(use_scale=True)([h, memory, keys]),
+        *L.Attention(True, "concat")([h, h], use_causal_mask=True, return_attention_scores=True),
+        L.AdditiveAttention()([h, keys]),
+    ]
+
+
+@row("GroupedQueryAttention Attention AdditiveAttention: masks", token_ids()[:4])
+def _(ids):
+    pairs = ops.greater_equal(ids[:, :, None], ids[:, None, :])
+    plain, h = words(ids) * 2, words(ids)
+    return [
+        L.GroupQueryAttention(2, 2, 1)(plain, words(ids), attention_mask=pairs),
+        L.GlobalAveragePooling1D()(L.GroupQueryAttention(2, 2, 1)(h, h)),
+        L.Attention()([h, h], use_causal_mask=True) * 1,
+        L.Attention()([plain, plain], mask=[ids < 3, ids > 0]) * 1,
+        L.GlobalAveragePooling1D()(L.AdditiveAttention(False)([h, h])),
+    ]
 
 
 @row("InputLayer Sequential Functional: shared and nested", values(3))

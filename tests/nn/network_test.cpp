@@ -42,7 +42,7 @@ TEST(Symbols, BadUsesAreExplained) {
   EXPECT_THAT(error_of([] { Conv2D({.filters = 1, .kernel_size = 1, .padding = "causal"}); }),
               HasSubstr("must be one of valid, same"));
   EXPECT_THAT(error_of([] { Bidirectional({.layer = Dense({.units = 1})}); }),
-              HasSubstr("SimpleRNN, got Dense"));
+              HasSubstr("RNN, got Dense"));
   EXPECT_THAT(error_of(by_keyword), HasSubstr("\"key\" is its input number 3"));
   EXPECT_THAT(error_of(unknown_op), HasSubstr("(Dot): this op of keras.src.ops.numpy is not"));
 }

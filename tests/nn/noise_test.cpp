@@ -45,10 +45,11 @@ TEST(Noise, AlphaDropoutKeepsAStandardNormalsMoments) {
 }
 
 TEST(Noise, SpatialDropoutDropsWholeChannels) {
-  const RateOptions options{.rate = 0.5, .seed = 1};
   for (const std::vector<float>& y :
-       {disturbed(SpatialDropout1D(options), Array::full({400, 6, 50}, 1)),
-        disturbed(SpatialDropout2D(options), Array::full({400, 2, 3, 50}, 1))}) {
+       {disturbed(SpatialDropout1D({.rate = 0.5, .seed = 1}), Array::full({400, 6, 50}, 1)),
+        disturbed(SpatialDropout2D({.rate = 0.5, .seed = 1}), Array::full({400, 2, 3, 50}, 1)),
+        disturbed(SpatialDropout3D({.rate = 0.5, .seed = 1}),
+                  Array::full({400, 2, 3, 1, 50}, 1))}) {
     EXPECT_THAT(y, Each(AnyOf(0, 2)));
     expect_moments(y, 1, 1);
     for (size_t i = 0; i < y.size(); ++i) ASSERT_EQ(y[i], y[i / 300 * 300 + i % 50]);

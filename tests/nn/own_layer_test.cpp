@@ -134,5 +134,22 @@ TEST(WeightOptions, TakeEffectAtTheNextStep) {
               HasSubstr("before the first step"));
 }
 
+/// Its state is the sum so far, and its output twice that.
+struct SummingCell : LayerDefinition {
+  std::vector<int64_t> state_size() const override { return {1}; }
+  Tensors call(const Tensors& inputs, const CallOptions& /*options*/) override {
+    const Tensor total = inputs[0] + inputs[1];
+    return {2 * total, total};
+  }
+};
+
+TEST(OwnLayers, ACellRunsInAnRnnAndSkipsMaskedSteps) {
+  const RNN sums({.cell = Layer(SummingCell()), .return_sequences = true, .return_state = true});
+  const auto run = [&](const TensorList& x) { return sums(Masking()(x[0])).items(); };
+  const std::vector<Array> outputs = run_function({}, run, {floats({1, 0, 4}, {1, 3, 1})});
+  EXPECT_THAT(outputs[0].to_vector(), ElementsAre(2, 2, 10));
+  EXPECT_THAT(outputs[1].to_vector(), ElementsAre(5));
+}
+
 }  // namespace
 }  // namespace lockstep

@@ -45,7 +45,7 @@ def test_every_op_is_in_a_row():
 @pytest.mark.parametrize("name", ROWS, ids=str)
 def test_layer(name, tmp_path):
     model, x = make_model(name)
-    assert classes_of(name) <= {type(layer).__name__ for layer in model.layers}
+    assert classes_of(name) <= {type(layer).__name__ for layer in model._flatten_layers()}
     model.compile(keras.optimizers.SGD(0.05), "mse")
     expected = model.predict(x, 4, verbose=0)
     assert_trains_like_keras(tmp_path, model, x, normal(*expected.shape, seed=1))

@@ -82,12 +82,23 @@ def binary_rows():
         ),
         ("sigmoid", "tags", losses.BinaryFocalCrossentropy(), counts + rates),
         (None, "tags", balanced, []),
+        ("sigmoid", "binary", losses.Dice(), [metrics.BinaryIoU([1], 0.4, "ones", "float32")]),
+        ("sigmoid", "soft", losses.Tversky(0.3, 0.8, axis=(1,)), []),
     ]
 
 
 def categorical_rows():
     scores = [metrics.F1Score("macro"), metrics.F1Score("micro", name="micro")]
     focal = losses.CategoricalFocalCrossentropy([0.2, 0.5, 0.9], 1.5, True, 0.1)
+    # Without a float dtype, Keras cuts their sample weights to whole numbers.
+    of_labels = [
+        metrics.IoU(3, [0, 2], "some", "float32", sparse_y_pred=False),
+        metrics.MeanIoU(3, "all", "float32", ignore_class=1, sparse_y_pred=False),
+    ]
+    of_one_hot = [
+        metrics.OneHotIoU(3, [1, 2], "some", "float32"),
+        metrics.OneHotMeanIoU(3, "all", "float32"),
+    ]
     return [
         ("softmax", "one_hot", losses.categorical_crossentropy, ["acc", *scores]),
         (
@@ -108,10 +119,10 @@ def categorical_rows():
             losses.SparseCategoricalCrossentropy(from_logits=True),
             [metrics.SparseCategoricalAccuracy()],
         ),
-        ("softmax", "label", losses.SparseCategoricalCrossentropy(label_smoothing=0.2), []),
+        ("softmax", "label", losses.SparseCategoricalCrossentropy(label_smoothing=0.2), of_labels),
         (None, "label", losses.SparseCategoricalCrossentropy(True, 2, label_smoothing=0.3), []),
         (None, "label", losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=1), []),
-        ("softmax", "one_hot", losses.CategoricalFocalCrossentropy(), []),
+        ("softmax", "one_hot", losses.CategoricalFocalCrossentropy(), of_one_hot),
         (None, "one_hot", focal, []),
         ("softmax", "soft", losses.KLDivergence(), ["kl_divergence"]),
     ]
@@ -146,6 +157,7 @@ OPTIMIZERS = {
     "Nadam": lambda: optimizers.Nadam(0.01, gradient_accumulation_steps=3),
     "Lion": lambda: optimizers.Lion(schedules.PiecewiseConstantDecay([2, 7], [0.01, 0.003, 0.02])),
     "Lamb": lambda: optimizers.Lamb(0.02, weight_decay=0.1),
+    "Adafactor": lambda: optimizers.Adafactor(0.4, -0.6, clip_threshold=0.8),
 }
 
 

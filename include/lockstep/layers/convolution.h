@@ -11,6 +11,7 @@ struct ConvOptions {
   Size strides = 1;
   /// Or "same" or, in 1D, "causal".
   std::string padding = "valid";
+  std::string data_format = "channels_last";
   Size dilation_rate = 1;
   std::int64_t groups = 1;
   ActivationFunction activation{};
@@ -33,6 +34,10 @@ struct Conv2D : Layer {
   using Options = ConvOptions<Size2>;
   explicit Conv2D(const Options& options);
 };
+struct Conv3D : Layer {
+  using Options = ConvOptions<Size3>;
+  explicit Conv3D(const Options& options);
+};
 
 template <class Size>
 struct ConvTransposeOptions {
@@ -41,6 +46,7 @@ struct ConvTransposeOptions {
   Size strides = 1;
   std::string padding = "valid";
   std::optional<Size> output_padding{};
+  std::string data_format = "channels_last";
   Size dilation_rate = 1;
   ActivationFunction activation{};
   bool use_bias = true;
@@ -62,6 +68,10 @@ struct Conv2DTranspose : Layer {
   using Options = ConvTransposeOptions<Size2>;
   explicit Conv2DTranspose(const Options& options);
 };
+struct Conv3DTranspose : Layer {
+  using Options = ConvTransposeOptions<Size3>;
+  explicit Conv3DTranspose(const Options& options);
+};
 
 template <class Size>
 struct DepthwiseConvOptions {
@@ -69,6 +79,7 @@ struct DepthwiseConvOptions {
   Size strides = 1;
   std::string padding = "valid";
   std::int64_t depth_multiplier = 1;
+  std::string data_format = "channels_last";
   Size dilation_rate = 1;
   ActivationFunction activation{};
   bool use_bias = true;
@@ -97,6 +108,7 @@ struct SeparableConvOptions {
   Size kernel_size = 0;
   Size strides = 1;
   std::string padding = "valid";
+  std::string data_format = "channels_last";
   Size dilation_rate = 1;
   std::int64_t depth_multiplier = 1;
   ActivationFunction activation{};

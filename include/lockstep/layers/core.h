@@ -21,6 +21,9 @@ struct DenseOptions {
   Regularizer activity_regularizer{};
   Constraint kernel_constraint{};
   Constraint bias_constraint{};
+  /// See `Layer::enable_lora`.
+  std::optional<std::int64_t> lora_rank{};
+  std::optional<double> lora_alpha{};
   std::string name{};
   void fields(Fields& field);
 };
@@ -37,6 +40,8 @@ struct EmbeddingOptions {
   Constraint embeddings_constraint{};
   /// Whether id 0 is padding, which later layers, losses and metrics then pass over.
   bool mask_zero = false;
+  std::optional<std::int64_t> lora_rank{};
+  std::optional<double> lora_alpha{};
   std::string name{};
   void fields(Fields& field);
 };
@@ -60,6 +65,8 @@ struct EinsumDenseOptions {
   Regularizer activity_regularizer{};
   Constraint kernel_constraint{};
   Constraint bias_constraint{};
+  std::optional<std::int64_t> lora_rank{};
+  std::optional<double> lora_alpha{};
   std::string name{};
   void fields(Fields& field);
 };

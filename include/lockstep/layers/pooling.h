@@ -10,6 +10,7 @@ struct PoolingOptions {
   /// By default, the pool's size.
   std::optional<Size> strides{};
   std::string padding = "valid";
+  std::string data_format = "channels_last";
   std::string name{};
   void fields(Fields& field);
 };
@@ -21,6 +22,10 @@ struct MaxPooling2D : Layer {
   using Options = PoolingOptions<Size2>;
   explicit MaxPooling2D(const Options& options = {});
 };
+struct MaxPooling3D : Layer {
+  using Options = PoolingOptions<Size3>;
+  explicit MaxPooling3D(const Options& options = {});
+};
 struct AveragePooling1D : Layer {
   using Options = PoolingOptions<Size1>;
   explicit AveragePooling1D(const Options& options = {});
@@ -29,8 +34,13 @@ struct AveragePooling2D : Layer {
   using Options = PoolingOptions<Size2>;
   explicit AveragePooling2D(const Options& options = {});
 };
+struct AveragePooling3D : Layer {
+  using Options = PoolingOptions<Size3>;
+  explicit AveragePooling3D(const Options& options = {});
+};
 
 struct GlobalPoolingOptions {
+  std::string data_format = "channels_last";
   bool keepdims = false;
   std::string name{};
   void fields(Fields& field);
@@ -43,6 +53,10 @@ struct GlobalMaxPooling2D : Layer {
   using Options = GlobalPoolingOptions;
   explicit GlobalMaxPooling2D(const Options& options = {});
 };
+struct GlobalMaxPooling3D : Layer {
+  using Options = GlobalPoolingOptions;
+  explicit GlobalMaxPooling3D(const Options& options = {});
+};
 /// Masked steps do not count.
 struct GlobalAveragePooling1D : Layer {
   using Options = GlobalPoolingOptions;
@@ -51,6 +65,10 @@ struct GlobalAveragePooling1D : Layer {
 struct GlobalAveragePooling2D : Layer {
   using Options = GlobalPoolingOptions;
   explicit GlobalAveragePooling2D(const Options& options = {});
+};
+struct GlobalAveragePooling3D : Layer {
+  using Options = GlobalPoolingOptions;
+  explicit GlobalAveragePooling3D(const Options& options = {});
 };
 
 }  // namespace lockstep

@@ -33,14 +33,26 @@ struct SpatialDropout1D : Layer {
   using Options = RateOptions;
   explicit SpatialDropout1D(const Options& options);
 };
-struct SpatialDropout2D : Layer {
-  using Options = RateOptions;
-  explicit SpatialDropout2D(const Options& options);
-};
 /// Multiplies by noise of mean 1 and variance rate / (1 - rate).
 struct GaussianDropout : Layer {
   using Options = RateOptions;
   explicit GaussianDropout(const Options& options);
+};
+
+struct SpatialDropoutOptions {
+  double rate = 0;
+  std::string data_format = "channels_last";
+  std::optional<std::int64_t> seed{};
+  std::string name{};
+  void fields(Fields& field);
+};
+struct SpatialDropout2D : Layer {
+  using Options = SpatialDropoutOptions;
+  explicit SpatialDropout2D(const Options& options);
+};
+struct SpatialDropout3D : Layer {
+  using Options = SpatialDropoutOptions;
+  explicit SpatialDropout3D(const Options& options);
 };
 
 struct GaussianNoiseOptions {

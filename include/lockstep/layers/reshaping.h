@@ -5,6 +5,8 @@
 namespace lockstep {
 
 struct FlattenOptions {
+  /// With "channels_first", the channels are moved to the end first.
+  std::string data_format = "channels_last";
   std::string name{};
   void fields(Fields& field);
 };
@@ -48,6 +50,7 @@ struct RepeatVector : Layer {
 struct ZeroPadding1DOptions {
   /// Before and after.
   Size2 padding = 1;
+  std::string data_format = "channels_last";
   std::string name{};
   void fields(Fields& field);
 };
@@ -58,12 +61,24 @@ struct ZeroPadding1D : Layer {
 
 struct ZeroPadding2DOptions {
   Margins padding = 1;
+  std::string data_format = "channels_last";
   std::string name{};
   void fields(Fields& field);
 };
 struct ZeroPadding2D : Layer {
   using Options = ZeroPadding2DOptions;
   explicit ZeroPadding2D(const Options& options = {});
+};
+
+struct ZeroPadding3DOptions {
+  Margins3 padding = 1;
+  std::string data_format = "channels_last";
+  std::string name{};
+  void fields(Fields& field);
+};
+struct ZeroPadding3D : Layer {
+  using Options = ZeroPadding3DOptions;
+  explicit ZeroPadding3D(const Options& options = {});
 };
 
 struct Cropping1DOptions {
@@ -79,12 +94,24 @@ struct Cropping1D : Layer {
 
 struct Cropping2DOptions {
   Margins cropping = 0;
+  std::string data_format = "channels_last";
   std::string name{};
   void fields(Fields& field);
 };
 struct Cropping2D : Layer {
   using Options = Cropping2DOptions;
   explicit Cropping2D(const Options& options = {});
+};
+
+struct Cropping3DOptions {
+  Margins3 cropping = 1;
+  std::string data_format = "channels_last";
+  std::string name{};
+  void fields(Fields& field);
+};
+struct Cropping3D : Layer {
+  using Options = Cropping3DOptions;
+  explicit Cropping3D(const Options& options = {});
 };
 
 struct UpSampling1DOptions {
@@ -99,6 +126,7 @@ struct UpSampling1D : Layer {
 
 struct UpSampling2DOptions {
   Size2 size = 2;
+  std::string data_format = "channels_last";
   /// Or "bilinear".
   std::string interpolation = "nearest";
   std::string name{};
@@ -107,6 +135,17 @@ struct UpSampling2DOptions {
 struct UpSampling2D : Layer {
   using Options = UpSampling2DOptions;
   explicit UpSampling2D(const Options& options = {});
+};
+
+struct UpSampling3DOptions {
+  Size3 size = 2;
+  std::string data_format = "channels_last";
+  std::string name{};
+  void fields(Fields& field);
+};
+struct UpSampling3D : Layer {
+  using Options = UpSampling3DOptions;
+  explicit UpSampling3D(const Options& options = {});
 };
 
 }  // namespace lockstep

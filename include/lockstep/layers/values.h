@@ -13,6 +13,16 @@ struct Size1 : std::array<std::int64_t, 1> {
   static Size1 from_config(const Config& config);
 };
 
+/// A depth, a height and a width. One number stands for all three.
+struct Size3 : std::array<std::int64_t, 3> {
+  Size3(std::int64_t all = 1) : Size3(all, all, all) {}
+  Size3(std::int64_t depth, std::int64_t height, std::int64_t width)
+      : std::array<std::int64_t, 3>{depth, height, width} {}
+
+  Config to_config() const;
+  static Size3 from_config(const Config& config);
+};
+
 /// The edges of an image: one number for all, {rows, columns}, or {{top, bottom}, {left, right}}.
 struct Margins {
   Margins(std::int64_t all = 0) : Margins(all, all) {}
@@ -24,6 +34,27 @@ struct Margins {
 
   Size2 rows;
   Size2 columns;
+};
+
+/// The faces of a volume: one number for all, one for each axis, or a pair for each axis.
+struct Margins3 : std::array<Size2, 3> {
+  Margins3(std::int64_t all = 0) : Margins3(all, all, all) {}
+  Margins3(Size2 depth, Size2 rows, Size2 columns) : std::array<Size2, 3>{depth, rows, columns} {}
+
+  Config to_config() const;
+  static Margins3 from_config(const Config& config);
+};
+
+/// The numbers between two ends. One number stands for those between its negative and itself.
+struct Interval {
+  Interval(double reach = 0) : Interval(-reach, reach) {}
+  Interval(double a, double b) : low(a < b ? a : b), high(a < b ? b : a) {}
+
+  Config to_config() const;
+  static Interval from_config(const Config& config);
+
+  double low;
+  double high;
 };
 
 /// A number, a list of numbers or an array.

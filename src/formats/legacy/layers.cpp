@@ -63,6 +63,8 @@ void upgrade_own_options(const std::string& class_name, Config& options) {
     erase_keys(options, {"implementation", "input_dim"});
     if (current == "GRU" && !options.has("reset_after"))
       options.set("reset_after", class_name == "CuDNNGRU");
+  } else if (current == "GRUCell" && !options.has("reset_after")) {
+    options.set("reset_after", false);
   } else if (current.starts_with("DepthwiseConv") || current.starts_with("SeparableConv")) {
     // These had the options of a plain convolution too, and used none of them.
     erase_keys(options, {"kernel_initializer", "kernel_regularizer", "kernel_constraint"});
@@ -145,8 +147,11 @@ Config upgrade_layer(Config description) {
   }
   if (current == "Sequential" || current == "Functional")
     options.set("layers", map_items(options["layers"], upgrade_layer));
+  if (current == "StackedRNNCells")
+    options.set("cells", map_items(options["cells"], upgrade_layer));
   if (current == "Functional") upgrade_calls(options);
-  for (const char* key : {"layer", "backward_layer", "activation", "recurrent_activation"}) {
+  for (const char* key :
+       {"layer", "backward_layer", "cell", "activation", "recurrent_activation"}) {
     if (options[key].has("class_name")) options.set(key, upgrade_layer(options[key]));
   }
 

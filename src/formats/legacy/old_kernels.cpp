@@ -59,6 +59,9 @@ void upgrade_kernels(const Layer& layer, const std::vector<Variable>& variables,
     if (arrays[at].shape != variables[at].shape()) continue;
     const std::string class_name = inner.class_name();
     if (theano && class_name.starts_with("Conv")) arrays[at] = mirror_window(arrays[at].load());
+    if (theano && class_name.starts_with("ConvLSTM") &&
+        arrays[at + 1].shape == variables[at + 1].shape())
+      arrays[at + 1] = mirror_window(arrays[at + 1].load());
     if ((class_name != "LSTM" && class_name != "GRU") || weights.size() != 3) continue;
 
     const Shape& recurrent = variables[at + 1].shape();

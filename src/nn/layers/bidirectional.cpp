@@ -16,14 +16,16 @@ template <class Kind>
 std::optional<Direction> direction_like(const Layer& model, const std::string& name, bool turned) {
   const auto* configured =
       dynamic_cast<const Configured<typename Kind::Options>*>(&model.definition());
-  if (configured == nullptr) return std::nullopt;
+  if (configured == nullptr || !configured->state_size().empty()) return std::nullopt;
   typename Kind::Options options = configured->settings();
   options.name = name;
   options.go_backwards = options.go_backwards || turned;
   options.zero_output_for_mask = options.return_sequences;
-  options.activity_regularizer = configured->state().activity_regularizer;
+  if constexpr (requires { options.cell; })
+    options.cell = Layer::from_config(model.layers()[0].to_config());
   const Kind layer(options);
-  layer.set_trainable(model.trainable());
+  layer.definition().state().activity_regularizer = configured->state().activity_regularizer;
+  if (!model.trainable()) layer.set_trainable(false);
   layer.definition().state().compute_dtype = configured->state().compute_dtype;
   return Direction{layer, options.go_backwards, options.return_sequences, options.return_state};
 }
@@ -33,10 +35,13 @@ Direction make_direction(const std::optional<Layer>& model, const std::string& p
   if (!model) fail("Bidirectional needs the option \"layer\"");
   const std::string name =
       model->name().starts_with(prefix) ? model->name() : prefix + model->name();
-  for (const auto make : {direction_like<LSTM>, direction_like<GRU>, direction_like<SimpleRNN>}) {
+  for (const auto make :
+       {direction_like<LSTM>, direction_like<GRU>, direction_like<SimpleRNN>, direction_like<RNN>,
+        direction_like<ConvLSTM1D>, direction_like<ConvLSTM2D>, direction_like<ConvLSTM3D>}) {
     if (const std::optional<Direction> direction = make(*model, name, turned)) return *direction;
   }
-  fail("Bidirectional takes an LSTM, a GRU or a SimpleRNN, got {}", model->class_name());
+  fail("Bidirectional takes an LSTM, a GRU, a SimpleRNN, a ConvLSTM or an RNN, got {}",
+       model->class_name());
 }
 
 class BidirectionalLayer : public BuiltIn {

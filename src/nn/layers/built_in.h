@@ -11,6 +11,9 @@ const Catalog<Layer>& built_in_layers();
 
 Layer load_einsum_dense(const Config& config);
 
+/// The one layer that a file names as a class of KerasHub.
+inline constexpr const char* kRotaryEmbeddingOfKerasHub = "keras_hub>RotaryEmbedding";
+
 /// A layer that Keras has too.
 class BuiltIn : public LayerDefinition {
  public:
@@ -21,6 +24,8 @@ class BuiltIn : public LayerDefinition {
   virtual Config describe(const Config& options) const {
     return keras_object("keras.layers", class_name_, options);
   }
+  /// Rewrites the arguments of a call in a file, where Keras takes them in another form.
+  virtual void describe_call(Config& /*positional*/, Config& /*keywords*/) const {}
 
  private:
   std::string class_name_;
@@ -44,6 +49,21 @@ class Configured : public BuiltIn {
   const Options options_;
 };
 
+void data_format_field(Fields& field, std::string& data_format);
+
+template <class Options>
+bool has_channels_first(const Options& options) {
+  if constexpr (requires { options.data_format; }) return options.data_format == "channels_first";
+  return false;
+}
+
+/// Applies a function that takes and gives channels last, whatever the layer's `data_format`.
+template <class Options, class Function>
+Tensor with_channels_last(const Tensor& x, const Options& options, const Function& function) {
+  if (!has_channels_first(options) || x.rank() < 3) return function(x);
+  return moveaxis(function(moveaxis(x, 1, -1).with_mask(x.mask())), -1, 1);
+}
+
 /// A layer with no weights, one input and one output.
 template <class Options>
 class Stateless final : public Configured<Options> {
@@ -55,7 +75,8 @@ class Stateless final : public Configured<Options> {
       : Configured<Options>(class_name, options), function_(function), passes_mask_(passes_mask) {}
 
   Tensors call(const Tensors& inputs, const CallOptions& /*options*/) override {
-    const Tensor y = function_(inputs, this->options_);
+    const Tensor y = with_channels_last(
+        inputs, this->options_, [&](const Tensor& x) { return function_(x, this->options_); });
     return passes_mask_ ? y : y.with_mask({});
   }
   bool passes_mask() const override { return passes_mask_; }

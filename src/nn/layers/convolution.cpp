@@ -19,12 +19,11 @@ class ConvLayer : public Convolving<ConvOptions<Size>> {
     return o.filters;
   }
 
-  Tensor convolve(const Tensor& images) const override {
-    const Tensor kernel = planar_kernel(kernel_);
-    WindowOptions window = window_options(this->options_);
-    if (window.padding != "causal") return conv2d(images, kernel, window);
+  Tensor convolve(const Tensor& x) const override {
+    SlidingOptions window = sliding_options(this->options_);
+    if (window.padding != "causal") return conv(x, kernel_, window);
     window.padding = "valid";
-    return conv2d(pad(images, 2, (kernel.dim(1) - 1) * window.dilation_rate[1], 0), kernel, window);
+    return conv(pad(x, 1, (kernel_.shape()[0] - 1) * window.dilation_rate[0], 0), kernel_, window);
   }
 
   Variable kernel_;
@@ -43,8 +42,10 @@ void ConvOptions<Size>::fields(Fields& field) {
 }
 template struct ConvOptions<Size1>;
 template struct ConvOptions<Size2>;
+template struct ConvOptions<Size3>;
 
 Conv1D::Conv1D(const Options& options) : Layer(ConvLayer<Size1>("Conv1D", options)) {}
 Conv2D::Conv2D(const Options& options) : Layer(ConvLayer<Size2>("Conv2D", options)) {}
+Conv3D::Conv3D(const Options& options) : Layer(ConvLayer<Size3>("Conv3D", options)) {}
 
 }  // namespace lockstep

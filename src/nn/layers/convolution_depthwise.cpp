@@ -29,11 +29,10 @@ class DepthwiseLayer : public Convolving<Options> {
     return channels * o.depth_multiplier;
   }
 
-  Tensor convolve(const Tensor& images) const override {
-    const Size2 size = planar(this->options_.kernel_size);
-    const Tensor y = conv2d(images, reshape(depthwise_, {size[0], size[1], 1, -1}),
-                            window_options(this->options_));
-    return kSeparable ? conv2d(y, planar_kernel(pointwise_)) : y;
+  Tensor convolve(const Tensor& x) const override {
+    const Tensor y = conv(x, reshape(depthwise_, kernel_shape(this->options_.kernel_size, 1, -1)),
+                          sliding_options(this->options_));
+    return kSeparable ? conv(y, pointwise_) : y;
   }
 
   Variable depthwise_;

@@ -32,21 +32,20 @@ class ConvTransposeLayer : public Convolving<ConvTransposeOptions<Size>> {
     return o.filters;
   }
 
-  Tensor convolve(const Tensor& images) const override {
+  Tensor convolve(const Tensor& x) const override {
     const auto& o = this->options_;
-    const Tensor kernel = planar_kernel(kernel_);
-    const WindowOptions window{planar(o.strides), "valid", planar(o.dilation_rate)};
-    std::array<TransposedAxis, 2> axes{};
-    for (int i = 0; i < 2; ++i) {
-      const int own = i + kSpatialRank<Size> - 2;
+    std::array<TransposedAxis, kSpatialRank<Size>> axes{};
+    Shape all_touched;
+    for (int i = 0; i < kSpatialRank<Size>; ++i) {
       std::optional<int64_t> extra;
-      if (o.output_padding && own >= 0) extra = (*o.output_padding)[own];
-      axes[i] =
-          transposed_axis(images.dim(i + 1), (kernel.dim(i) - 1) * window.dilation_rate[i] + 1,
-                          window.strides[i], o.padding == "same", extra);
+      if (o.output_padding) extra = (*o.output_padding)[i];
+      axes[i] = transposed_axis(x.dim(i + 1), (o.kernel_size[i] - 1) * o.dilation_rate[i] + 1,
+                                o.strides[i], o.padding == "same", extra);
+      all_touched.push_back(axes[i].touched);
     }
-    Tensor y = conv2d_transpose(images, kernel, {axes[0].touched, axes[1].touched}, window);
-    for (int i = 0; i < 2; ++i) {
+    Tensor y = conv_transpose(x, kernel_, {as_shape(o.strides), "valid", as_shape(o.dilation_rate)},
+                              all_touched);
+    for (int i = 0; i < kSpatialRank<Size>; ++i) {
       const auto [touched, start, size] = axes[i];
       if (start + size > touched) y = pad(y, i + 1, 0, start + size - touched);
       if (y.dim(i + 1) != size) y = slice(y, i + 1, start, start + size);
@@ -70,10 +69,13 @@ void ConvTransposeOptions<Size>::fields(Fields& field) {
 }
 template struct ConvTransposeOptions<Size1>;
 template struct ConvTransposeOptions<Size2>;
+template struct ConvTransposeOptions<Size3>;
 
 Conv1DTranspose::Conv1DTranspose(const Options& options)
     : Layer(ConvTransposeLayer<Size1>("Conv1DTranspose", options)) {}
 Conv2DTranspose::Conv2DTranspose(const Options& options)
     : Layer(ConvTransposeLayer<Size2>("Conv2DTranspose", options)) {}
+Conv3DTranspose::Conv3DTranspose(const Options& options)
+    : Layer(ConvTransposeLayer<Size3>("Conv3DTranspose", options)) {}
 
 }  // namespace lockstep

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "nn/layers/built_in.h"
+#include "nn/layers/spatial.h"
 
 namespace lockstep {
 namespace {
@@ -54,8 +54,10 @@ Tensor drop_to_selu_floor(const Tensor& x, const DropoutOptions& options,
   return (where(dropped, kFloor, x) - kFloor * options.rate) * scale;
 }
 
-Tensor drop_channels(const Tensor& x, const RateOptions& options, const RandomStream& random) {
-  const Shape shape = Shape(x.rank(), 1).with(0, x.dim(0)).with(-1, x.dim(-1));
+template <class Options>
+Tensor drop_channels(const Tensor& x, const Options& options, const RandomStream& random) {
+  const int channels = has_channels_first(options) ? 1 : -1;
+  const Shape shape = Shape(x.rank(), 1).with(0, x.dim(0)).with(channels, x.dim(channels));
   return x * dropout_factors(random, shape, options.rate, x.dtype());
 }
 
@@ -68,23 +70,20 @@ Tensor add_noise(const Tensor& x, const GaussianNoiseOptions& options, const Ran
   return x + cast(random.normal(x.shape()) * options.stddev, x.dtype());
 }
 
-class SpatialDropoutLayer : public NoiseLayer<RateOptions> {
+template <class Size, class Options>
+class SpatialDropoutLayer : public NoiseLayer<Options> {
  public:
-  SpatialDropoutLayer(const std::string& class_name, const RateOptions& options,
-                      std::vector<std::string> axes)
-      : NoiseLayer(class_name, options, options.rate, drop_channels), axes_(std::move(axes)) {}
+  SpatialDropoutLayer(const std::string& class_name, const Options& options)
+      : NoiseLayer<Options>(class_name, options, options.rate, drop_channels<Options>) {}
 
-  void build(const std::vector<Shape>& shapes) override { expect_axes(shapes[0], axes_); }
+  void build(const std::vector<Shape>& shapes) override { expect_spatial<Size>(shapes[0]); }
 
   // Keras's class takes no such argument.
   Config describe(const Config& options) const override {
     Config accepted = options;
     accepted.erase("trainable");
-    return NoiseLayer::describe(accepted);
+    return NoiseLayer<Options>::describe(accepted);
   }
-
- private:
-  std::vector<std::string> axes_;
 };
 
 }  // namespace
@@ -101,6 +100,12 @@ void RateOptions::fields(Fields& field) {
   if (field.reading()) field.fixed("data_format", "channels_last");
 }
 
+void SpatialDropoutOptions::fields(Fields& field) {
+  field("rate", rate, Rule::below_one());
+  data_format_field(field, data_format);
+  field("seed", seed);
+}
+
 void GaussianNoiseOptions::fields(Fields& field) {
   field("stddev", stddev, Rule::not_negative());
   field("seed", seed);
@@ -111,10 +116,11 @@ Dropout::Dropout(const Options& options)
 AlphaDropout::AlphaDropout(const Options& options)
     : Layer(NoiseLayer<Options>("AlphaDropout", options, options.rate, drop_to_selu_floor)) {}
 SpatialDropout1D::SpatialDropout1D(const Options& options)
-    : Layer(SpatialDropoutLayer("SpatialDropout1D", options, {"batch", "steps", "channels"})) {}
+    : Layer(SpatialDropoutLayer<Size1, Options>("SpatialDropout1D", options)) {}
 SpatialDropout2D::SpatialDropout2D(const Options& options)
-    : Layer(SpatialDropoutLayer("SpatialDropout2D", options,
-                                {"batch", "height", "width", "channels"})) {}
+    : Layer(SpatialDropoutLayer<Size2, Options>("SpatialDropout2D", options)) {}
+SpatialDropout3D::SpatialDropout3D(const Options& options)
+    : Layer(SpatialDropoutLayer<Size3, Options>("SpatialDropout3D", options)) {}
 GaussianDropout::GaussianDropout(const Options& options)
     : Layer(NoiseLayer<Options>("GaussianDropout", options, options.rate, multiply_by_noise)) {}
 GaussianNoise::GaussianNoise(const Options& options)

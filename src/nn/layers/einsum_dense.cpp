@@ -1,6 +1,6 @@
 #include <map>
 
-#include "nn/layers/built_in.h"
+#include "nn/layers/lora.h"
 
 namespace lockstep {
 namespace {
@@ -24,9 +24,9 @@ struct EinsumLetters {
   bool dots_first;
 };
 
-class EinsumDenseLayer : public Configured<EinsumDenseOptions> {
+class EinsumDenseLayer : public WithLora<EinsumDenseOptions> {
  public:
-  using Configured::Configured;
+  using WithLora::WithLora;
 
   void build(const std::vector<Shape>& shapes) override {
     const EinsumLetters letters(options_.equation);
@@ -43,8 +43,9 @@ class EinsumDenseLayer : public Configured<EinsumDenseOptions> {
       kernel.push_back(size_of_axis(letter));
       if (contains(letters.output, letter)) fan_out *= kernel.back();
     }
-    kernel_ = add_weight("kernel", kernel, with_fan_out(kernel_options(options_), fan_out));
-    if (!options_.bias_axes) return;
+    const WeightOptions options = kernel_options(options_);
+    const Variable made = add_weight("kernel", kernel, with_fan_out(options, fan_out));
+    if (!options_.bias_axes) return attach_to(made, options);
 
     Shape bias;
     for (const char letter : *options_.bias_axes) {
@@ -57,13 +58,24 @@ class EinsumDenseLayer : public Configured<EinsumDenseOptions> {
     }
     if (!letters.dots_first) bias = bias + Shape(shapes[0].size() - letters.input.size(), 1);
     bias_ = add_weight("bias", bias, bias_options(options_));
+    attach_to(made, options);
   }
 
   Tensors call(const Tensors& inputs, const CallOptions& /*options*/) override {
-    return options_.activation(add_bias(einsum(options_.equation, inputs, kernel_), bias_));
+    const Tensor y = add_bias(einsum(options_.equation, inputs, kernel()), bias_);
+    return options_.activation(is_enabled() ? y + adapted(inputs) : y);
   }
 
  private:
+  Tensor adapted(const Tensor& x) const {
+    const std::string& equation = options_.equation;
+    const EinsumLetters letters(equation);
+    // In the usual case nothing of the kernel's size is computed, forwards or backwards.
+    if (equation.back() == letters.kernel.back() && !contains(letters.input, equation.back()))
+      return through_b(einsum(equation, x, a_));
+    return einsum(equation, x, through_b(a_));
+  }
+
   std::map<char, int64_t> sizes_of(const EinsumLetters& letters, const Shape& input) const {
     const Shape& output = options_.output_shape;
     require(letters.input.size() <= input.size() && output.size() <= letters.output.size(),
@@ -95,7 +107,6 @@ class EinsumDenseLayer : public Configured<EinsumDenseOptions> {
     return weight;
   }
 
-  Variable kernel_;
   Variable bias_;
 };
 
@@ -106,6 +117,7 @@ void EinsumDenseOptions::fields(Fields& field) {
   field("output_shape", output_shape, Rule::positive());
   field("bias_axes", bias_axes);
   kernel_and_bias_fields(field, *this);
+  lora_fields(field, lora_rank, lora_alpha);
 }
 
 EinsumDense::EinsumDense(const Options& options)

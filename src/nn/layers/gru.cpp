@@ -5,7 +5,8 @@ namespace {
 
 class GruLayer : public Recurrent<GRUOptions> {
  public:
-  explicit GruLayer(const GRUOptions& options) : Recurrent("GRU", options, 3, 1) {}
+  GruLayer(const std::string& class_name, const GRUOptions& options)
+      : Recurrent(class_name, options, 3, 1) {}
 
  private:
   // With reset_after, one row goes with each kernel.
@@ -14,8 +15,8 @@ class GruLayer : public Recurrent<GRUOptions> {
     return add_weight("bias", {2, 3 * options_.units}, bias_options(options_));
   }
 
-  TensorList run(const Tensor& x, const TensorList& states, const Tensor& mask,
-                 const Tensor& kept) override {
+  Unrolled run(const Tensor& x, const TensorList& states, const Tensor& mask,
+               const Tensor& kept) override {
     const int64_t units = options_.units;
     const auto gates_of = [&](const Tensor& all) { return slice(all, -1, 0, 2 * units); };
     const auto candidate_of = [&](const Tensor& all) {
@@ -40,7 +41,7 @@ class GruLayer : public Recurrent<GRUOptions> {
       return {update * before[0] +
               (1 - update) * options_.activation(candidate_of(input) + recalled)};
     };
-    return run_cell(cell, projected, states, mask);
+    return scan_cell(cell, projected, states, mask);
   }
 };
 
@@ -52,6 +53,7 @@ void GRUOptions::fields(Fields& field) {
   field("reset_after", reset_after);
 }
 
-GRU::GRU(const Options& options) : Layer(GruLayer(options)) {}
+GRU::GRU(const Options& options) : Layer(GruLayer("GRU", options)) {}
+GRUCell::GRUCell(const Options& options) : Layer(GruLayer("GRUCell", options)) {}
 
 }  // namespace lockstep

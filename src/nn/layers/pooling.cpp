@@ -6,10 +6,8 @@ namespace {
 template <auto kPool, class Size>
 Layer pooling_layer(const std::string& class_name, const PoolingOptions<Size>& options) {
   const auto pool = [](const Tensor& x, const PoolingOptions<Size>& o) {
-    return on_images<Size>(x, [&](const Tensor& images) {
-      return kPool(images, planar(o.pool_size),
-                   {planar(o.strides.value_or(o.pool_size)), o.padding});
-    });
+    expect_spatial<Size>(x.shape());
+    return kPool(x, as_shape(o.pool_size), {as_shape(o.strides.value_or(o.pool_size)), o.padding});
   };
   return Stateless<PoolingOptions<Size>>(class_name, options, pool, /*passes_mask=*/false);
 }
@@ -17,7 +15,9 @@ Layer pooling_layer(const std::string& class_name, const PoolingOptions<Size>& o
 template <auto kReduce, class Size>
 Tensor pool_globally(const Tensor& x, const GlobalPoolingOptions& options) {
   expect_spatial<Size>(x.shape());
-  return kReduce(x, kSpatialRank<Size> == 1 ? Axes{1} : Axes{1, 2}, options.keepdims);
+  Axes axes = {1, 2, 3};
+  axes.resize(kSpatialRank<Size>);
+  return kReduce(x, axes, options.keepdims);
 }
 
 Tensor average_of_steps(const Tensor& x, const GlobalPoolingOptions& options) {
@@ -35,23 +35,28 @@ void PoolingOptions<Size>::fields(Fields& field) {
   field("pool_size", pool_size, Rule::positive());
   field("strides", strides, Rule::positive());
   field("padding", padding, Rule::one_of({"valid", "same"}));
-  field.fixed("data_format", "channels_last");
+  data_format_field(field, data_format);
 }
 template struct PoolingOptions<Size1>;
 template struct PoolingOptions<Size2>;
+template struct PoolingOptions<Size3>;
 
 MaxPooling1D::MaxPooling1D(const Options& options)
-    : Layer(pooling_layer<max_pool2d>("MaxPooling1D", options)) {}
+    : Layer(pooling_layer<max_pool>("MaxPooling1D", options)) {}
 MaxPooling2D::MaxPooling2D(const Options& options)
-    : Layer(pooling_layer<max_pool2d>("MaxPooling2D", options)) {}
+    : Layer(pooling_layer<max_pool>("MaxPooling2D", options)) {}
+MaxPooling3D::MaxPooling3D(const Options& options)
+    : Layer(pooling_layer<max_pool>("MaxPooling3D", options)) {}
 AveragePooling1D::AveragePooling1D(const Options& options)
-    : Layer(pooling_layer<average_pool2d>("AveragePooling1D", options)) {}
+    : Layer(pooling_layer<average_pool>("AveragePooling1D", options)) {}
 AveragePooling2D::AveragePooling2D(const Options& options)
-    : Layer(pooling_layer<average_pool2d>("AveragePooling2D", options)) {}
+    : Layer(pooling_layer<average_pool>("AveragePooling2D", options)) {}
+AveragePooling3D::AveragePooling3D(const Options& options)
+    : Layer(pooling_layer<average_pool>("AveragePooling3D", options)) {}
 
 void GlobalPoolingOptions::fields(Fields& field) {
   field("keepdims", keepdims);
-  field.fixed("data_format", "channels_last");
+  data_format_field(field, data_format);
 }
 
 GlobalMaxPooling1D::GlobalMaxPooling1D(const Options& options)
@@ -60,11 +65,17 @@ GlobalMaxPooling1D::GlobalMaxPooling1D(const Options& options)
 GlobalMaxPooling2D::GlobalMaxPooling2D(const Options& options)
     : Layer(Stateless<Options>("GlobalMaxPooling2D", options, pool_globally<max, Size2>,
                                /*passes_mask=*/false)) {}
+GlobalMaxPooling3D::GlobalMaxPooling3D(const Options& options)
+    : Layer(Stateless<Options>("GlobalMaxPooling3D", options, pool_globally<max, Size3>,
+                               /*passes_mask=*/false)) {}
 GlobalAveragePooling1D::GlobalAveragePooling1D(const Options& options)
     : Layer(Stateless<Options>("GlobalAveragePooling1D", options, average_of_steps,
                                /*passes_mask=*/false)) {}
 GlobalAveragePooling2D::GlobalAveragePooling2D(const Options& options)
     : Layer(Stateless<Options>("GlobalAveragePooling2D", options, pool_globally<mean, Size2>,
+                               /*passes_mask=*/false)) {}
+GlobalAveragePooling3D::GlobalAveragePooling3D(const Options& options)
+    : Layer(Stateless<Options>("GlobalAveragePooling3D", options, pool_globally<mean, Size3>,
                                /*passes_mask=*/false)) {}
 
 }  // namespace lockstep

@@ -25,7 +25,7 @@ Tensor repeat_rows(const Tensor& x, const RepeatVectorOptions& options) {
 
 }  // namespace
 
-void FlattenOptions::fields(Fields& field) { field.fixed("data_format", "channels_last"); }
+void FlattenOptions::fields(Fields& field) { data_format_field(field, data_format); }
 void ReshapeOptions::fields(Fields& field) { field("target_shape", target_shape, {.minimum = -1}); }
 void PermuteOptions::fields(Fields& field) { field("dims", dims, Rule::positive()); }
 void RepeatVectorOptions::fields(Fields& field) { field("n", n, Rule::positive()); }

@@ -2,47 +2,38 @@
 
 #include "nn/layers/built_in.h"
 
-// A 1D layer is its 2D kin on images of one row.
+// Layers with 1 to 3 axes between the batch and the channels.
 namespace lockstep {
 
 template <class Size>
-inline constexpr int kSpatialRank = std::is_same_v<Size, Size1> ? 1 : 2;
+inline constexpr int kSpatialRank = sizeof(Size) / sizeof(int64_t);
 
-inline Size2 planar(const Size1& size) { return {1, size[0]}; }
-inline Size2 planar(const Size2& size) { return size; }
+template <size_t kRank>
+Shape as_shape(const std::array<int64_t, kRank>& size) {
+  return {size.begin(), size.end()};
+}
 
+template <class Size>
+std::vector<std::string> spatial_axes() {
+  if (kSpatialRank<Size> == 1) return {"batch", "steps", "channels"};
+  if (kSpatialRank<Size> == 2) return {"batch", "height", "width", "channels"};
+  return {"batch", "depth", "height", "width", "channels"};
+}
+
+/// `shape` has its channels last.
 template <class Size>
 void expect_spatial(const Shape& shape) {
-  if (kSpatialRank<Size> == 1) return expect_axes(shape, {"batch", "steps", "channels"});
-  expect_axes(shape, {"batch", "height", "width", "channels"});
-}
-
-template <class Size>
-int64_t known_channels(const Shape& shape) {
-  expect_spatial<Size>(shape);
-  require(shape.back() != kUnknown, "the input's channels must be known, got shape {}", shape);
-  return shape.back();
-}
-
-/// Applies a function of images to the input of a 1D or 2D layer.
-template <class Size, class Function>
-Tensor on_images(const Tensor& x, const Function& function) {
-  expect_spatial<Size>(x.shape());
-  return kSpatialRank<Size> == 1 ? squeeze(function(expand_dims(x, 1)), 1) : function(x);
+  expect_axes(shape, spatial_axes<Size>());
 }
 
 template <class Size>
 Shape kernel_shape(const Size& size, int64_t third, int64_t fourth) {
-  return Shape(size.begin(), size.end()) + Shape{third, fourth};
-}
-
-inline Tensor planar_kernel(const Tensor& kernel) {
-  return kernel.rank() == 3 ? expand_dims(kernel, 0) : kernel;
+  return as_shape(size) + Shape{third, fourth};
 }
 
 template <class Options>
-WindowOptions window_options(const Options& options) {
-  return {planar(options.strides), options.padding, planar(options.dilation_rate)};
+SlidingOptions sliding_options(const Options& options) {
+  return {as_shape(options.strides), options.padding, as_shape(options.dilation_rate)};
 }
 
 template <class Options>
@@ -51,27 +42,30 @@ void window_fields(Fields& field, Options& options,
   field("kernel_size", options.kernel_size, Rule::positive());
   field("strides", options.strides, Rule::positive());
   field("padding", options.padding, Rule::one_of(paddings));
-  field.fixed("data_format", "channels_last");
+  data_format_field(field, options.data_format);
   field("dilation_rate", options.dilation_rate, Rule::positive());
 }
 
-/// What convolutions share: the checks, the bias and the activation.
+/// What convolutions share: the checks, the layout, the bias and the activation.
 template <class Options>
 class Convolving : public Configured<Options> {
  public:
   using Configured<Options>::Configured;
 
   void build(const std::vector<Shape>& shapes) override {
-    channels_ = known_channels<Size>(shapes[0]);
+    channels_ = channels_of(shapes[0]);
+    require(channels_ != kUnknown, "the input's channels must be known, got shape {}", shapes[0]);
     const int64_t filters = add_kernels(channels_);
     if (options_.use_bias) bias_ = this->add_weight("bias", {filters}, bias_options(options_));
   }
 
   Tensors call(const Tensors& inputs, const CallOptions& /*options*/) override {
-    expect_features(inputs.shape(), channels_);
-    const Tensor y =
-        on_images<Size>(inputs, [&](const Tensor& images) { return convolve(images); });
-    return options_.activation(add_bias(y, bias_));
+    if (!has_channels_first(options_)) expect_features(inputs.shape(), channels_);
+    require(channels_of(inputs.shape()) == channels_,
+            "expected input of shape (batch, {}, ...), with its channels first, got {}", channels_,
+            inputs.shape());
+    return options_.activation(with_channels_last(
+        inputs, options_, [&](const Tensor& x) { return add_bias(convolve(x), bias_); }));
   }
 
  protected:
@@ -80,9 +74,16 @@ class Convolving : public Configured<Options> {
 
   /// Returns the number of output channels.
   virtual int64_t add_kernels(int64_t channels) = 0;
-  virtual Tensor convolve(const Tensor& images) const = 0;
+  virtual Tensor convolve(const Tensor& x) const = 0;
 
  private:
+  int64_t channels_of(const Shape& shape) const {
+    std::vector<std::string> axes = spatial_axes<Size>();
+    if (has_channels_first(options_)) std::rotate(axes.begin() + 1, axes.end() - 1, axes.end());
+    expect_axes(shape, axes);
+    return shape.dim(has_channels_first(options_) ? 1 : -1);
+  }
+
   int64_t channels_ = 0;
   Variable bias_;
 };

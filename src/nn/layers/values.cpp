@@ -32,12 +32,39 @@ Size1 Size1::from_config(const Config& config) {
   return config.at(0).integer();
 }
 
+Config Size3::to_config() const { return Config::list({at(0), at(1), at(2)}); }
+
+Size3 Size3::from_config(const Config& config) {
+  if (config.is_number()) return config.integer();
+  require(config.items().size() == 3, "expected one number or three, got {}", config);
+  return {config.at(0).integer(), config.at(1).integer(), config.at(2).integer()};
+}
+
 Config Margins::to_config() const { return Config::list({rows.to_config(), columns.to_config()}); }
 
 Margins Margins::from_config(const Config& config) {
   if (config.is_number()) return config.integer();
   require(config.items().size() == 2, "expected one number, two, or two pairs; got {}", config);
   return {Size2::from_config(config.at(0)), Size2::from_config(config.at(1))};
+}
+
+Config Margins3::to_config() const {
+  return Config::list({at(0).to_config(), at(1).to_config(), at(2).to_config()});
+}
+
+Margins3 Margins3::from_config(const Config& config) {
+  if (config.is_number()) return config.integer();
+  require(config.items().size() == 3, "expected one number, three, or three pairs; got {}", config);
+  return {Size2::from_config(config.at(0)), Size2::from_config(config.at(1)),
+          Size2::from_config(config.at(2))};
+}
+
+Config Interval::to_config() const { return Config::list({low, high}); }
+
+Interval Interval::from_config(const Config& config) {
+  if (config.is_number()) return config.number();
+  require(config.items().size() == 2, "expected one number or two, got {}", config);
+  return {config.at(0).number(), config.at(1).number()};
 }
 
 Config Numbers::to_config() const { return nested_lists(array); }

@@ -42,6 +42,8 @@ const Catalog<Loss>& built_in_losses() {
       {{"Hinge"}, from_options<Hinge>},
       {{"SquaredHinge"}, from_options<SquaredHinge>},
       {{"CategoricalHinge"}, from_options<CategoricalHinge>},
+      {{"Dice"}, from_options<Dice>},
+      {{"Tversky"}, from_options<Tversky>},
   };
   return catalog;
 }
@@ -114,6 +116,8 @@ Tensor Loss::operator()(const Tensor& y_true, const Tensor& y_pred,
   Tensor values =
       per_example(marks_labels ? y_true.with_mask(not_equal(given, 0)) : y_true, y_pred);
   const Tensor mask = values.mask();
+  // One value for the whole batch, such as Dice's, is that of every row.
+  if (values.rank() == 0 && given.defined()) values = broadcast_to(values, given.shape());
   Tensor weights = weight_of_each(values, given);
   Tensor count = full({}, static_cast<double>(values.shape().elements()), values.dtype());
   if (mask.defined()) {

@@ -41,6 +41,11 @@ const Catalog<Metric>& built_in_metrics() {
       {{"AUC"}, from_options<AUC>},
       {{"F1Score"}, from_options<F1Score>},
       {{"FBetaScore"}, from_options<FBetaScore>},
+      {{"IoU"}, from_options<IoU>},
+      {{"MeanIoU"}, from_options<MeanIoU>},
+      {{"OneHotIoU"}, from_options<OneHotIoU>},
+      {{"OneHotMeanIoU"}, from_options<OneHotMeanIoU>},
+      {{"BinaryIoU"}, from_options<BinaryIoU>},
       {{"RootMeanSquaredError"}, from_options<RootMeanSquaredError>},
       {{"R2Score"}, from_options<R2Score>},
       from_loss({"CosineSimilarity", "cosine_similarity"}, "CosineSimilarity", -1),
@@ -82,7 +87,7 @@ Config describe_mean_of_loss(const Loss& loss, const Config& given, const std::s
   const std::string class_name = described_name(loss.to_config());
   const bool has_metric_class =
       !is_one_of(class_name, {"BinaryFocalCrossentropy", "CategoricalFocalCrossentropy",
-                              "CosineSimilarity", "Huber", "LogCosh"});
+                              "CosineSimilarity", "Dice", "Huber", "LogCosh", "Tversky"});
   if (!has_metric_class || is_loss_object(given)) return with_name(loss.to_config(), name);
   const std::array short_names = {"mae", "mape", "mse", "msle"};
   if (given.is_text() && (contains(short_names, name) || name == snake_case(class_name)))

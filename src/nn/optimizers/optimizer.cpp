@@ -79,9 +79,13 @@ struct Optimizer::State {
     auto& [owner, variable] = slots[{&weight.state(), name}];
     if (!owner.defined()) {
       owner = weight;
-      variable = zero_variable(weight.state().type, weight.name() + "_" + name);
-      if (rule.initial_slot_value != 0 && name != kAverageSlot && name != kAccumulatorSlot)
-        variable.set_value(Array::full(weight.shape(), rule.initial_slot_value));
+      const bool is_of_rule = name != kAverageSlot && name != kAccumulatorSlot;
+      const Shape shape = is_of_rule && rule.slot_shape != nullptr
+                              ? rule.slot_shape(name, weight.shape())
+                              : weight.shape();
+      variable = zero_variable({weight.dtype(), shape}, weight.name() + "_" + name);
+      if (is_of_rule && rule.initial_slot_value != 0)
+        variable.set_value(Array::full(shape, rule.initial_slot_value));
     }
     return variable;
   }
@@ -135,11 +139,17 @@ struct Optimizer::State {
 
 const Catalog<Optimizer>& built_in_optimizers() {
   static const Catalog<Optimizer> catalog = {
-      {{"SGD"}, from_options<SGD>},           {{"RMSprop"}, from_options<RMSprop>},
-      {{"Adam"}, from_options<Adam>},         {{"AdamW"}, from_options<AdamW>},
-      {{"Adamax"}, from_options<Adamax>},     {{"Nadam"}, from_options<Nadam>},
-      {{"Lamb"}, from_options<Lamb>},         {{"Adagrad"}, from_options<Adagrad>},
-      {{"Adadelta"}, from_options<Adadelta>}, {{"Lion"}, from_options<Lion>},
+      {{"SGD"}, from_options<SGD>},
+      {{"RMSprop"}, from_options<RMSprop>},
+      {{"Adam"}, from_options<Adam>},
+      {{"AdamW"}, from_options<AdamW>},
+      {{"Adamax"}, from_options<Adamax>},
+      {{"Nadam"}, from_options<Nadam>},
+      {{"Lamb"}, from_options<Lamb>},
+      {{"Adagrad"}, from_options<Adagrad>},
+      {{"Adadelta"}, from_options<Adadelta>},
+      {{"Lion"}, from_options<Lion>},
+      {{"Adafactor"}, from_options<Adafactor>},
   };
   return catalog;
 }

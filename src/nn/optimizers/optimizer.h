@@ -31,6 +31,8 @@ struct UpdateRule {
   double initial_slot_value = 0;
   /// If set, its running product is one more variable, which ends the state in a file.
   std::function<Tensor(const Tensor& step)> factor{};
+  /// By default, a slot has the shape of its weight.
+  Shape (*slot_shape)(const std::string& slot, const Shape& weight) = nullptr;
 };
 
 struct CommonOptimizerOptions {
