@@ -13,6 +13,7 @@
 
 namespace lockstep {
 
+class CompiledStep;
 class Dataset;
 class Layer;
 class Logs;
@@ -62,6 +63,8 @@ class Checkpoint {
   // For the library's own use.
   Checkpoint(std::shared_ptr<Contents> contents, bool restoring);
   void keep_variables(const std::string& name, const std::vector<Variable>& variables);
+  /// Traces the step as the run that saved did, which finds its variables.
+  void keep_step(const std::string& name, CompiledStep& step);
 
  private:
   void store(const std::string& name, Config value);

@@ -37,17 +37,64 @@ SharedFile in_envelope(const CheckpointEnvelope& envelope, const SharedFile& bod
   return file;
 }
 
+std::string frozen_file_ending(const RandomFile& bytes) {
+  return text("-{:08x}.arrays", envelope_of(bytes).checksum);
+}
+
 }  // namespace
+
+std::string frozen_file_name(int64_t step, const RandomFile& bytes) {
+  return text("frozen-{:09}{}", step, frozen_file_ending(bytes));
+}
+
+bool is_frozen_file_name(const std::string& name) {
+  return name.starts_with("frozen-") && name.ends_with(".arrays") && !contains(name, '/') &&
+         !contains(name, '\0');
+}
+
+std::optional<std::string> frozen_file_damage(const std::string& name, const RandomFile& bytes) {
+  if (std::optional<std::string> damage = checkpoint_damage(bytes)) return damage;
+  if (!name.ends_with(frozen_file_ending(bytes))) return "it holds other weights than it did";
+  return std::nullopt;
+}
+
+std::set<std::string> CheckpointFile::files_referred_to() const {
+  std::set<std::string> names;
+  for (const auto& [index, place] : elsewhere) names.insert(place.file);
+  return names;
+}
+
+void CheckpointFile::link(const std::string& name, const SharedFile& bytes) {
+  const std::vector<LazyArray> others = decode_checkpoint(bytes).arrays;
+  for (const auto& [index, place] : elsewhere) {
+    if (place.file != name) continue;
+    require(place.index >= 0 && place.index < count_of(others) &&
+                others[place.index].shape == arrays[index].shape &&
+                others[place.index].dtype == arrays[index].dtype,
+            "{} has no array {} of shape {}", name, place.index, arrays[index].shape);
+    arrays[index] = others[place.index];
+  }
+}
 
 SharedFile encode_checkpoint(const CheckpointFile& file) {
   Config descriptions = Config::list();
-  for (const LazyArray& array : file.arrays)
-    descriptions.push_back(Config::list({to_string(array.dtype), detail::encode(array.shape)}));
+  for (int i = 0; i < count_of(file.arrays); ++i) {
+    const LazyArray& array = file.arrays[i];
+    Config description = Config::list({to_string(array.dtype), detail::encode(array.shape)});
+    if (const auto place = file.elsewhere.find(i); place != file.elsewhere.end()) {
+      description.push_back(place->second.file);
+      description.push_back(place->second.index);
+    }
+    descriptions.push_back(description);
+  }
   const auto body = std::make_shared<JoinedFile>();
   body->add(Config::object({{"values", file.values}, {"arrays", descriptions}}).dump());
-  CheckpointEnvelope envelope{{}, 0, kCheckpointVersion, 0, body->size()};
+  CheckpointEnvelope envelope{
+      {}, 0, file.elsewhere.empty() ? 1 : kCheckpointVersion, 0, body->size()};
   kCheckpointMagic.copy(envelope.magic.data(), envelope.magic.size());
-  for (const LazyArray& array : file.arrays) body->add(array);
+  for (int i = 0; i < count_of(file.arrays); ++i) {
+    if (!file.elsewhere.contains(i)) body->add(file.arrays[i]);
+  }
   envelope.file_size = sizeof(envelope) + body->size();
   envelope.checksum = checksum_of(*in_envelope(envelope, body), kChecksumEnd);
   return in_envelope(envelope, body);
@@ -80,6 +127,14 @@ CheckpointFile decode_checkpoint(const SharedFile& bytes) {
   for (const Config& description : header["arrays"].items()) {
     const DType dtype = parse_dtype(description.at(0).text());
     const auto shape = detail::decode<Shape>(description.at(1));
+    if (description.items().size() > 2) {
+      const std::string& name = description.at(2).text();
+      require(is_frozen_file_name(name), "{} is no name for a file of frozen weights",
+              description.at(2));
+      file.elsewhere[count_of(file.arrays)] = {name, detail::decode<int>(description.at(3))};
+      file.arrays.emplace_back(shape, dtype, [name]() -> Array { fail("it needs {}", name); });
+      continue;
+    }
     require(static_cast<uint64_t>(shape.elements()) <= (bytes->size() - offset) / size_of(dtype),
             "too few bytes remain for {} values of shape {}", dtype, shape);
     offset += file.arrays.emplace_back(LazyArray::in_file(bytes, offset, shape, dtype)).byte_size();

@@ -186,6 +186,7 @@ Logs CompiledStep::run(const Staged& staged, const std::function<void()>& meanwh
   state.reserve(traced.variables.size());
   for (const Variable& variable : traced.variables)
     state.push_back(variable.state().bring_to(strategy_));
+  for (const int index : traced.program.updated) ++traced.variables[index].state().version;
   ++strategy_->executions;
   const Outcome outcome = staged.variant->executable->run(state, *staged.feeds, meanwhile);
   if (outcome.fault_code != 0) throw StepFault(traced.checks[outcome.fault_code - 1], outcome);

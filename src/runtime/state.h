@@ -31,6 +31,8 @@ struct Variable::State {
   Tensor lazy_value{};
   /// The number of the step that was being traced when it was made.
   int64_t made_in_step = 0;
+  /// Grows whenever the value may have changed.
+  int64_t version = 0;
 
   /// Moves the value to the strategy's device, unless it is there.
   Buffer* bring_to(const std::shared_ptr<Strategy::State>& strategy);

@@ -34,6 +34,7 @@ Array Variable::State::copy_to_host() const {
 
 void Variable::State::take_over(const std::function<Array()>& make) {
   lazy_value = {};
+  ++version;
   on_host = naming_variable(*this, [&] { return make().astype(type.dtype); });
   on_device.reset();
 }
@@ -49,6 +50,7 @@ Buffer* Variable::State::bring_to(const std::shared_ptr<Strategy::State>& strate
 }
 
 void Variable::State::set_to_zero() {
+  ++version;
   lazy_value = {};
   on_host = {};
   on_device.reset();
@@ -148,6 +150,7 @@ void Variable::set_value(const Array& value) const {
           "assign()",
           name());
   state_->lazy_value = {};
+  ++state_->version;
   state_->on_host = value.dtype() == dtype() ? value.clone() : value.astype(dtype());
   state_->on_device.reset();
 }

@@ -243,11 +243,11 @@ TEST_F(Checkpoints, ADamagedOneFallsBackToTheOneBefore) {
 TEST_F(Checkpoints, OneFromANewerReleaseIsLeftAlone) {
   Job(run_).crash_at("/steps 8");
   std::string bytes = read_file(file_of(7));
-  bytes[12] = 2;
+  bytes[12] = 3;
   const uint32_t checksum = crc32c(bytes.substr(12));
   std::memcpy(&bytes[8], &checksum, sizeof(checksum));
   write_file(file_of(7), bytes);
-  EXPECT_THAT(error_of([&] { Job(run_).fit(); }), HasSubstr("format version 2"));
+  EXPECT_THAT(error_of([&] { Job(run_).fit(); }), HasSubstr("format version 3"));
   EXPECT_EQ(read_file(file_of(7)), bytes);
 }
 

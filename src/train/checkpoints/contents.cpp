@@ -5,7 +5,7 @@
 #include "core/fail.h"
 #include "data/digest.h"
 #include "data/source.h"
-#include "lockstep/layer.h"
+#include "nn/layers/lora.h"
 #include "nn/metrics/metric.h"
 
 namespace lockstep {
@@ -59,11 +59,16 @@ const LazyArray& Checkpoint::Contents::array_at(const Config& index) const {
   return file.arrays[index.integer()];
 }
 
-bool Checkpoint::Contents::copy_variables() {
+bool Checkpoint::Contents::is_trained(const Variable& variable) const {
+  return assigned ? assigned->contains(&variable.state()) : variable.trainable();
+}
+
+bool Checkpoint::Contents::copy_variables(const std::vector<Variable>& frozen) {
   std::vector<LazyArray> copies = file.arrays;
   try {
-    for (const auto& [state, stored] : stored_variables)
-      copies[stored.index] = stored.variable.value();
+    for (const auto& [state, stored] : stored_variables) {
+      if (!contains(frozen, stored.variable)) copies[stored.index] = stored.variable.value();
+    }
   } catch (const Error&) {
     return false;
   }
@@ -71,9 +76,11 @@ bool Checkpoint::Contents::copy_variables() {
   return true;
 }
 
-std::optional<std::string> Checkpoint::Contents::non_finite_weight() const {
+std::optional<std::string> Checkpoint::Contents::non_finite_weight(
+    const std::vector<Variable>& frozen) const {
   for (const auto& [state, stored] : stored_variables) {
-    if (stored.variable.trainable() && !is_all_finite(file.arrays[stored.index].load()))
+    if (stored.variable.trainable() && !contains(frozen, stored.variable) &&
+        !is_all_finite(file.arrays[stored.index].load()))
       return stored.variable.name();
   }
   return std::nullopt;
@@ -161,8 +168,11 @@ void Checkpoint::keep_variables(const std::string& name, const std::vector<Varia
   const Config* const entries = find(name);
   if (entries == nullptr) return;
   std::map<std::string, const LazyArray*> stored;
-  for (const Config& entry : entries->items())
+  std::map<std::string, int> indices;
+  for (const Config& entry : entries->items()) {
     stored[entry.at(0).text()] = &contents_->array_at(entry.at(1));
+    indices[entry.at(0).text()] = detail::decode<int>(entry.at(1));
+  }
   // The first release kept a metric's totals about an origin of zero, which it did not store.
   std::deque<LazyArray> origins;
   for (size_t i = 0; i < variables.size(); ++i) {
@@ -180,8 +190,12 @@ void Checkpoint::keep_variables(const std::string& name, const std::vector<Varia
   require(stored.size() == variables.size(),
           "it belongs to another model: {}{} had {} variables, and now has {}", prefix_, name,
           stored.size(), variables.size());
-  for (size_t i = 0; i < variables.size(); ++i)
+  const std::map<int, ArrayPlace>& elsewhere = contents_->file.elsewhere;
+  for (size_t i = 0; i < variables.size(); ++i) {
     variables[i].state().take_over(stored[names[i]]->load);
+    if (indices.contains(names[i]) && elsewhere.contains(indices[names[i]]))
+      contents_->on_frozen_restored(variables[i], elsewhere.at(indices[names[i]]));
+  }
 }
 
 void Checkpoint::keep(const std::string& name, const Variable& variable) {
@@ -193,13 +207,18 @@ void Checkpoint::keep(const std::string& name, const Layer& layer) {
 }
 
 void Checkpoint::keep(const std::string& name, const Step& step) {
-  keep_step(part(name), step.compiled());
+  keep_step(name, step.compiled());
 }
 
-void keep_step(Checkpoint checkpoint, CompiledStep& step) {
+void Checkpoint::keep_step(const std::string& name, CompiledStep& step) {
+  Checkpoint checkpoint = part(name);
   Config signatures = step.signatures();
   checkpoint.keep("signatures", signatures);
   checkpoint.keep_variables("variables", step.variables_for(signatures));
+  // A step that has not run yet says nothing of what it will assign.
+  if (signatures.items().empty()) return;
+  auto& assigned = contents_->assigned ? *contents_->assigned : contents_->assigned.emplace();
+  for (const Variable& variable : step.changed_variables()) assigned.insert(&variable.state());
 }
 
 void Checkpoint::keep(const std::string& name, const Dataset& data) {
@@ -227,7 +246,10 @@ void Checkpoint::keep(const std::string& name, const Dataset& data) {
 
 std::string digest_of_weights(const Layer& layer) {
   Digest digest;
-  for (const Variable& weight : layer.weights()) digest.add(weight.value());
+  // As a file holds them, so that a model with LoRA is the same once it is saved and loaded.
+  for (const Layer& inner : flatten_layers(layer)) {
+    for (const LazyArray& value : stored_values(inner)) digest.add(value.load());
+  }
   return digest.text();
 }
 

@@ -57,15 +57,34 @@ std::vector<int64_t> CheckpointFolder::list_steps() const {
 }
 
 // A file that cannot be read is an error rather than damage: the next try may read it.
-SharedFile CheckpointFolder::open_newest() {
+std::optional<std::string> CheckpointFolder::open(int64_t step, Opened& opened) const {
+  std::optional<std::string> damage = with_context("cannot read " + path_of(step), [&] {
+    opened.bytes = local_copy(open_random(path_of(step)));
+    return checkpoint_damage(*opened.bytes);
+  });
+  if (damage) return damage;
+  const CheckpointFile file = with_context("cannot resume from " + path_of(step),
+                                           [&] { return decode_checkpoint(opened.bytes); });
+  for (const std::string& name : file.files_referred_to()) {
+    if (opened.frozen.contains(name)) continue;
+    const std::string path = folder_ + "/" + name;
+    if (!file_exists(path)) return text("its frozen weights, {}, are missing", name);
+    SharedFile bytes;
+    damage = with_context("cannot read " + path, [&] {
+      bytes = local_copy(open_random(path));
+      return frozen_file_damage(name, *bytes);
+    });
+    if (damage) return text("its frozen weights are in {}, and {}", name, *damage);
+    opened.frozen[name] = bytes;
+  }
+  return std::nullopt;
+}
+
+CheckpointFolder::Opened CheckpointFolder::open_newest() {
+  Opened opened;
   std::vector<std::string> faults;
   for (const int64_t step : list_steps()) {
-    SharedFile bytes;
-    const std::optional<std::string> damage = with_context("cannot read " + path_of(step), [&] {
-      bytes = local_copy(open_random(path_of(step)));
-      return checkpoint_damage(*bytes);
-    });
-    if (damage) {
+    if (const std::optional<std::string> damage = open(step, opened)) {
       faults.push_back(text("{} is damaged: {}", path_of(step), *damage));
       damaged_steps_.push_back(step);
       continue;
@@ -73,7 +92,7 @@ SharedFile CheckpointFolder::open_newest() {
     if (!faults.empty())
       warn(text("{}. Falling back to the checkpoint of step {}", join(faults, "; "), step));
     committed_step_ = step;
-    return bytes;
+    return opened;
   }
   require(faults.empty(), "no checkpoint is whole: {}. To start again, delete {}",
           join(faults, "; "), folder_);
@@ -97,12 +116,19 @@ SharedFile CheckpointFolder::from_chief(SharedFile file) {
 
 std::optional<CheckpointFolder::Saved> CheckpointFolder::newest() {
   wait();
-  const SharedFile bytes = from_chief(is_chief() ? open_newest() : nullptr);
+  Opened opened = is_chief() ? open_newest() : Opened();
+  const SharedFile bytes = from_chief(opened.bytes);
   if (!bytes) return std::nullopt;
   last_step_ = std::stoll(hosts_->broadcast(std::to_string(committed_step_.value_or(0))));
   const Saved saved{path_of(last_step_), last_step_, std::make_shared<Checkpoint::Contents>()};
-  saved.contents->file =
-      with_context("cannot resume from " + saved.path, [&] { return decode_checkpoint(bytes); });
+  with_context("cannot resume from " + saved.path, [&] {
+    CheckpointFile& file = saved.contents->file = decode_checkpoint(bytes);
+    for (const std::string& name : file.files_referred_to())
+      file.link(name, from_chief(opened.frozen[name]));
+  });
+  saved.contents->on_frozen_restored = [this](const Variable& variable, const ArrayPlace& place) {
+    frozen_.note_place(variable, place);
+  };
   return saved;
 }
 
@@ -115,11 +141,14 @@ void CheckpointFolder::save(int64_t step, const Lister& list) {
   const auto contents = std::make_shared<Checkpoint::Contents>();
   Checkpoint checkpoint(contents, false);
   list(checkpoint);
-  const bool is_copied = contents->copy_variables();
-  if (const auto weight = only_finite_ ? contents->non_finite_weight() : std::nullopt) {
+  const std::vector<Variable> frozen = frozen_.choose(*contents);
+  const bool is_copied = contents->copy_variables(frozen);
+  if (const auto weight = only_finite_ ? contents->non_finite_weight(frozen) : std::nullopt) {
     return warn(text("the checkpoint of step {} is left out: the weight \"{}\" holds NaN or inf",
                      step, *weight));
   }
+  if (lock_ && !frozen.empty()) lock_->confirm();
+  frozen_.store(frozen, step, *contents);
   // Without memory for a copy, training waits while the variables go out one at a time.
   if (!is_copied) return commit(step, contents->file);
   writing_ = std::async(std::launch::async, [this, step, contents] {
@@ -134,11 +163,17 @@ void CheckpointFolder::commit(int64_t step, const CheckpointFile& file) {
                                           [&] { return encode_checkpoint(file); }));
   committed_step_ = step;
   int kept = 1;
+  std::vector<std::string> others;
   for (const int64_t other : list_steps()) {
-    if (other != step && (contains(damaged_steps_, other) || (other < step && ++kept > keep_)))
+    if (other == step) continue;
+    if (contains(damaged_steps_, other) || (other < step && ++kept > keep_)) {
       remove_file(path_of(other));
+    } else {
+      others.push_back(path_of(other));
+    }
   }
   damaged_steps_.clear();
+  frozen_.remove_unused(file, others);
 }
 
 void CheckpointFolder::wait() {

@@ -4,7 +4,7 @@
 
 #include "io/folder_lock.h"
 #include "runtime/host_exchange.h"
-#include "train/checkpoints/contents.h"
+#include "train/checkpoints/frozen_store.h"
 #include "train/checkpoints/signals.h"
 
 namespace lockstep {
@@ -20,7 +20,7 @@ class CheckpointFolder {
     int64_t step = 0;
     std::shared_ptr<Checkpoint::Contents> contents;
 
-    /// Its errors name the file.
+    /// Its errors name the file. The folder must still be alive.
     void restore(const Lister& list) const;
   };
 
@@ -48,13 +48,21 @@ class CheckpointFolder {
   std::string path_of(int64_t step) const;
   /// Newest first.
   std::vector<int64_t> list_steps() const;
-  /// Null if there is none.
-  SharedFile open_newest();
+  /// A checkpoint and, by name, the files of frozen weights that it refers to.
+  struct Opened {
+    SharedFile bytes;
+    std::map<std::string, SharedFile> frozen;
+  };
+  /// Returns what is wrong with it, if anything. `opened` keeps whole files from call to call.
+  std::optional<std::string> open(int64_t step, Opened& opened) const;
+  /// Its bytes are null if there is none.
+  Opened open_newest();
   SharedFile from_chief(SharedFile file);
   void commit(int64_t step, const CheckpointFile& file);
 
   SignalCatcher signals_;
   std::string folder_;
+  FrozenStore frozen_{folder_};
   std::shared_ptr<HostExchange> hosts_;
   int keep_;
   bool only_finite_;

@@ -152,7 +152,7 @@ void Resumption::keep_model(Checkpoint& checkpoint) {
   for (const auto& [phase, sample] : samples_) {
     const std::shared_ptr<CompiledStep> step = model_.state().step_of(model_, phase);
     step->traced(sample.batches.front(), sample.global_rows);
-    keep_step(checkpoint.part(phase == Phase::Train ? "train_step" : "test_step"), *step);
+    checkpoint.keep_step(phase == Phase::Train ? "train_step" : "test_step", *step);
   }
 }
 
