@@ -24,7 +24,7 @@ def write(name, model, x, formats=("h5", "keras"), **more):
     )
     for ending in formats:
         model.save(FOLDER / f"{name}.{ending}")
-    np.savez(FOLDER / f"{name}.npz", x=x, expected=model(x), **more)
+    np.savez(FOLDER / f"{name}.npz", x=x, expected=model(x, training=False), **more)
 
 
 def images():
@@ -59,6 +59,31 @@ def sequences():
     x = RANDOM.integers(1, 9, (5, 6)).astype("int32")
     x[1, 3:] = 0
     write("sequences", keras.Model(inputs, last), x)
+
+
+def videos():
+    inputs = keras.Input((8, 9, 2))
+    hidden = inputs
+    for layer in [
+        layers.Resizing(7, 8),
+        layers.CenterCrop(6, 6),
+        layers.RandomFlip(),
+        layers.RandomRotation(0.1),
+        layers.RandomZoom(0.1),
+        layers.RandomTranslation(0.1, (0, 0.2)),
+        layers.RandomContrast(0.25, name="contrast"),
+        layers.RandomBrightness(0.1),
+        layers.Reshape((3, 3, 4, 2)),
+        layers.Conv3D(2, 2, padding="same"),
+        layers.ConvLSTM2D(2, 2, return_sequences=True),
+        layers.MaxPooling3D((1, 2, 1)),
+        layers.Reshape((3, 6)),
+        layers.RNN([layers.GRUCell(3), layers.LSTMCell(2)], return_sequences=True),
+    ]:
+        hidden = layer(hidden)
+    attentions = [layers.Attention(use_scale=True), layers.AdditiveAttention()]
+    hidden = layers.Concatenate()([hidden, *(layer([hidden, hidden]) for layer in attentions)])
+    write("videos", keras.Model(inputs, hidden), normal(3, 8, 9, 2))
 
 
 def attention():
@@ -247,5 +272,6 @@ for make in (
     optimizers,
     two_outputs,
     unsupported,
+    videos,
 ):
     make()

@@ -94,13 +94,22 @@ def on_windows(path):
     return folder.replace("/", "\\") + "/vars/" + rest
 
 
-@pytest.mark.parametrize("name", ["images", "sequences", "attention"])
+@pytest.mark.parametrize("name", ["images", "sequences", "attention", "videos"])
 def test_a_keras2_model_predicts_the_same_here_and_then_in_keras3(tmp_path, keras2, name):
     x, expected = (np.load(keras2 / f"{name}.npz")[key] for key in ("x", "expected"))
     for ending, other in [("h5", "keras"), ("keras", "h5")]:
         file = keras2 / f"{name}.{ending}"
         assert_close(predict(tmp_path, file, x), expected, ending)
         assert_keras_agrees(tmp_path, save_again(tmp_path, file, x, expected, f"m.{other}"), x)
+
+
+def test_one_number_also_lowers_the_contrast_in_keras2(tmp_path, keras2):
+    x, expected = (np.load(keras2 / "videos.npz")[key] for key in ("x", "expected"))
+    saved = save_again(tmp_path, keras2 / "videos.h5", x, expected, "m.keras")
+    with zipfile.ZipFile(saved) as archive:
+        stored = json.loads(archive.read("config.json"))["config"]["layers"]
+    options = {layer["name"]: layer["config"] for layer in stored}
+    assert options["contrast"]["factor"] == [0.25, 0.25]
 
 
 @pytest.mark.parametrize("ending", ["h5", "keras"])

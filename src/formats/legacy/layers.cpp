@@ -37,7 +37,7 @@ std::string current_class(const std::string& class_name) {
 }
 
 void upgrade_common_options(Config& options) {
-  erase_keys(options, {"batch_input_shape", "input_shape", "input_length"});
+  erase_keys(options, {"batch_input_shape", "input_shape", "input_length", "rng_type"});
   if (options["name"].is_text()) options.set("name", upgrade_name(options["name"].text()));
   // An early Embedding gave the type of its input here.
   if (options["dtype"].is_text() && options["dtype"].text().find("int") != std::string::npos)
@@ -70,6 +70,9 @@ void upgrade_own_options(const std::string& class_name, Config& options) {
     erase_keys(options, {"kernel_initializer", "kernel_regularizer", "kernel_constraint"});
   } else if (current == "MultiHeadAttention") {
     erase_keys(options, {"query_shape", "key_shape", "value_shape"});
+  } else if (current == "RandomContrast" && options["factor"].is_number()) {
+    // In Keras 3, one number only raises the contrast.
+    options.set("factor", Config::list({options["factor"], options["factor"]}));
   } else if (current == "LeakyReLU") {
     rename_key(options, "alpha", "negative_slope");
   } else if (class_name == "ThresholdedReLU") {
