@@ -46,7 +46,7 @@ lockstep_room(core LIBRARIES nlohmann_json::nlohmann_json)
 lockstep_room(io LIBRARIES PkgConfig::libzip ZLIB::ZLIB lockstep_gcs)
 lockstep_room(graph)
 lockstep_room(ops)
-lockstep_room(backend LIBRARIES PkgConfig::highway PkgConfig::hwloc lockstep_onednn lockstep_pjrt lockstep_mpi)
+lockstep_room(backend LIBRARIES PkgConfig::highway PkgConfig::hwloc lockstep_pjrt lockstep_mpi)
 lockstep_room(runtime)
 lockstep_room(data LIBRARIES GIF::GIF JPEG::JPEG PNG::PNG PkgConfig::webp lockstep_stb
               PkgConfig::utf8proc lockstep_iconv lockstep_protozero)

@@ -31,18 +31,10 @@ if(ICONV_LIBRARY)
   target_link_libraries(lockstep_iconv INTERFACE ${ICONV_LIBRARY})
 endif()
 
-# Debian's CMake files for these three ask for tools or OpenCL headers that we don't use.
+# Debian's CMake files for libzip and Highway ask for tools that we don't use.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
-find_path(ONEDNN_INCLUDE_DIR oneapi/dnnl/dnnl.hpp REQUIRED)
-find_library(ONEDNN_LIBRARY dnnl REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
-
-add_library(lockstep_onednn INTERFACE IMPORTED)
-target_include_directories(lockstep_onednn INTERFACE ${ONEDNN_INCLUDE_DIR})
-target_link_libraries(lockstep_onednn INTERFACE ${ONEDNN_LIBRARY} ${OpenMP_CXX_LIBRARIES})
-
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(webp REQUIRED IMPORTED_TARGET libwebp libwebpdemux)

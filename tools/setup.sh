@@ -3,13 +3,13 @@
 
 build_packages=(
   ccache cmake g++ make ninja-build pkg-config
-  libcli11-dev libdnnl-dev libfmt-dev libhdf5-dev libhwloc-dev libhwy-dev libopenmpi-dev libprotozero-dev
+  libcli11-dev libfmt-dev libhdf5-dev libhwloc-dev libhwy-dev libopenmpi-dev libprotozero-dev
   libzip-dev nlohmann-json3-dev openmpi-bin zlib1g-dev
   libcurl4-openssl-dev libjpeg-dev libpng-dev libssl-dev
   libgif-dev libstb-dev libutf8proc-dev libwebp-dev
 )
 test_packages=(libgmock-dev libgtest-dev)
-fuzz_packages=(clang libclang-rt-dev libomp-dev)
+fuzz_packages=(clang libclang-rt-dev)
 lint_packages=(clang-format clang-tidy git shellcheck)
 
 need_packages() {

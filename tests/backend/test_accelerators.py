@@ -73,7 +73,6 @@ def test_mixed_bfloat16_is_near_keras_and_keeps_float32_weights(tmp_path):
     assert "bf16" in lockstep("explain", files[0], "--emit", "stablehlo").stdout
     for device in ("cpu", "xla-cpu"):
         done = lockstep("evaluate", *files, "--device", device)
-        assert ("computes bfloat16 in float32" in done.stderr) == (device == "cpu")
         # bfloat16 has 8 bits of precision.
         expected = pytest.approx(model.evaluate(x, y, verbose=0), rel=2**-6)
         assert float(done.stdout.split()[1]) == expected

@@ -32,7 +32,7 @@ run = partial(harness.run, env=ENVIRONMENT, cwd=tempfile.gettempdir(), timeout=3
 
 # protozero and stb, which are only headers, are the system's.
 CONDA_PACKAGES = """gcc gxx cmake ninja pkg-config cli11 fmt hdf5 libcurl libhwy libjpeg-turbo
-libpng libzip nlohmann_json onednn openmpi openssl zlib giflib libutf8proc libwebp
+libpng libzip nlohmann_json openmpi openssl zlib giflib libutf8proc libwebp
 libhwloc""".split()
 
 
@@ -147,6 +147,6 @@ def test_conda_forge(tmp_path):
     cmake("--build", folder / "build")
     cmake("--install", folder / "build", "--prefix", tmp_path)
     program = tmp_path / "bin/lockstep"
-    assert f"{folder}/env/lib/libdnnl.so.3" in run("ldd", program).stdout
+    assert f"{folder}/env/lib/libhwloc.so" in run("ldd", program).stdout
     run(program, "doctor")
     assert_program_trains(program, tmp_path)

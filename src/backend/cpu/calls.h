@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <mutex>
 #include <span>
@@ -9,6 +10,12 @@
 
 namespace lockstep::cpu {
 
+/// A number that this process has not used before.
+inline uint64_t new_version() {
+  static std::atomic<uint64_t> last = 0;
+  return ++last;
+}
+
 struct CpuBuffer : Buffer {
   explicit CpuBuffer(std::vector<Array> stored) : copies(std::move(stored)) {}
   Array download() const override { return copies[0].clone(); }
@@ -17,14 +24,22 @@ struct CpuBuffer : Buffer {
   std::vector<Array> copies;
   /// Whether a running call has it as state. Only `Calls` touches this.
   bool is_in_use = false;
+  /// It names the contents: a call that may change them gives it a new one.
+  uint64_t version = new_version();
 };
 
 /// The calls that threads are making to one device. Those that share no state run side by side,
 /// each in working memory of its own.
 class Calls {
  public:
-  /// For each replica.
-  using Memory = std::vector<WorkingMemory>;
+  struct ReplicaMemory {
+    WorkingMemory working;
+    /// Frozen weights, as the last call that had any packed them.
+    WorkingMemory packed;
+    /// The versions of that call's program and of its frozen state.
+    std::vector<uint64_t> packed_versions;
+  };
+  using Memory = std::vector<ReplicaMemory>;
 
   /// Waits until it may run, and then counts as running while it lives.
   class Call {
@@ -34,7 +49,7 @@ class Calls {
     Call(const Call&) = delete;
     Call& operator=(const Call&) = delete;
 
-    WorkingMemory& memory_of(int replica) { return memory_[replica]; }
+    ReplicaMemory& memory_of(int replica) { return memory_[replica]; }
 
    private:
     void mark_state(bool is_in_use) const;

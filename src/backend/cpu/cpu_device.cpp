@@ -86,11 +86,22 @@ struct Machine {
   std::unique_ptr<Profiler> profiler;
 };
 
+/// For each variable, whether the program leaves it as it is.
+std::vector<bool> frozen_state(const Program& program) {
+  std::vector<bool> frozen(program.state_count, true);
+  for (const int parameter : program.updated) frozen[parameter] = false;
+  return frozen;
+}
+
 Plan plan_of(const Program& program, const Graph& lowered, int threads) {
+  constexpr int64_t kMostPackedBytes = 256 << 20;
   std::vector<Plan::Update> updates;
   for (int i = 0; i < count_of(program.updated); ++i)
     updates.push_back({Program::kFirstUpdate + i, program.updated[i]});
-  return {lowered, updates, Program::kFirstUpdate, Planning{threads}};
+  return {lowered, updates, Program::kFirstUpdate,
+          Planning{.threads = threads,
+                   .frozen = frozen_state(program),
+                   .room_for_frozen = kMostPackedBytes / int64_t{sizeof(float)}}};
 }
 
 /// It has one array for each feed, which holds the rows of all steps.
@@ -104,6 +115,7 @@ class CpuExecutable : public Executable {
         first_output_(program.first_output()),
         stack_outputs_(program.stack_outputs),
         split_feeds_(program.split_feeds),
+        frozen_(frozen_state(program)),
         output_types_(program.graph.types(program.outputs())) {
     const Graph lowered = machine_->lower(program);
     // One for each replica, since a kernel may keep lists that it fills as it runs.
@@ -124,6 +136,9 @@ class CpuExecutable : public Executable {
               const std::function<void()>& /*meanwhile*/) override {
     Calls::Call call(machine_->calls, state);
     for (int replica = 0; replica < count_of(plans_); ++replica) reserve(call.memory_of(replica));
+    for (int i = 0; i < state_count_; ++i) {
+      if (!frozen_[i]) static_cast<CpuBuffer*>(state[i])->version = new_version();
+    }
     Outcome outcome;
     for (const Type& type : output_types_) {
       const Shape shape = stack_outputs_ ? Shape{feeds.steps} + type.shape : type.shape;
@@ -134,13 +149,15 @@ class CpuExecutable : public Executable {
     }
     machine_->replicas.run([&](const ReplicaGroup::Member& replica) {
       Outcome unused;
-      run_replica(replica, call.memory_of(replica.index).data(), state, feeds,
+      run_replica(replica, call.memory_of(replica.index), state, feeds,
                   replica.index == 0 ? outcome : unused);
     });
     return outcome;
   }
 
-  int64_t scratch_bytes() const override { return memory_size() * int64_t{sizeof(float)}; }
+  int64_t scratch_bytes() const override {
+    return (memory_size() + plans_[0].prepared_size()) * int64_t{sizeof(float)};
+  }
 
  private:
   /// Whole pages, so that no core prefetches from the scratch of another.
@@ -150,25 +167,45 @@ class CpuExecutable : public Executable {
   /// The plan's frame, and then the scratch of each thread.
   int64_t memory_size() const { return first_scratch() + machine_->threads * scratch_step(); }
 
-  void reserve(WorkingMemory& memory) const {
-    allocating([&] { memory.reserve(memory_size()); },
-               [&] {
-                 return text(
-                     "the step needs {:.1f} MiB of working memory for each replica, and its "
-                     "largest value is {}; a smaller batch may fit",
-                     in_mebibytes(scratch_bytes()), plans_[0].largest_value());
-               });
+  void reserve(Calls::ReplicaMemory& memory) const {
+    const auto allocate = [&] {
+      memory.working.reserve(memory_size());
+      if (plans_[0].prepared_size() == 0) return;
+      if (!memory.packed_versions.empty() && memory.packed_versions[0] != version_)
+        memory.packed_versions.clear();
+      memory.packed.reserve(plans_[0].prepared_size());
+      memory.packed_versions.resize(1 + state_count_);
+    };
+    allocating(allocate, [&] {
+      return text(
+          "the step needs {:.1f} MiB of working memory for each replica, and its "
+          "largest value is {}; a smaller batch may fit",
+          in_mebibytes(scratch_bytes()), plans_[0].largest_value());
+    });
   }
 
-  void run_replica(const ReplicaGroup::Member& replica, float* memory,
+  /// Notes the versions that this call packs, and says whether they were noted already.
+  bool is_packed_already(std::vector<uint64_t>& versions, std::span<Buffer* const> state) const {
+    bool is_same = std::exchange(versions[0], version_) == version_;
+    for (int i = 0; i < state_count_; ++i) {
+      const uint64_t version = frozen_[i] ? static_cast<CpuBuffer*>(state[i])->version : 0;
+      if (std::exchange(versions[1 + i], version) != version) is_same = false;
+    }
+    return is_same;
+  }
+
+  void run_replica(const ReplicaGroup::Member& replica, Calls::ReplicaMemory& own,
                    std::span<Buffer* const> state, const Feeds& feeds, Outcome& outcome) {
     const FlushDenormals flush;
-    const Plan::Run plan = plans_[replica.index].start(memory, nullptr);
+    float* const memory = own.working.data();
+    const Plan::Run plan = plans_[replica.index].start(memory, own.packed.data());
     const Frame frame{
         Workers(machine_->pools[replica.index], memory + first_scratch(), scratch_step()), replica,
         replica.index == 0 ? machine_->profiler.get() : nullptr};
     for (int i = 0; i < state_count_; ++i)
       plan.bind(i, static_cast<CpuBuffer*>(state[i])->copies[replica.index].bytes());
+    if (plans_[0].prepared_size() > 0 && !is_packed_already(own.packed_versions, state))
+      plan.prepare(frame);
     const int count = count_of(split_feeds_);
     const bool is_stacked = dynamic_cast<const StackedFeeds*>(&feeds) != nullptr;
     for (; outcome.steps < feeds.steps; ++outcome.steps) {
@@ -203,6 +240,8 @@ class CpuExecutable : public Executable {
   int state_count_, first_output_;
   bool stack_outputs_;
   std::vector<bool> split_feeds_;
+  std::vector<bool> frozen_;
+  uint64_t version_ = new_version();
   std::vector<Type> output_types_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "backend/cpu/products.h"
 #include "graph/op_rules.h"
 
 namespace lockstep::cpu {
@@ -21,6 +22,17 @@ Access relate(const Shape& small, const Shape& large) {
   return {-1, Extent::Columns, small.elements()};
 }
 
+bool widens_bfloat16(const Graph& graph, const Node& node) {
+  return node.op == Op::Convert && node.get<DType>() == DType::Float32 &&
+         graph.type(node.inputs[0]).dtype == DType::BFloat16;
+}
+
+/// What a fused kernel reads for `value`. It widens bfloat16 itself, so no wide copy is stored.
+ValueId source_of(const Graph& graph, ValueId value) {
+  const Node& node = graph.producer(storage_of(graph, value));
+  return storage_of(graph, widens_bfloat16(graph, node) ? node.inputs[0] : value);
+}
+
 std::optional<FusedNode> as_fused(const Graph& graph, int index) {
   const Node& node = graph.nodes()[index];
   const bool is_float32 = graph.type(node.output()).dtype == DType::Float32;
@@ -29,11 +41,11 @@ std::optional<FusedNode> as_fused(const Graph& graph, int index) {
     const Access left = relate(graph.shape(node.output()), graph.shape(input));
     if (left.extent == Extent::Whole || !is_float32) return std::nullopt;
     return FusedNode{
-        index, {{storage_of(graph, input)}}, graph.elements(input), left.columns, left.extent};
+        index, {{source_of(graph, input)}}, graph.elements(input), left.columns, left.extent};
   }
   if (node.op == Op::Softmax) {
     const Shape& shape = graph.shape(node.output());
-    return FusedNode{index, {{storage_of(graph, node.inputs[0])}}, shape.elements(), shape.back()};
+    return FusedNode{index, {{source_of(graph, node.inputs[0])}}, shape.elements(), shape.back()};
   }
   // What reads the gradient of an embedding then finds its rows in the cache.
   if (node.op == Op::ScatterAdd && is_float32 && node.get<LookupSpec>().axis == 0) {
@@ -77,14 +89,16 @@ class Grouper {
         fused_(graph.nodes().size()),
         unit_of_(graph.nodes().size()),
         readers_(graph.value_count()) {
-    for (int index = 0; index < count_of(graph.nodes()); ++index) {
-      const Node& node = graph.nodes()[index];
-      unit_of_[index] = index;
-      fused_[index] = as_fused(graph, index);
-      if (is_view(node.op)) continue;
-      for (const ValueId input : node.inputs) readers_[origin(input)].push_back(index);
-    }
     for (const ValueId result : graph.results) readers_[origin(result)].push_back(kOutside);
+    for (int index = count_of(graph.nodes()) - 1; index >= 0; --index) {
+      const Node& node = graph.nodes()[index];
+      const bool is_bypassed = widens_bfloat16(graph, node) && readers_[node.output()].empty();
+      unit_of_[index] = is_bypassed ? kOutside : index;
+      if (is_view(node.op) || is_bypassed) continue;
+      const std::optional<FusedNode>& fused = fused_[index] = as_fused(graph, index);
+      for (size_t i = 0; i < node.inputs.size(); ++i)
+        readers_[origin(fused ? fused->inputs[i].source : node.inputs[i])].push_back(index);
+    }
   }
 
   std::vector<Unit> run() {
@@ -119,6 +133,8 @@ class Grouper {
   }
   int place_of(int reader) const { return reader == kOutside ? kOutside : unit_of_[reader]; }
 
+  bool is_alike(ValueId a, ValueId b) const { return graph_.type(a).dtype == graph_.type(b).dtype; }
+
   /// The only node that reads `value`, if it is an `op` that reads all of it, as its first operand
   /// or else its last.
   const FusedNode* only_reader(ValueId value, Op op) const {
@@ -126,6 +142,7 @@ class Grouper {
     if (readers.size() != 1 || readers[0] == kOutside || graph_.nodes()[readers[0]].op != op)
       return nullptr;
     const std::optional<FusedNode>& reader = fused_[readers[0]];
+    if (!is_alike(graph_.nodes()[readers[0]].output(), value)) return nullptr;
     const auto is_value = [&](const Access& access) {
       return access.source == value && access.extent == Extent::Whole;
     };
@@ -145,7 +162,7 @@ class Grouper {
   }
 
   void add_single(int index) {
-    const Node& node = graph_.nodes()[index];
+    const Node node = unwrapped(graph_.nodes()[index]);
     Epilogue epilogue{.output = node.output()};
     int place = index;
     const auto absorb = [&](int reader) {
@@ -155,19 +172,20 @@ class Grouper {
       fused_[reader].reset();
     };
     const bool convolves = node.op == Op::Conv || node.op == Op::ConvInputGrad;
-    if (graph_.type(node.output()).dtype == DType::Float32 &&
+    const DType dtype = graph_.type(node.output()).dtype;
+    if ((dtype == DType::Float32 || dtype == DType::BFloat16) &&
         (node.op == Op::MatMul || (convolves && node.get<Window>().groups == 1))) {
       if (const FusedNode* sum = only_reader(epilogue.output, Op::Add)) {
         const Access bias = other_operand(*sum, epilogue.output);
         if (graph_.elements(bias.source) == graph_.shape(node.output()).back() &&
-            bias.extent != Extent::Rows) {
+            bias.extent != Extent::Rows && is_alike(bias.source, node.output())) {
           epilogue.bias = bias.source;
           absorb(sum->index);
         }
       }
       if (const FusedNode* sum = only_reader(epilogue.output, Op::Add)) {
         const Access addend = other_operand(*sum, epilogue.output);
-        if (suits_as_addend(addend, index)) {
+        if (suits_as_addend(addend, index) && is_alike(addend.source, node.output())) {
           epilogue.addend = addend.source;
           epilogue.may_overwrite_addend = addend.source != epilogue.bias &&
                                           std::ranges::none_of(node.inputs, [&](ValueId input) {
@@ -282,11 +300,11 @@ ValueId storage_of(const Graph& graph, ValueId value) {
 }
 
 Access access_to(const Graph& graph, ValueId value) {
-  const ValueId stored = storage_of(graph, value);
+  const ValueId stored = source_of(graph, value);
   const Node& node = graph.producer(stored);
   if (node.op != Op::Broadcast) return {stored};
   Access access = relate(graph.shape(node.inputs[0]), graph.shape(stored));
-  access.source = access.extent == Extent::Whole ? stored : storage_of(graph, node.inputs[0]);
+  access.source = access.extent == Extent::Whole ? stored : source_of(graph, node.inputs[0]);
   return access;
 }
 

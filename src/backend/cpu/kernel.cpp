@@ -49,6 +49,12 @@ bool Planning::is_fixed(const Graph& graph, ValueId value) const {
   return parameter_of(graph, value) >= first_fixed;
 }
 
+bool Planning::may_keep(const Graph& graph, ValueId value, int64_t size) const {
+  if (size > room_for_frozen) return false;
+  const int parameter = parameter_of(graph, value);
+  return parameter >= 0 && parameter < count_of(frozen) && frozen[parameter];
+}
+
 // A small slice has too little work for a team. Round numbers suit most counts of threads.
 int64_t Planning::chunks_of_sum(int64_t elements, int64_t most) const {
   if (is_slice && elements <= 4 * kElementsPerTask) return 1;

@@ -60,10 +60,12 @@ struct Kernel {
   /// Optional. The plan keeps a table of their addresses, which a short kernel has no time to make.
   std::vector<KernelOperand> operands{};
 
-  /// Optional. Packs the value `weights` before `run`; in a loop that leaves them fixed, only once.
+  /// Optional. Packs the `weights` before `run`; in a loop that leaves them fixed, only once.
   std::function<void(const Frame&)> prepare{};
-  ValueId weights = -1;
+  std::vector<ValueId> weights{};
   int64_t prepared_size = 0;
+  /// Whether what it prepares outlasts a run of its plan.
+  bool is_prepared_once = false;
 
   /// What `run` and `prepare` do, on paper. A kernel that lists nothing counts as serial.
   std::vector<Loop> loops{};
@@ -96,8 +98,14 @@ struct Planning {
   std::vector<bool> moves_on{};
   /// In a slice, the parameters before this one are sums over slices.
   int sums = 0;
+  /// In a step, the parameters that it reads and never replaces, and how many floats may be spent
+  /// on keeping them packed. Neither bears on a result.
+  std::vector<bool> frozen{};
+  int64_t room_for_frozen = 0;
 
   bool is_fixed(const Graph& graph, ValueId value) const;
+  /// Whether the value is frozen, and there is room for `size` floats.
+  bool may_keep(const Graph& graph, ValueId value, int64_t size) const;
   /// The chunks in which a sum over so many elements is taken, from shapes alone.
   int64_t chunks_of_sum(int64_t elements, int64_t most) const;
 };
@@ -124,7 +132,7 @@ void run_with_weights(Kernel& kernel, ValueId weights, Product product) {
   kernel.prepared_size = shared->prepared_size();
   if (kernel.prepared_size == 0) return;
   kernel.prepare = [shared](const Frame& frame) { shared->prepare(frame); };
-  kernel.weights = weights;
+  kernel.weights = {weights};
 }
 
 /// What a product applies before it stores its result, in this order.
@@ -156,6 +164,8 @@ Loop sum_parts_loop(int64_t parts, int64_t size);
 /// Of `copy_bytes`, or at most of `zero_bytes`.
 Loop copy_loop(int64_t bytes);
 
+/// Whether `plan_matmul` takes this convolution op.
+bool runs_as_matmul(const Graph& graph, const Node& node);
 Kernel plan_matmul(const Graph& graph, const Node& node, const Epilogue& epilogue,
                    const Planning& planning);
 Kernel plan_convolution(const Graph& graph, const Node& node, const Epilogue& epilogue,
@@ -166,8 +176,6 @@ std::optional<Kernel> plan_winograd(const Graph& graph, const Node& node, const 
                                     const Planning& planning);
 /// Any of the three convolution ops, where `is_depthwise`.
 Kernel plan_depthwise_convolution(const Graph& graph, const Node& node, const Planning& planning);
-/// Any of the three convolution ops, with groups too.
-Kernel plan_onednn_convolution(const Graph& graph, const Node& node);
 Kernel plan_pooling(const Graph& graph, const Node& node, const Planning& planning);
 Kernel plan_movement(const Graph& graph, const Node& node);
 Kernel plan_reduction(const Graph& graph, const Node& node);

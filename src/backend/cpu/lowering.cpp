@@ -1,6 +1,7 @@
 #include "backend/cpu/lowering.h"
 
 #include "backend/cpu/fusion.h"
+#include "backend/cpu/products.h"
 #include "backend/cpu/slicing/sliced_ops.h"
 #include "graph/passes/passes.h"
 #include "graph/trace.h"
@@ -9,14 +10,17 @@
 namespace lockstep::cpu {
 namespace {
 
-/// Whether the node does arithmetic on float16 or bfloat16, and does not only move or choose them.
+/// Whether the node does arithmetic on float16 or bfloat16 for which no kernel takes them as they
+/// are.
 bool computes_in_halves(const Graph& graph, const Node& node) {
   using enum Op;
   constexpr std::array kMovers = {Convert,   Bitcast,      Select,       Reshape, Broadcast,
                                   Transpose, Reverse,      Slice,        Pad,     Concat,
                                   Gather,    DynamicSlice, DynamicUpdate};
   return node.bodies() == nullptr && !contains(kMovers, node.op) &&
-         std::ranges::any_of(node.inputs, [&](ValueId x) { return is_half(graph.type(x).dtype); });
+         std::ranges::any_of(node.inputs,
+                             [&](ValueId x) { return is_half(graph.type(x).dtype); }) &&
+         !is_tuned_elementwise(graph, node) && !has_bfloat16_kernel(graph, node);
 }
 
 /// Such a node runs in float32, and its results are rounded.
@@ -84,7 +88,8 @@ Graph lower_for_cpu(const Graph& graph, int urgent_results, int first_feed,
   };
   const Graph plain = simplify_sums(expand_composites(
       with_moments_in_one_pass(with_halves_widened(graph), batch.rows, limits), stays));
-  return prune(slice_batch(plain, batch, limits), urgent_results);
+  const Graph mixed = with_mixed_products(with_transposes_in_matmuls(plain), limits.largest_sum);
+  return prune(slice_batch(mixed, batch, limits), urgent_results);
 }
 
 }  // namespace lockstep::cpu

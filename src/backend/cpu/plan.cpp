@@ -39,9 +39,8 @@ std::string describe_largest_value(const Graph& graph, const std::vector<Kernel>
 /// Decides where each value lives: in a parameter, in a constant, or in a block of the arena.
 class Plan::Builder {
  public:
-  Builder(Plan& plan, const Graph& graph, const std::vector<Update>& updates,
-          const Planning& planning)
-      : plan_(plan), graph_(graph), updates_(updates), planning_(planning) {
+  Builder(Plan& plan, const Graph& graph, const std::vector<Update>& updates)
+      : plan_(plan), graph_(graph), updates_(updates) {
     for (ValueId value = 0; value < graph.value_count(); ++value)
       values_.push_back({floats_in(graph.type(value)), byte_size(graph.type(value))});
     for (const Kernel& kernel : plan.kernels_) {
@@ -152,7 +151,7 @@ class Plan::Builder {
       scratch_blocks.push_back(count_of(blocks));
       blocks.push_back({kernel.shared_scratch, i, i});
       Offsets& offsets = plan_.offsets_.emplace_back();
-      offsets.is_prepared_once = kernel.prepare && planning_.is_fixed(graph_, kernel.weights);
+      offsets.is_prepared_once = kernel.is_prepared_once;
       offsets.prepared = offsets.is_prepared_once ? plan_.prepared_size_
                                                   : round_up(kernel.shared_scratch, kWidestVector);
       if (offsets.is_prepared_once) {
@@ -218,7 +217,6 @@ class Plan::Builder {
   Plan& plan_;
   const Graph& graph_;
   const std::vector<Update>& updates_;
-  const Planning& planning_;
   std::vector<Value> values_;
 };
 
@@ -228,7 +226,7 @@ Plan::Plan(const Graph& graph, const std::vector<Update>& updates, int head_resu
       largest_value_(describe_largest_value(graph, kernels_)),
       threads_(planning.threads) {
   static std::atomic<int64_t> kernels_made = 0;
-  Builder(*this, graph, updates, planning).build(head_results);
+  Builder(*this, graph, updates).build(head_results);
   for (Kernel& kernel : kernels_) kernel.number = kernels_made++;
   prefetches_.resize(kernels_.size());
   // A team would have to share one cursor, and each member has a cache of its own.

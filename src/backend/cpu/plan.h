@@ -23,7 +23,7 @@ class Plan {
     void bind(int parameter, void* data) const {
       for (const int slot : plan_->in_parameter_[parameter]) slots_[slot] = data;
     }
-    /// Packs the weights among the fixed parameters, which must be bound.
+    /// Packs the weights among the fixed or frozen parameters, which must be bound.
     void prepare(const Frame& caller) const;
     void run_head(const Frame& caller) const { run(caller, 0, plan_->head_size_); }
     void run_rest(const Frame& caller) const {

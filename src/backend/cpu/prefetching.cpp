@@ -20,7 +20,7 @@ std::vector<Prefetches::Range> touched_by(const Graph& body, const std::vector<K
   std::vector<Prefetches::Range> ranges;
   for (const std::vector<ValueId>* values : {&kernel.reads, &kernel.writes}) {
     for (const ValueId value : *values) {
-      if (value < body.value_count() && value != kernel.weights)
+      if (value < body.value_count() && !contains(kernel.weights, value))
         ranges.push_back({value, index, 0, floats_in(body.type(value))});
     }
   }

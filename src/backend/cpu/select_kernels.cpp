@@ -3,6 +3,7 @@
 #include <map>
 
 #include "backend/cpu/fusion.h"
+#include "backend/cpu/products.h"
 #include "core/fail.h"
 #include "graph/cost.h"
 #include "graph/op_rules.h"
@@ -10,26 +11,27 @@
 namespace lockstep::cpu {
 namespace {
 
-/// Nothing, unless the op has a kernel of its own for float32.
+Kernel plan_any_convolution(const Graph& graph, const Node& node, const Epilogue& epilogue,
+                            const Planning& planning) {
+  const auto& window = node.get<Window>();
+  const bool makes_weights = node.op == Op::ConvKernelGrad;
+  if (is_depthwise(window, graph.shape(makes_weights ? node.output() : node.inputs[1])))
+    return plan_depthwise_convolution(graph, node, planning);
+  if (std::optional<Kernel> kernel = plan_winograd(graph, node, epilogue, planning))
+    return std::move(*kernel);
+  if (runs_as_matmul(graph, node)) return plan_matmul(graph, node, epilogue, planning);
+  return makes_weights ? plan_kernel_gradient(graph, node, planning)
+                       : plan_convolution(graph, node, epilogue, planning.threads);
+}
+
+/// Nothing, unless the op has a kernel of its own for float32. Of bfloat16, only products get here.
 std::optional<Kernel> plan_arithmetic(const Graph& graph, const Node& node,
                                       const Epilogue& epilogue, const Planning& planning) {
-  const int threads = planning.threads;
-  const auto* window = std::get_if<Window>(&node.attributes);
-  if (window != nullptr && window->groups > 1) {
-    const ValueId weights = node.op == Op::ConvKernelGrad ? node.output() : node.inputs[1];
-    return is_depthwise(*window, graph.shape(weights))
-               ? plan_depthwise_convolution(graph, node, planning)
-               : plan_onednn_convolution(graph, node);
-  }
-  if (node.op == Op::Conv || node.op == Op::ConvInputGrad || node.op == Op::ConvKernelGrad) {
-    if (std::optional<Kernel> kernel = plan_winograd(graph, node, epilogue, planning))
-      return std::move(*kernel);
-  }
   switch (node.op) {
     case Op::MatMul: return plan_matmul(graph, node, epilogue, planning);
     case Op::Conv:
-    case Op::ConvInputGrad: return plan_convolution(graph, node, epilogue, threads);
-    case Op::ConvKernelGrad: return plan_kernel_gradient(graph, node, planning);
+    case Op::ConvInputGrad:
+    case Op::ConvKernelGrad: return plan_any_convolution(graph, node, epilogue, planning);
     case Op::MaxPool:
     case Op::MaxPoolGrad: return plan_pooling(graph, node, planning);
     case Op::ReduceSum:
@@ -55,20 +57,21 @@ Kernel plan_node(const Graph& graph, const Node& node, const Epilogue& epilogue,
   if (dtype == DType::Int32 && (node.op == ReduceSum || node.op == ReduceMax))
     return plan_reduction(graph, node);
   std::optional<Kernel> tuned;
-  if (dtype == DType::Float32) tuned = plan_arithmetic(graph, node, epilogue, planning);
+  if (dtype == DType::Float32 || dtype == DType::BFloat16)
+    tuned = plan_arithmetic(graph, node, epilogue, planning);
   return tuned ? std::move(*tuned) : plan_plain(graph, node);
 }
 
 Kernel plan_unit(const Graph& graph, const Unit& unit, const std::vector<bool>& stored,
                  const Planning& planning) {
   if (unit.node < 0) return plan_fusion(graph, unit.fusion, stored, planning);
-  return plan_node(graph, graph.nodes()[unit.node], unit.epilogue, planning);
+  return plan_node(graph, unwrapped(graph.nodes()[unit.node]), unit.epilogue, planning);
 }
 
 /// A fusion counts for the layer that does most of its work.
 void label(Kernel& kernel, const Graph& graph, const Unit& unit) {
   if (unit.node >= 0) {
-    const Node& node = graph.nodes()[unit.node];
+    const Node node = unwrapped(graph.nodes()[unit.node]);
     kernel.layer = node.scope;
     kernel.flops = kernel.body ? 0 : count_flops(graph, node);
   }
@@ -158,13 +161,19 @@ std::optional<Array> known_value(const Graph& graph, ValueId value) {
   return filled;
 }
 
-std::vector<Kernel> select_kernels(const Graph& graph, const Planning& planning) {
+std::vector<Kernel> select_kernels(const Graph& graph, Planning planning) {
   const std::vector<Unit> units = group_into_units(graph);
   const std::vector<bool> stored = find_stored(graph, units);
   KernelList list(graph);
   for (const Unit& unit : units) {
     Kernel kernel = plan_unit(graph, unit, stored, planning);
     label(kernel, graph, unit);
+    kernel.is_prepared_once =
+        kernel.prepare && std::ranges::all_of(kernel.weights, [&](ValueId weights) {
+          return planning.is_fixed(graph, weights) ||
+                 planning.may_keep(graph, weights, kernel.prepared_size);
+        });
+    if (kernel.is_prepared_once) planning.room_for_frozen -= kernel.prepared_size;
     list.add(std::move(kernel));
   }
   for (const ValueId result : graph.results) list.provide(result);

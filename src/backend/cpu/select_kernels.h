@@ -8,6 +8,6 @@ namespace lockstep::cpu {
 std::optional<Array> known_value(const Graph& graph, ValueId value);
 
 /// The kernels of a lowered graph, in the order to run them.
-std::vector<Kernel> select_kernels(const Graph& graph, const Planning& planning);
+std::vector<Kernel> select_kernels(const Graph& graph, Planning planning);
 
 }  // namespace lockstep::cpu

@@ -1,7 +1,6 @@
 #include <map>
 
-#include "backend/cpu/kernel.h"
-#include "backend/cpu/simd/panel.h"
+#include "backend/cpu/kernels/matmul_operands.h"
 #include "graph/cost.h"
 
 // A convolution and its input gradient both compute each target pixel from a few source pixels.
@@ -39,7 +38,8 @@ std::map<Taps, Positions> group_by_taps(const WindowAxis& axis, bool gradient) {
 class ConvolutionKernel {
  public:
   ConvolutionKernel(const Graph& graph, const Node& node, const Epilogue& epilogue, int threads)
-      : gradient_(node.op == Op::ConvInputGrad),
+      : ops_(panel_ops_for(graph, node, node.inputs[1])),
+        gradient_(node.op == Op::ConvInputGrad),
         images_(node.inputs[0]),
         weights_(node.inputs[1]),
         epilogue_(epilogue),
@@ -47,9 +47,14 @@ class ConvolutionKernel {
         target_(graph.shape(node.output())) {
     const auto& window = node.get<Window>();
     taps_ = window.height.size * window.width.size;
-    panels_ = ceil_div(target_[3], ops_.width);
-    packed_step_ = ops_.packed_step(target_[3]);
-    shared_ = target_.elements() * taps_ * source_[3] >= kProductsWorthSharing;
+    source_[3] = ops_.words(source_[3]);
+    depth_ = source_[3] / window.groups;
+    columns_ = target_[3] / window.groups;
+    panels_in_group_ = ceil_div(columns_, ops_.width);
+    panels_ = window.groups * panels_in_group_;
+    packed_step_ = ops_.packed_step(columns_);
+    kernel_shape_ = graph.shape(weights_);
+    shared_ = target_.elements() * taps_ * depth_ >= kProductsWorthSharing;
 
     // Small images go together, so that regions at their edges still fill register tiles.
     constexpr int64_t kPixelsPerTask = 256;
@@ -74,7 +79,7 @@ class ConvolutionKernel {
   void describe(Kernel& kernel) const {
     // A tile of fewer rows has too few sums to hide their latency.
     constexpr int64_t kLeastRows = 3;
-    const int64_t columns = ceil_div(round_up(target_[3], ops_.lanes), panels_);
+    const int64_t columns = ceil_div(round_up(columns_, ops_.lanes), panels_in_group_);
     Loop loop;
     for (int64_t task = 0; task < groups() * parts_; ++task) {
       double time = memory_time(panel_size());
@@ -84,11 +89,12 @@ class ConvolutionKernel {
         for (const Segment& segment : region.segments) depth += segment.depth;
         if (rows > 0)
           time += product_time(std::max(rows, kLeastRows) * depth * columns) +
-                  memory_time(rows * (source_[3] + columns));
+                  memory_time(rows * (depth_ + columns));
       }
       for (int64_t panel = 0; panel < panels_; ++panel) loop.add_task(time);
     }
     kernel.loops = {loop.shared_if(shared_)};
+    if (ops_.depth_in_word > 1) kernel.configuration = "bfloat16";
     kernel.preparing =
         Loop::over(prepared_size(), packing_tasks(), memory_time(2)).shared_if(is_packing_shared());
   }
@@ -115,13 +121,17 @@ class ConvolutionKernel {
   };
 
   int64_t groups() const { return ceil_div(target_[0], group_); }
-  int64_t packing_tasks() const {
-    return panels_ * taps_ * ceil_div(source_[3], kPackedRowsPerTask);
-  }
+  int64_t packing_tasks() const { return panels_ * taps_ * ceil_div(depth_, kPackedRowsPerTask); }
   bool is_packing_shared() const { return prepared_size() > 2 * kElementsPerTask; }
-  int64_t panel_size() const { return taps_ * source_[3] * packed_step_; }
-  int64_t columns_of(int64_t panel) const {
-    return std::min(ops_.width, target_[3] - panel * ops_.width);
+  int64_t panel_size() const { return taps_ * depth_ * packed_step_; }
+
+  /// The columns of a panel, which lie within one group of channels.
+  struct Columns {
+    int64_t channel_group, first, count;
+  };
+  Columns columns_of(int64_t panel) const {
+    const int64_t first = panel % panels_in_group_ * ops_.width;
+    return {panel / panels_in_group_, first, std::min(ops_.width, columns_ - first)};
   }
 
   /// The first row and the number of rows of a part of a region, in the group from `image` on.
@@ -153,7 +163,7 @@ class ConvolutionKernel {
     for (const auto& [row, down] : row_taps) {
       for (const auto& [column, right] : column_taps) {
         const Segment next{(down * source_[2] + right) * source_[3],
-                           (row * kernel_width + column) * source_[3] * packed_step_, source_[3]};
+                           (row * kernel_width + column) * depth_ * packed_step_, depth_};
         Segment* const last = segments.empty() ? nullptr : &segments.back();
         if (last != nullptr && last->a + last->depth == next.a &&
             last->b + last->depth * packed_step_ == next.b) {
@@ -166,48 +176,64 @@ class ConvolutionKernel {
     return segments;
   }
 
-  /// Of one tap, from the channel `k` on.
+  /// Of one tap, from the word `k` on.
   void pack_rows(const Frame& frame, int64_t panel, int64_t place, int64_t k) const {
-    const int64_t depth = source_[3];
-    const int64_t first = panel * ops_.width;
-    const float* tap =
-        frame.at(weights_) + (gradient_ ? taps_ - 1 - place : place) * depth * target_[3];
-    ops_.pack(tap + (gradient_ ? first * depth + k : k * target_[3] + first),
-              gradient_ ? depth : target_[3], gradient_, std::min(kPackedRowsPerTask, depth - k),
-              columns_of(panel),
-              frame.prepared + panel * panel_size() + (place * depth + k) * packed_step_,
-              packed_step_);
+    const auto [channel_group, first, count] = columns_of(panel);
+    const int64_t tap = gradient_ ? taps_ - 1 - place : place;
+    const int64_t channel = gradient_ ? first : k * ops_.depth_in_word;
+    const int64_t filter = gradient_ ? (channel_group * depth_ + k) * ops_.depth_in_word
+                                     : channel_group * columns_ + first;
+    const int64_t filters = kernel_shape_[3];
+    ops_.pack(
+        ops_.element(frame.at(weights_), (tap * kernel_shape_[2] + channel) * filters + filter),
+        filters, gradient_, std::min(kPackedRowsPerTask, depth_ - k) * ops_.depth_in_word, count,
+        frame.prepared + panel * panel_size() + (place * depth_ + k) * packed_step_, packed_step_);
   }
 
   void run_task(const Frame& frame, int64_t image, int64_t part, int64_t panel_index) const {
-    const int64_t column = panel_index * ops_.width;
+    const Columns columns = columns_of(panel_index);
+    const int64_t column = columns.channel_group * columns_ + columns.first;
     const int64_t offset = image * target_[1] * target_[2] * target_[3] + column;
-    Panel panel{.a = frame.at(images_) + image * source_[1] * source_[2] * source_[3],
+    Panel panel{.a = frame.at(images_) + image * source_[1] * source_[2] * source_[3] +
+                     columns.channel_group * depth_,
                 .b = frame.prepared + panel_index * panel_size(),
                 .b_step = packed_step_,
-                .c = frame.at(epilogue_.output) + offset,
-                .columns = columns_of(panel_index),
-                .addend = epilogue_.addend >= 0 ? frame.at(epilogue_.addend) + offset : nullptr,
-                .bias = epilogue_.bias >= 0 ? frame.at(epilogue_.bias) + column : nullptr,
+                .columns = columns.count,
                 .relu = epilogue_.relu,
                 .ahead = frame.ahead};
+    const auto aim = [&]<class T>(T*& c, const T*& addend, const T*& bias) {
+      c = frame.at<T>(epilogue_.output) + offset;
+      if (epilogue_.addend >= 0) addend = frame.at<T>(epilogue_.addend) + offset;
+      if (epilogue_.bias >= 0) bias = frame.at<T>(epilogue_.bias) + column;
+    };
+    RoundedResult rounded;
+    if (ops_.depth_in_word > 1) {
+      aim(rounded.c, rounded.addend, rounded.bias);
+      panel.rounded = &rounded;
+    } else {
+      aim(panel.c, panel.addend, panel.bias);
+    }
     for (const Region& region : regions_) {
       const auto [first, rows] = band_of(region, image, part);
       panel.a_rows = region.source_rows.data() + first;
-      panel.c_rows = region.target_rows.data() + first;
+      panel.c_rows = rounded.rows = region.target_rows.data() + first;
       panel.rows = rows;
       panel.segments = region.segments;
       ops_.multiply(panel);
     }
   }
 
-  const PanelOps& ops_ = panel_ops();
+  const PanelOps& ops_;
   bool gradient_;
   ValueId images_;
   ValueId weights_;
   Epilogue epilogue_;
+  /// Its channels count words.
   Shape source_;
   Shape target_;
+  Shape kernel_shape_;
+  /// Of one group of channels.
+  int64_t depth_, columns_, panels_in_group_;
   int64_t taps_, panels_, packed_step_, group_, parts_;
   bool shared_;
   std::vector<Region> regions_;
@@ -218,9 +244,11 @@ class ConvolutionKernel {
 Kernel plan_convolution(const Graph& graph, const Node& node, const Epilogue& epilogue,
                         int threads) {
   Kernel kernel = kernel_for(node, epilogue);
-  const int64_t columns = graph.shape(node.output()).back();
-  if (columns > panel_ops().lanes)
-    kernel.rounds = panel_ops().rounds(static_cast<int64_t>(count_flops(graph, node) / 2), columns);
+  const PanelOps& ops = panel_ops_for(graph, node, node.inputs[1]);
+  const int64_t columns = graph.shape(node.output()).back() / node.get<Window>().groups;
+  if (columns > ops.lanes)
+    kernel.rounds =
+        ops.rounds(ops.words(static_cast<int64_t>(count_flops(graph, node) / 2)), columns);
   run_with_weights(kernel, node.inputs[1], ConvolutionKernel(graph, node, epilogue, threads));
   return kernel;
 }

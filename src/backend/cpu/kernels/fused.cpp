@@ -8,6 +8,13 @@ namespace {
 
 constexpr int64_t kFloatsInPointer = 2;
 
+/// Whether the result of an op on bfloat16 may need more digits than that has.
+bool needs_rounding(const Graph& graph, const Node& node) {
+  using enum Op;
+  constexpr std::array kExact = {Neg, Abs, Sign, Relu, Max, Min, Select, Floor, Round};
+  return graph.type(node.output()).dtype == DType::BFloat16 && !contains(kExact, node.op);
+}
+
 struct CompiledFusion {
   /// All of it but its function.
   Kernel kernel;
@@ -90,28 +97,35 @@ class FusionCompiler {
 
   bool is_narrow(ValueId value) const { return size_of(graph_.type(value).dtype) < sizeof(float); }
   bool is_per_row(ValueId value) const { return graph_.elements(value) != fusion_.size; }
-  const Narrow& narrow_kind(ValueId value) const {
-    return graph_.type(value).dtype == DType::Bool ? program_.ops.booleans : program_.ops.bfloats;
-  }
+  bool is_boolean(ValueId value) const { return graph_.type(value).dtype == DType::Bool; }
 
   /// The register that holds a stream's elements in 32 bits.
   int widen(ValueId value, int stream, bool moves) {
     const Instruction instruction{
-        .run = narrow_kind(value).widen,
+        .run = is_boolean(value) ? program_.ops.booleans.widen : program_.ops.widen_bfloats,
         .output = moves ? take_register(is_per_row(value)) : new_register(),
         .inputs = {stream},
         .per_row = is_per_row(value),
         .width = moves ? 0 : graph_.elements(value)};
-    (moves ? program_.per_tile : program_.once_per_chunk).push_back(instruction);
+    if (moves && !is_boolean(value)) {
+      program_.load_bfloats(stream, instruction.output, instruction.per_row);
+    } else {
+      (moves ? program_.per_tile : program_.once_per_chunk).push_back(instruction);
+    }
     if (moves) in_registers_.push_back(value);
     return instruction.output;
   }
 
   void store_narrow(const FusedNode& fused, ValueId value) {
-    program_.per_tile.push_back({.run = narrow_kind(value).narrow,
-                                 .output = add_stream(value, true),
-                                 .inputs = {moving_[value]},
-                                 .per_row = is_per_row(value)});
+    const int stream = add_stream(value, true);
+    if (is_boolean(value)) {
+      program_.per_tile.push_back({.run = program_.ops.booleans.narrow,
+                                   .output = stream,
+                                   .inputs = {moving_[value]},
+                                   .per_row = is_per_row(value)});
+    } else {
+      program_.apply({ChainOp::Action::StoreBFloat16, {stream}}, moving_[value], is_per_row(value));
+    }
     kernel_.writes.push_back(value);
     note_overwrites(fused, value);
   }
@@ -181,17 +195,14 @@ class FusionCompiler {
       if (by_row || access.extent == Extent::Scalar) instruction.scalar_inputs |= 1U << i;
     }
     if (node.op == Op::ScatterAdd) add_row_lists(node, instruction);
-    bool frees_last_result = false;
     for (const Access& access : fused.inputs) {
       if (last_reader_[access.source] != fused.index ||
           std::erase(in_registers_, access.source) == 0)
         continue;
       finished.push_back(moving_[access.source]);
-      frees_last_result = frees_last_result || access.source == last_result_;
     }
-    last_result_ = value;
     // An elementwise op may write where it reads.
-    if (fused.output == Extent::Whole) append(free_, std::exchange(finished, {}));
+    if (fused.output == Extent::Whole) append(free_, finished);
 
     if (fused.output == Extent::Scalar || fused.output == Extent::Columns) {
       instruction.output = program_.operands++;
@@ -207,8 +218,10 @@ class FusionCompiler {
       instruction.output = moving_[value] = take_register(is_per_row(value));
       in_registers_.push_back(value);
     }
-    append(free_, finished);
-    program_.add(node.op, dtype, instruction, frees_last_result);
+    if (fused.output != Extent::Whole) append(free_, finished);
+    program_.add(node.op, dtype, instruction, finished);
+    if (needs_rounding(graph_, node))
+      program_.apply({ChainOp::Action::RoundToBFloat16}, instruction.output, instruction.per_row);
     if (stored && is_narrow(value)) store_narrow(fused, value);
   }
 
@@ -240,7 +253,6 @@ class FusionCompiler {
   std::vector<ValueId> in_registers_;
   std::vector<int> free_;
   std::map<int, bool> is_per_row_;
-  ValueId last_result_ = -1;
 };
 
 /// A product that only sums read is left to them, and they get its two inputs.
@@ -253,7 +265,7 @@ Fusion with_products_in_sums(const Graph& graph, Fusion fusion, const std::vecto
     const auto needs_it = [&](const FusedNode& other) {
       return reads_it(other) && graph.nodes()[other.index].op != Op::ReduceSum;
     };
-    if (node.op != Op::Mul || stored[node.output()] ||
+    if (node.op != Op::Mul || stored[node.output()] || needs_rounding(graph, node) ||
         std::ranges::count(product->inputs, Extent::Whole, &Access::extent) != 2 ||
         std::ranges::any_of(fusion.nodes, needs_it)) {
       ++product;

@@ -45,16 +45,33 @@ bool FusedProgram::takes_row_inputs(Op op, DType operand_dtype) const {
          columns >= kLeastColumns;
 }
 
+std::vector<ChainOp>& FusedProgram::open_chain(bool per_row) {
+  if (per_tile.empty() || per_tile.back().chain.empty() || per_tile.back().per_row != per_row)
+    per_tile.push_back({.run = ops.chain, .per_row = per_row});
+  return per_tile.back().chain;
+}
+
+void FusedProgram::load_bfloats(int stream, int held, bool per_row) {
+  using enum ChainOp::Action;
+  append(open_chain(per_row), std::array<ChainOp, 2>{{{LoadBFloat16, {stream}}, {Store, {held}}}});
+}
+
+void FusedProgram::apply(const ChainOp& op, int held, bool per_row) {
+  using enum ChainOp::Action;
+  std::vector<ChainOp>& chain = open_chain(per_row);
+  if (chain.empty() || chain.back().operand.number != held)
+    append(chain, std::array<ChainOp, 2>{{{Load, {held}}, {Store, {held}}}});
+  chain.insert(chain.end() - 1, op);
+}
+
 void FusedProgram::add(Op op, DType operand_dtype, const Instruction& instruction,
-                       bool frees_last_result) {
+                       const std::vector<int>& finished) {
   using enum ChainOp::Action;
   const auto actions = chain_actions(op, operand_dtype);
-  if (!actions) return per_tile.push_back(instruction);
-  if (per_tile.empty() || per_tile.back().chain.empty() ||
-      per_tile.back().per_row != instruction.per_row)
-    per_tile.push_back({.run = ops.chain, .per_row = instruction.per_row});
+  const bool only_moves = instruction.run == nullptr && op == Op::Convert;
+  if (!actions && !only_moves) return per_tile.push_back(instruction);
+  std::vector<ChainOp>& chain = open_chain(instruction.per_row);
   per_tile.back().row_inputs |= instruction.row_inputs;
-  std::vector<ChainOp>& chain = per_tile.back().chain;
   const auto operand = [&](int i) {
     return ChainOp::Operand{instruction.inputs[i], (instruction.scalar_inputs >> i & 1U) != 0,
                             (instruction.row_inputs >> i & 1U) != 0};
@@ -69,10 +86,11 @@ void FusedProgram::add(Op op, DType operand_dtype, const Instruction& instructio
   const bool is_read_again = (is_held(1 - held) && !squares) || is_held(2);
   if (!is_held(held)) {
     chain.push_back({Load, operand(held)});
-  } else if (frees_last_result && !is_read_again) {
+  } else if (contains(finished, instruction.inputs[held]) && !is_read_again) {
     chain.pop_back();
   }
-  chain.push_back({squares ? Square : (*actions)[held], operand(1 - held), operand(2)});
+  if (actions)
+    chain.push_back({squares ? Square : (*actions)[held], operand(1 - held), operand(2)});
   chain.push_back({instruction.is_output_padded ? Store : StoreExactly, {instruction.output}});
 }
 

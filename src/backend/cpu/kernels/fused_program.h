@@ -66,8 +66,14 @@ struct FusedProgram {
   void run_with_fixed_operands(const Frame& frame) const;
   /// Whether an op runs faster row by row than with its values for each row spread over the tile.
   bool takes_row_inputs(Op op, DType operand_dtype) const;
-  /// Adds an instruction. A cheap op joins the chain before it where it can.
-  void add(Op op, DType operand_dtype, const Instruction& instruction, bool frees_last_result);
+  /// Adds an instruction. A cheap op joins the chain before it where it can. Nothing later reads
+  /// the `finished` registers.
+  void add(Op op, DType operand_dtype, const Instruction& instruction,
+           const std::vector<int>& finished);
+  /// Fills a register from a stream of bfloat16.
+  void load_bfloats(int stream, int held, bool per_row);
+  /// Rounds or stores a register, which keeps the result.
+  void apply(const ChainOp& op, int held, bool per_row);
 
   /// Once `chunks` and `totals` are final.
   void cut_totals();
@@ -79,6 +85,8 @@ struct FusedProgram {
   void prefetch_results();
 
  private:
+  /// The one that the last instruction is, or else a new one.
+  std::vector<ChainOp>& open_chain(bool per_row);
   float* memory_of(const Frame& frame, const RowLists& list) const {
     return frame.scratch + chunks * total_floats + list.offset;
   }

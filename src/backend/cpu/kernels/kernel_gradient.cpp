@@ -99,7 +99,9 @@ class KernelGradientKernel {
   };
   struct Block {
     int product;
-    int64_t first_row, rows, column;
+    int64_t first_row, rows, column, columns;
+    /// The first of the input channels that its filters see.
+    int64_t channel;
   };
 
   int64_t groups() const { return ceil_div(output_shape_[0], group_); }
@@ -108,13 +110,16 @@ class KernelGradientKernel {
 
   void cut_blocks(int64_t most_rows, int threads) {
     blocks_.clear();
+    const int64_t filters = output_shape_[3] / window_.groups;
     for (int product = 0; product < count_of(products_); ++product) {
       const int64_t count = std::ssize(products_[product].x_rows);
-      for (int64_t column = 0; column < output_shape_[3]; column += ops_.width) {
-        const int64_t rows = round_up(ceil_div(count, ceil_div(count, most_rows)),
-                                      ops_.tile_rows(output_shape_[3] - column));
+      for (int64_t column = 0, columns = 0; column < output_shape_[3]; column += columns) {
+        columns = std::min(ops_.width, filters - column % filters);
+        const int64_t channel = column / filters * input_shape_[3] / window_.groups;
+        const int64_t rows =
+            round_up(ceil_div(count, ceil_div(count, most_rows)), ops_.tile_rows(columns));
         for (int64_t row = 0; row < count; row += rows)
-          blocks_.push_back({product, row, std::min(rows, count - row), column});
+          blocks_.push_back({product, row, std::min(rows, count - row), column, columns, channel});
       }
     }
     parts_ =
@@ -128,8 +133,7 @@ class KernelGradientKernel {
       const std::vector<Segment>& segments = products_[block.product].segments;
       const int64_t pixels =
           segments.empty() ? 0 : ceil_div(std::ssize(segments) * segments[0].depth, bands_);
-      const int64_t columns =
-          round_up(std::min(ops_.width, output_shape_[3] - block.column), ops_.lanes);
+      const int64_t columns = round_up(block.columns, ops_.lanes);
       pass_times[i % parts_] += product_time(pixels * block.rows * columns) +
                                 memory_time(pixels * (block.rows + columns) + block.rows * columns);
     }
@@ -149,6 +153,7 @@ class KernelGradientKernel {
   void add_product(Reach rows, const std::vector<int64_t>& row_taps, Reach columns,
                    const std::vector<int64_t>& column_taps) {
     const int64_t channels = input_shape_[3];
+    const int64_t seen = channels / window_.groups;
     const int64_t filters = output_shape_[3];
     const bool reached = rows.second > 0 && columns.second > 0;
     Product product;
@@ -156,10 +161,9 @@ class KernelGradientKernel {
       for (const int64_t j : column_taps) {
         const int64_t pixel = window_.height.source(rows.first, i) * input_shape_[2] +
                               window_.width.source(columns.first, j);
-        for (int64_t channel = 0; channel < channels; ++channel) {
+        for (int64_t channel = 0; channel < seen; ++channel) {
           product.x_rows.push_back(reached ? pixel * channels + channel : 0);
-          product.kernel_rows.push_back(((i * window_.width.size + j) * channels + channel) *
-                                        filters);
+          product.kernel_rows.push_back(((i * window_.width.size + j) * seen + channel) * filters);
         }
       }
     }
@@ -179,7 +183,8 @@ class KernelGradientKernel {
                 float* sums) const {
     const int64_t image = pass / bands_ * group_;
     const Product& product = products_[block.product];
-    Panel panel{.a = frame.at(x_) + image * input_shape_[1] * input_shape_[2] * input_shape_[3],
+    Panel panel{.a = frame.at(x_) + image * input_shape_[1] * input_shape_[2] * input_shape_[3] +
+                     block.channel,
                 .a_rows = &product.x_rows[block.first_row],
                 .a_step = window_.width.stride * input_shape_[3],
                 .b = frame.at(dy_) +
@@ -187,7 +192,7 @@ class KernelGradientKernel {
                 .b_step = output_shape_[3],
                 .c_rows = &product.kernel_rows[block.first_row],
                 .rows = block.rows,
-                .columns = std::min(ops_.width, output_shape_[3] - block.column)};
+                .columns = block.columns};
     panel.c = sums + block.column;
     const int64_t count =
         std::ssize(product.segments) / group_ * std::min(group_, output_shape_[0] - image);

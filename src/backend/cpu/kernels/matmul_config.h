@@ -15,23 +15,30 @@ struct MatMulProblem {
   bool transpose_b = false;
   /// Whether b stays the same over many runs, as a weight does in a loop.
   bool is_b_fixed = false;
+  /// Whether b is a frozen weight, and there is memory to keep it packed from step to step.
+  bool may_keep_b = false;
   /// Whether parts of the depth may be summed apart, and added afterwards.
   bool may_split_depth = false;
+  /// Whether a exists only as it is packed.
+  bool is_a_gathered = false;
 };
 
 /// How a matmul is blocked and shared. Only `depth_parts` bears on the result's bits, and it
-/// depends on the problem alone.
+/// depends on the problem alone. Depths count words, each of which holds two bfloat16.
 struct MatMulConfig {
   enum class Packing : std::uint8_t { None, PerBlock, Once };
+  /// What lies side by side in the copy.
+  enum class APacking : std::uint8_t { None, Rows, Columns };
 
   /// A task makes so many rows and columns of c, from one part of the depth.
   int64_t task_rows = 0, task_columns = 0, depth_parts = 1;
-  /// It goes through b in blocks that stay in the cache.
-  int64_t block_depth = 0, block_columns = 0;
+  /// It goes through b in blocks that stay in the cache, and with each through its rows of a.
+  int64_t block_depth = 0, block_columns = 0, block_rows = 0;
+  /// Whether the operands are too large for the cache, so that each block fetches the next.
+  bool fetches_blocks = false;
   /// Whether b is copied into panels, which the micro-kernel reads in order.
   Packing b_packing = Packing::None;
-  /// Whether a task copies its rows of a transposed a.
-  bool packs_a = false;
+  APacking a_packing = APacking::None;
   /// 1 if it is too small to share.
   int threads = 1;
 };

@@ -19,7 +19,8 @@ const Node& layer_of(const Graph& graph, const Node& node) {
 std::vector<const Node*> gradients_of(const Graph& graph, const Node& layer) {
   std::vector<const Node*> found;
   for (const Node& node : graph.nodes()) {
-    if (node.op == Op::LstmLayerGrad && &layer_of(graph, node) == &layer) found.push_back(&node);
+    if (node.op == Op::LstmLayerGrad && layer_of(graph, node).output() == layer.output())
+      found.push_back(&node);
   }
   return found;
 }

@@ -25,6 +25,11 @@ class SlicedKernel {
     for (const auto& body : {spec_.body, spec_.last_body}) {
       if (!body) continue;
       plans_.push_back(std::make_shared<Plan>(*body, updates, 0, planning));
+      for (const Kernel& kernel : plans_.back()->kernels()) {
+        if (!kernel.is_prepared_once) continue;
+        for (const ValueId weights : kernel.weights)
+          weights_.push_back(inputs_[parameter_of(*body, weights) - first_input()]);
+      }
     }
     for (int i = 0; i < count_of(outputs_); ++i) {
       const int64_t size = graph.elements(outputs_[i]);
@@ -59,9 +64,11 @@ class SlicedKernel {
   }
 
   void describe(Kernel& kernel, int threads) const {
-    // The sums, and then the packed weights, and the slots of a plan to pack them.
     const int64_t slots = std::max(plans_.front()->slots_size(), plans_.back()->slots_size());
-    kernel.shared_scratch = runs_ * sums_size_ + prepared_size() + slots;
+    kernel.shared_scratch = runs_ * sums_size_;
+    kernel.weights = weights_;
+    // The packed weights, and then the slots of a plan to pack them.
+    kernel.prepared_size = weights_.empty() ? 0 : prepared_size() + slots;
     kernel.thread_scratch = ceil_div(team_scratch(), team_size_) + member_scratch();
     kernel.body = plans_.front();
     kernel.loops = {Loop::serial(time_on(threads))};
@@ -88,13 +95,14 @@ class SlicedKernel {
     return pairs;
   }
 
-  void operator()(const Frame& frame) const {
-    float* const prepared = frame.scratch + runs_ * sums_size_;
+  void prepare(const Frame& frame) const {
     for (int i = 0; i < count_of(plans_); ++i)
-      start(frame, i, prepared, prepared + prepared_size()).prepare(frame);
-    frame.pool.run_in_teams(runs_, team_size_, [&](int64_t run, const Workers& team) {
-      run_slices(frame, run, prepared, team);
-    });
+      start(frame, i, frame.prepared + prepared_size()).prepare(frame);
+  }
+
+  void operator()(const Frame& frame) const {
+    frame.pool.run_in_teams(
+        runs_, team_size_, [&](int64_t run, const Workers& team) { run_slices(frame, run, team); });
     add_up(frame);
   }
 
@@ -119,14 +127,14 @@ class SlicedKernel {
 
   int64_t prepared_size() const { return prepared_offset(count_of(plans_)); }
 
-  Plan::Run start(const Frame& frame, int plan, float* prepared, float* memory) const {
-    const Plan::Run run = plans_[plan]->start(memory, prepared + prepared_offset(plan));
+  Plan::Run start(const Frame& frame, int plan, float* memory) const {
+    const Plan::Run run = plans_[plan]->start(memory, frame.prepared + prepared_offset(plan));
     for (int i = spec_.sliced_inputs; i < count_of(inputs_); ++i)
       run.bind(first_input() + i, frame.at(inputs_[i]));
     return run;
   }
 
-  void run_slices(const Frame& frame, int64_t run, float* prepared, const Workers& team) const {
+  void run_slices(const Frame& frame, int64_t run, const Workers& team) const {
     float* const scratch = team.scratch();
     float* const sums = frame.scratch + run * sums_size_;
     for (const auto& [offset, size] : cleared_) std::fill_n(sums + offset, size, 0.0F);
@@ -135,7 +143,7 @@ class SlicedKernel {
     for (int64_t slice = spec_.run_starts[run]; slice < spec_.run_starts[run + 1]; ++slice) {
       const auto row = static_cast<int32_t>(slice * spec_.slice_rows);
       const int plan = slice + 1 == slices ? count_of(plans_) - 1 : 0;
-      if (!body || plan > 0) body = start(frame, plan, prepared, scratch + kWidestVector);
+      if (!body || plan > 0) body = start(frame, plan, scratch + kWidestVector);
       float* sum = sums;
       for (int i = 0; i < count_of(outputs_); ++i) {
         body->bind(i, i < spec_.sums ? reinterpret_cast<std::byte*>(sum)
@@ -176,6 +184,8 @@ class SlicedKernel {
   int64_t runs_;
   std::vector<ValueId> inputs_;
   std::vector<ValueId> outputs_;
+  /// The inputs that kernels of the body pack.
+  std::vector<ValueId> weights_;
   std::vector<std::shared_ptr<const Plan>> plans_;
   /// The elements of a whole sum, or the bytes of one row.
   std::vector<int64_t> output_sizes_;
@@ -201,6 +211,8 @@ Kernel plan_slices(const Graph& graph, const Node& node, int threads) {
   best->describe(kernel, threads);
   kernel.may_overwrite = best->overwrites(graph);
   kernel.run = [best](const Frame& frame) { (*best)(frame); };
+  if (!kernel.weights.empty())
+    kernel.prepare = [best](const Frame& frame) { best->prepare(frame); };
   return kernel;
 }
 

@@ -131,16 +131,18 @@ bool may_blur_zeros(const Graph& graph, const Node& node, const Epilogue& epilog
 std::optional<Kernel> plan_winograd(const Graph& graph, const Node& node, const Epilogue& epilogue,
                                     const Planning& planning) {
   const auto& window = node.get<Window>();
-  if (!suits_winograd(window.height) || !suits_winograd(window.width) || winograd_ops(2) == nullptr)
+  if (!suits_winograd(window.height) || !suits_winograd(window.width) || window.groups > 1 ||
+      graph.type(node.inputs[0]).dtype != DType::Float32 || winograd_ops(2) == nullptr)
     return std::nullopt;
   const Tiling small(graph, node, 2);
   const Tiling large(graph, node, 4);
   const bool is_fixed = node.op != Op::ConvKernelGrad && planning.is_fixed(graph, node.inputs[1]);
-  const Tiling& tiling =
-      may_blur_zeros(graph, node, epilogue) && large.cost(is_fixed) < small.cost(is_fixed) ? large
-                                                                                           : small;
   // Beyond this, the transformed kernel comes from main memory for each group of tiles.
   constexpr int64_t kLargestKernel = 1200 << 10;
+  const bool takes_large = large.kernel_size() <= kLargestKernel &&
+                           may_blur_zeros(graph, node, epilogue) &&
+                           large.cost(is_fixed) < small.cost(is_fixed);
+  const Tiling& tiling = takes_large ? large : small;
   const int64_t direct = graph.shape(node.inputs[0])[0] * window.height.output *
                          window.width.output * 9 * tiling.source.channels *
                          tiling.blocks(tiling.target);

@@ -49,6 +49,9 @@ class Strip {
       case Load: return combine<second>(op);
       case Store: return store_to(op, kLanes);
       case StoreExactly: return store_to(op, in_last_);
+      case LoadBFloat16: return load_bfloats(op);
+      case StoreBFloat16: return store_bfloats(op);
+      case RoundToBFloat16: return round_held();
       case Add: return combine<on_floats<Op::Add>>(op);
       case Sub: return combine<on_floats<Op::Sub>>(op);
       case SubFrom: return combine<swapped<Op::Sub>>(op);
@@ -147,6 +150,36 @@ class Strip {
     each([&](int v) LOCKSTEP_INLINE_LAMBDA {
       store_up_to(v + 1 < kVectors ? kLanes : in_last, held_[v], to + v * kLanes);
     });
+  }
+
+  HWY_INLINE uint16_t* bfloats_of(const ChainOp& op) const {
+    uint16_t* start = reinterpret_cast<uint16_t*>(operands_[op.operand.number]) + first_;
+    asm("" : "+r"(start));
+    return start;
+  }
+
+  LOCKSTEP_FLATTEN void load_bfloats(const ChainOp& op) {
+    constexpr int64_t kElementsAhead = 1024;
+    const uint16_t* const from = bfloats_of(op);
+    each([&](int v) LOCKSTEP_INLINE_LAMBDA {
+      if (kVectors > 2 && v * kLanes % 32 == 0)
+        __builtin_prefetch(from + kElementsAhead + v * kLanes, 0, 2);
+      held_[v] = load(from + v * kLanes);
+    });
+  }
+
+  LOCKSTEP_FLATTEN void store_bfloats(const ChainOp& op) const {
+    constexpr int64_t kWordsAhead = 256;
+    uint16_t* const to = bfloats_of(op);
+    each([&](int v) LOCKSTEP_INLINE_LAMBDA {
+      if (kVectors > 2 && v * kLanes % 32 == 0)
+        prefetch_for_write(reinterpret_cast<const float*>(to), kWordsAhead + v * kLanes / 2);
+      store_up_to(v + 1 < kVectors ? kLanes : in_last_, held_[v], to + v * kLanes);
+    });
+  }
+
+  LOCKSTEP_FLATTEN void round_held() {
+    each([&](int v) LOCKSTEP_INLINE_LAMBDA { held_[v] = float_to_bfloat(held_[v]); });
   }
 
   std::array<Floats, kVectors> held_;

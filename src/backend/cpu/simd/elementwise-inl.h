@@ -6,7 +6,7 @@
 #define LOCKSTEP_SIMD_ELEMENTWISE_INL_H
 #endif
 
-#include "backend/cpu/simd/math-inl.h"
+#include "backend/cpu/simd/bfloat16-inl.h"
 #include "backend/cpu/simd/vector_ops.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -96,14 +96,6 @@ HWY_INLINE Floats int_to_float(Floats a) { return hn::ConvertTo(kFloats, ints(a)
 HWY_INLINE Floats float_to_int(Floats a) {
   return bits_of(hn::ConvertTo(kInts, hn::IfThenZeroElse(hn::IsNaN(a), a)));
 }
-/// Ties go to the even neighbour.
-HWY_INLINE Floats float_to_bfloat(Floats a) {
-  const Words is_odd = hn::And(hn::ShiftRight<16>(words(a)), hn::Set(kWords, 1));
-  const Words raised = hn::Add(words(a), hn::Add(is_odd, hn::Set(kWords, 0x7fff)));
-  return hn::IfThenElse(hn::IsNaN(a), splat(NAN),
-                        bits_of(hn::And(raised, hn::Set(kWords, 0xffff0000))));
-}
-HWY_INLINE Floats int_to_bfloat(Floats a) { return float_to_bfloat(int_to_float(a)); }
 HWY_INLINE Floats int_to_bool(Floats a) { return on_ints<Op::NotEqual>(a, splat(0)); }
 HWY_INLINE Floats float_to_bool(Floats a) { return on_floats<Op::NotEqual>(a, splat(0)); }
 
@@ -202,8 +194,8 @@ Instruction::Function find_among(Op op) {
 inline Instruction::Function find_conversion(DType from, DType to) {
   if (to == DType::Bool)
     return is_float(from) ? map_vectors<float_to_bool, 0> : map_vectors<int_to_bool, 0>;
-  if (to == DType::BFloat16)
-    return is_float(from) ? map_vectors<float_to_bfloat, 0> : map_vectors<int_to_bfloat, 0>;
+  // Registers hold all floats alike, so a chain need only move them, and perhaps round.
+  if (is_float(from) && is_float(to)) return nullptr;
   if (is_float(from) == is_float(to)) return map_vectors<same_bits, 0>;
   return is_float(to) ? map_vectors<int_to_float, 0> : map_vectors<float_to_int, 0>;
 }

@@ -56,8 +56,10 @@ class Lookahead {
 
   /// `rows` stretches of `count` that lie `row_step` apart.
   void add(const float* first, int64_t count, int64_t rows = 1, int64_t row_step = 0) {
-    ranges_[count_++] = {reinterpret_cast<std::uintptr_t>(first), count * sizeof(float), rows,
-                         row_step * sizeof(float)};
+    add_bytes(first, count * sizeof(float), rows, row_step * sizeof(float));
+  }
+  void add_bytes(const void* first, size_t size, int64_t rows, size_t row_step) {
+    ranges_[count_++] = {reinterpret_cast<std::uintptr_t>(first), size, rows, row_step};
   }
 
   /// A cursor for the next rounds, of which it may cover fewer than asked for. With nothing left to

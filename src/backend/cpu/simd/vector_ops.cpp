@@ -37,15 +37,15 @@ void widen_lanes(const Instruction& instruction, float* const* operands, const T
   }
 }
 
-template <class T, int kShift>
-void narrow_lanes(const Instruction& instruction, float* const* operands, const Tile& tile) {
+void narrow_booleans(const Instruction& instruction, float* const* operands, const Tile& tile) {
+  using T = uint8_t;
   const hn::Rebind<T, decltype(kInts)> narrow;
   const float* const from = operands[instruction.inputs[0]];
   auto* const to = reinterpret_cast<T*>(operands[instruction.output]);
   const int64_t count = instruction.count(tile);
   std::array<T, kLanes> last;
   for (int64_t i = 0; i < count; i += kLanes) {
-    const Ints low = ints(bits_of(hn::ShiftRight<kShift>(words(load(from + i)))));
+    const Ints low = ints(load(from + i));
     const bool is_whole = i + kLanes <= count;
     hn::StoreU(hn::DemoteTo(narrow, low), narrow, is_whole ? to + i : last.data());
     if (!is_whole) std::copy_n(last.begin(), count - i, to + i);
@@ -97,8 +97,8 @@ const VectorOps* make_vector_ops() {
                                 reducers_of<Maximizing, Values>(),
                                 spread<true>,
                                 spread<false>,
-                                {widen_lanes<uint8_t, 0>, narrow_lanes<uint8_t, 0>},
-                                {widen_lanes<uint16_t, 16>, narrow_lanes<uint16_t, 16>},
+                                {widen_lanes<uint8_t, 0>, narrow_booleans},
+                                widen_lanes<uint16_t, 16>,
                                 add_into,
                                 add_parts};
   return &ops;

@@ -27,6 +27,9 @@ struct ChainOp {
     Load,
     Store,
     StoreExactly,
+    LoadBFloat16,
+    StoreBFloat16,
+    RoundToBFloat16,
     Add,
     Sub,
     SubFrom,
@@ -113,7 +116,8 @@ struct VectorOps {
   Instruction::Function spread_rows;
   Instruction::Function spread_columns;
   Narrow booleans;
-  Narrow bfloats;
+  /// For a value that all tiles share. A chain loads and stores the others.
+  Instruction::Function widen_bfloats;
   void (*add_into)(float* total, const float* values, int64_t count);
   /// Adds `parts` arrays of `count` that lie `step` apart, in order.
   void (*add_parts)(const float* first, int64_t parts, int64_t step, int64_t count, float* total);

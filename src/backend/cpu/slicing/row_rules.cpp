@@ -1,3 +1,4 @@
+#include "backend/cpu/products.h"
 #include "backend/cpu/slicing/stages.h"
 #include "graph/op_rules.h"
 
@@ -21,19 +22,16 @@ RowRule Stages::structure_of(const Node& node) const {
 
 RowRule Stages::weigh(const Node& node, RowRule rule) const {
   const bool sums = rule.kind == RowRule::Kind::SumOfRows;
-  const bool convolves =
-      node.op == Op::Conv || node.op == Op::ConvInputGrad || node.op == Op::ConvKernelGrad;
+  const bool convolves = is_convolution(node.op);
   rule.is_product = convolves || node.op == Op::MatMul;
   if (!sums && (!rule.is_product || rule.fixed_operands.empty())) return rule;
   const ValueId weight = sums ? node.output() : node.inputs[1];
   if (sums && (graph_.elements(weight) > limits_.largest_sum ||
                graph_.type(weight).dtype != DType::Float32))
     return {};
-  // A library runs the other grouped convolutions, and it has its own threads.
-  if (convolves && node.get<Window>().groups > 1 &&
-      !is_depthwise(node.get<Window>(), graph_.shape(weight)))
-    return {};
 
+  // Slices would keep a packed copy of a large matrix, and each would fetch it from memory.
+  if (!convolves && graph_.elements(weight) > limits_.largest_sum) return {};
   const ValueId products =
       node.op == Op::Conv ? node.output() : node.inputs[node.op == Op::ConvKernelGrad ? 1 : 0];
   const int64_t per_row =

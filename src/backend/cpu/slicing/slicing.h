@@ -20,7 +20,8 @@ struct SlicingLimits {
   int64_t product_rows = 64;
   /// Without a product, fusion alone keeps values in the cache.
   bool needs_product = true;
-  /// Each run of slices keeps its own copy of a sum, such as a weight's gradient.
+  /// Each run of slices keeps its own copy of a sum, such as a weight's gradient. A matmul by a
+  /// larger weight runs whole, and so does its gradient.
   int64_t largest_sum = 256 << 10;
 };
 

@@ -1,6 +1,7 @@
 #include "backend/cpu/slicing/stages.h"
 
 #include "backend/cpu/fusion.h"
+#include "backend/cpu/products.h"
 #include "graph/op_rules.h"
 
 namespace lockstep::cpu {
@@ -46,7 +47,7 @@ void Stages::place(int index) {
   const bool ends_batch = structure.kind == RowRule::Kind::SumOfRows || node.op == Op::AllReduce ||
                           (reduces && !has_rows(node.output()));
   for (const ValueId output : node.outputs) from_batch_[output] = reads_batch && !ends_batch;
-  if (structure.kind != RowRule::Kind::Whole) rules_[index] = weigh(node, structure);
+  if (structure.kind != RowRule::Kind::Whole) rules_[index] = weigh(unwrapped(node), structure);
 
   int& stage = stages_[index];
   for (int i = 0; i < count_of(node.inputs); ++i) {
@@ -134,7 +135,7 @@ std::vector<ValueId> Stages::find_roots() const {
     const Node& node = graph_.producer(value);
     if (!is_in_slices(value) || stored_[value] || !is_cheap(node.op)) continue;
     std::vector<ValueId> sources;
-    int count = 1;
+    int count = node.op == Op::Convert ? 0 : 1;
     for (const ValueId input : node.inputs) {
       const ValueId source = origin(input);
       const bool is_free = graph_.elements(source) < graph_.elements(value) &&
@@ -165,7 +166,9 @@ void Stages::choose_stored_values() {
   for (const ValueId value : crossing) ++uses[roots[value]];
   for (const ValueId value : crossing) {
     const ValueId root = roots[value];
-    if (is_in_slices(root) && !stored_[root]) stored_[uses[root] > 1 ? root : value] = true;
+    const bool prefers_root =
+        uses[root] > 1 || byte_size(graph_.type(root)) < byte_size(graph_.type(value));
+    if (is_in_slices(root) && !stored_[root]) stored_[prefers_root ? root : value] = true;
   }
 }
 
