@@ -116,7 +116,7 @@ class Model:
                 raise ValueError("a run has one folder of checkpoints, from model_dir or Resumable")
             model_dir, checkpoint_every = resumable.model_dir, resumable.checkpoint_every
             keep_checkpoints = resumable.keep_checkpoints
-        plan = Plan(steps_per_epoch, range(initial_epoch, epochs), bool(shuffle))
+        plan = Plan(steps_per_epoch, Plan.epochs_between(initial_epoch, epochs), bool(shuffle))
         with self._turn:
             self._stop_training = False
             history = self._native.fit(

@@ -25,6 +25,13 @@ class Plan:
     """None for an evaluation or a prediction, which starts afresh each time."""
     shuffle: bool = False
 
+    @staticmethod
+    def epochs_between(initial_epoch: int, epochs: int) -> range:
+        for name, value in {"initial_epoch": initial_epoch, "epochs": epochs}.items():
+            if not hasattr(value, "__index__"):
+                raise TypeError(f"{name} cannot be {value!r}")
+        return range(initial_epoch, epochs)
+
     def epochs_of(self, number: int) -> range:
         """Those that the engine's pass of this number must serve."""
         carries_on = self.steps is not None and self.epochs is not None

@@ -25,7 +25,8 @@ def _outputs_with(unknown: int, function: Callable[..., Any], arguments: Any) ->
     def describe(y: Any) -> Any:
         return KerasTensor(y.shape, y.dtype) if isinstance(y, Tensor | KerasVariable) else y
 
-    with _ops.rehearsal():
+    # A scope for each trace, since it holds the tensors that variables were assigned.
+    with StatelessScope(), SymbolicScope(), _ops.rehearsal():
         args, kwargs = tree.map_structure(stand_in, arguments)
         return tree.map_structure(describe, function(*args, **kwargs))
 
@@ -48,13 +49,12 @@ def compute_output_spec(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> An
             return outputs
         return tree.map_structure(_merge, outputs, _outputs_with(second, fn, (args, kwargs)))
 
-    with StatelessScope(), SymbolicScope():
+    try:
+        return infer(*_STAND_INS[0])
+    except Exception as error:
+        if not has_unknowns:
+            raise
         try:
-            return infer(*_STAND_INS[0])
-        except Exception as error:
-            if not has_unknowns:
-                raise
-            try:
-                return infer(*_STAND_INS[1])
-            except Exception:
-                raise error from None
+            return infer(*_STAND_INS[1])
+        except Exception:
+            raise error from None

@@ -255,3 +255,9 @@ def test_a_slice_of_fixed_length_may_start_at_a_tensor():
     np.testing.assert_array_equal(strided, X[1:3:2, 0])
     with pytest.raises(lockstep.Error, match="22"):
         windows(X, np.int32(21))
+
+
+def test_shapes_are_found_for_code_that_assigns():
+    mean, unknown = keras.metrics.Mean(), keras.KerasTensor((None, 2))
+    assert keras.src.backend.compute_output_spec(mean, unknown, unknown).shape == ()
+    assert mean.count.numpy() == 0
