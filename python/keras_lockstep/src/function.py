@@ -57,7 +57,7 @@ def _signature_of(leaf: Any) -> Hashable:
     if isinstance(leaf, Tensor):
         return leaf.dtype, leaf.shape
     if isinstance(leaf, bool | int | float | str | bytes | np.dtype | None):
-        return type(leaf), repr(leaf)
+        return type(leaf).__name__, repr(leaf)
     return id(leaf)
 
 

@@ -116,7 +116,7 @@ def uniform(
     name, unit = dtype_for(dtype), _Draws(seed, shape).uniform()
     if name in ("float16", "bfloat16"):
         # Rounding to so few digits would reach 1.
-        levels = 2.0 ** ml_dtypes.finfo(name).nmant
+        levels = 2.0 ** ml_dtypes.finfo(name).nmant  # type: ignore[no-untyped-call]
         unit = _ops.floor(unit * levels) / levels
     low, high = (x if is_number(x) else cast(x, "float32") for x in (minval, maxval))
     return cast(_stretched(unit, high - low, low), name)

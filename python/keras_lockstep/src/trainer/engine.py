@@ -30,7 +30,7 @@ class Phase(enum.IntEnum):
 
 
 def _flat_logs(logs: Mapping[str, Any]) -> dict[str, Tensor]:
-    flat = {}
+    flat: dict[str, Tensor] = {}
     for name, value in logs.items():
         if isinstance(value, Mapping):
             flat |= _flat_logs(value)

@@ -35,7 +35,7 @@ def _planes(batch: Tensor) -> list[Tensor]:
 def rgb_to_hsv(images: Like, data_format: str | None = None) -> Tensor:
     given = Images(images, data_format)
     red, green, blue = (
-        _ops.where(abs(plane) < float(ml_dtypes.finfo(plane.dtype).eps), 0, plane)
+        _ops.where(abs(plane) < float(ml_dtypes.finfo(plane.dtype).eps), 0, plane)  # type: ignore[no-untyped-call]
         for plane in _planes(given.batch)
     )
     value = _ops.maximum(_ops.maximum(red, green), blue)

@@ -66,7 +66,8 @@ def sparse_plus(x: Like) -> Tensor:
 
 def squareplus(x: Like, b: Like = 4) -> Tensor:
     x = floats(x)
-    return (_ops.sqrt(_ops.square(x) + b) + x) / 2
+    result: Tensor = (_ops.sqrt(_ops.square(x) + b) + x) / 2
+    return result
 
 
 def silu(x: Like) -> Tensor:
