@@ -224,6 +224,18 @@ def sample_images(
     x: Tensor, rows: Tensor, columns: Tensor, interpolation: str, fill_mode: str, fill: float, /
 ) -> Tensor: ...
 
+# A query that sees no key gets the mean of the values.
+def attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    bias: Tensor | None,
+    causal: bool,
+    scale: float,
+    /,
+) -> Tensor: ...
+
 # Gives the sequence, and the last h and c. A step whose mask is false keeps its state.
 def lstm(
     x: Tensor,

@@ -160,6 +160,17 @@ void bind_neural(nb::module_& module) {
   };
   module.def("lstm", run_lstm, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
              nb::arg(), nb::arg().none());
+  const auto attend = [](In query, In key, In value, Maybe mask, Maybe bias, bool causal,
+                         double scale) {
+    return attention(query, key, value,
+                     {.mask = mask.value_or(Tensor()),
+                      .bias = bias.value_or(Tensor()),
+                      .causal = causal,
+                      .scale = scale,
+                      .average_if_blind = true});
+  };
+  module.def("attention", attend, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+             nb::arg().none(), nb::arg(), nb::arg());
   module.def("random_bits", random_words);
 }
 

@@ -19,6 +19,20 @@ std::vector<bool> varying_values(const Graph& graph, const std::vector<ValueId>&
   return varying;
 }
 
+/// The gradient takes the short way, unless it is wanted of a value that the short way may skip:
+/// one that a node of the long way alone reads.
+ValueId way_back(const Graph& graph, const Node& shortcut, const std::vector<ValueId>& sources) {
+  const std::vector<bool> on_long = ancestors_of(graph, {shortcut.inputs[0]});
+  const std::vector<bool> on_short = ancestors_of(graph, {shortcut.inputs[1]});
+  const auto is_source = [&](ValueId value) { return contains(sources, value); };
+  for (int index = 0; index < count_of(on_long); ++index) {
+    const Node& node = graph.nodes()[index];
+    if (on_long[index] && !on_short[index] && std::ranges::any_of(node.inputs, is_source))
+      return shortcut.inputs[0];
+  }
+  return shortcut.inputs[1];
+}
+
 }  // namespace
 
 TensorList backpropagate(const TensorList& outputs, const TensorList& cotangents,
@@ -47,6 +61,10 @@ TensorList backpropagate(const TensorList& outputs, const TensorList& cotangents
     if (node.op == Op::StopGradient ||
         std::none_of(node.outputs.begin(), node.outputs.end(), reached) ||
         std::none_of(node.inputs.begin(), node.inputs.end(), varies)) {
+      continue;
+    }
+    if (node.op == Op::Shortcut) {
+      accumulate(way_back(graph, node, sources), totals[node.output()]);
       continue;
     }
     const OpRules& rules = rules_of(node.op);

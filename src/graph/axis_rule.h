@@ -33,8 +33,8 @@ using AxisRule = std::vector<SharedAxis>;
 
 AxisRule axis_rule(const Graph& graph, const Node& node);
 
-/// The one that is the first axis of every value that has it, if an operand does and the node has
-/// one output. Its parts lie one after another in memory.
+/// The one that is the first axis of every value that has it, if an operand does. Its parts lie one
+/// after another in memory.
 std::optional<SharedAxis> shared_first_axis(const Graph& graph, const Node& node);
 
 /// The attributes of a node for the part of it whose output has this shape.

@@ -26,6 +26,10 @@ double count_flops(const Graph& graph, const Node& node) {
     case Op::LstmLayerGrad: return 4 * size(in[0]) / dim(in[0], -1) * (size(in[1]) + size(in[5]));
     case Op::Lstm:
     case Op::LstmGrad: return 2 * size(in[0]) * dim(in[0], -1) / 4;
+    case Op::Attention:
+      return 2 * size(in[0]) * dim(in[1], 1) * (1 + dim(in[2], 3) / dim(in[1], 3));
+    case Op::AttentionGrad:
+      return 2 * size(in[0]) * dim(in[1], 1) * (3 + 2 * dim(in[2], 3) / dim(in[1], 3));
     default: return size(out);
   }
 }

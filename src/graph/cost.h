@@ -4,8 +4,8 @@
 
 namespace lockstep {
 
-/// The floating-point operations of one run: two for each product in a matmul, convolution or
-/// LSTM, and one for each element that any other node makes.
+/// The floating-point operations of one run: two for each product in a matmul, convolution, LSTM
+/// or attention, masked or not, and one for each element that any other node makes.
 double count_flops(const Graph& graph);
 double count_flops(const Graph& graph, const Node& node);
 

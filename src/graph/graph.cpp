@@ -27,9 +27,8 @@ AxisRule axis_rule(const Graph& graph, const Node& node) {
 }
 
 std::optional<SharedAxis> shared_first_axis(const Graph& graph, const Node& node) {
-  if (node.outputs.size() > 1) return std::nullopt;
   for (const SharedAxis& shared : axis_rule(graph, node)) {
-    if (!shared.in_blocks && shared.outputs[0] <= 0 && !shared.inputs.empty() &&
+    if (!shared.in_blocks && std::ranges::max(shared.outputs) <= 0 && !shared.inputs.empty() &&
         std::ranges::max(shared.inputs) == 0)
       return shared;
   }

@@ -104,6 +104,7 @@ enum class Op : std::uint8_t {
 
   // Composites: a back end runs them or has them decomposed.
   Assign,     // Elementwise (old, new): the new value, whose gradient goes to the old.
+  Shortcut,   // Elementwise (long way, short way): two ways to one value. See autodiff.cpp.
   Relu,       // Elementwise.
   Gelu,       // Elementwise.
   GeluSlope,  // Elementwise: its derivative.
@@ -115,6 +116,8 @@ enum class Op : std::uint8_t {
   LstmLayerGrad,
   Lstm,
   LstmGrad,
+  Attention,  // ops/attention.h lists the operands of these two.
+  AttentionGrad,
 
   Count,
 };
@@ -186,6 +189,27 @@ struct NormalizeSpec {
   std::string describe() const { return text("axes {}, epsilon {}", join(axes, " "), epsilon); }
 };
 
+struct AttentionSpec {
+  /// Of the scores, before the bias.
+  double scale = 1;
+  /// Of the result.
+  double gain = 1;
+  /// The share of the weights that become 0. The others stay as they are.
+  double dropout = 0;
+  int bounds = 0;
+  bool has_mask = false;
+  bool has_bias = false;
+  /// Whether a query that sees no key attends to all alike, rather than to none.
+  bool averages = false;
+  bool has_bias_gradient = false;
+
+  std::string describe() const {
+    return text("scale {}, gain {}, dropout {}, {} bounds{}{}{}{}", scale, gain, dropout, bounds,
+                has_mask ? ", mask" : "", has_bias ? ", bias" : "", averages ? ", averages" : "",
+                has_bias_gradient ? ", bias gradient" : "");
+  }
+};
+
 /// Every op with bodies. Each body has a parameter for each operand and a result for each output.
 ///
 /// A loop's operands are carries, sequences, and then values that stay the same. Its first results
@@ -199,6 +223,8 @@ struct BodySpec {
   bool reverse = false;
   /// The operand that says whether a While goes on, or a Cond takes its first body.
   int predicate = -1;
+  /// Whether the loop is there to save memory, so that a back end should copy no weight for it.
+  bool saves_memory = false;
   /// The operands that the op leaves alone: a Remat's weights, which are in memory anyway, and
   /// those that a CustomGradient only uses.
   std::vector<bool> is_implicit{};
@@ -219,7 +245,7 @@ struct BodySpec {
 /// A Shape is always that of the output.
 using Attributes = std::variant<std::monostate, Type, DType, Shape, Axes, Array, SliceSpec, PadSpec,
                                 LookupSpec, BlockSpec, SortSpec, MatMulSpec, Window, NormalizeSpec,
-                                BodySpec, std::shared_ptr<const PrivateOp>>;
+                                AttentionSpec, BodySpec, std::shared_ptr<const PrivateOp>>;
 
 /// Complete, except for the values of a large constant and for bodies.
 std::string describe(const Attributes& attributes);

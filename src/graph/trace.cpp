@@ -96,6 +96,12 @@ Tensor Trace::operand_of(const Tensor& tensor, int index) {
                       : tensor.trace_->tensor_of(producer_of(tensor).inputs[index]);
 }
 
+Tensor Trace::outside_of(const Tensor& tensor) {
+  if (tensor.lazy_) return tensor;
+  const auto found = tensor.trace_->captured_.find(tensor.id_);
+  return found == tensor.trace_->captured_.end() ? tensor : outside_of(found->second);
+}
+
 std::optional<Graph> Trace::graph_of_constant(const Tensor& tensor) {
   Graph graph = tensor.trace_->graph_;
   graph.results = {tensor.id_};

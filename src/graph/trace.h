@@ -74,6 +74,8 @@ class Trace : public std::enable_shared_from_this<Trace> {
   static const Node& producer_of(const Tensor& tensor);
   /// An operand of the node that made `tensor`.
   static Tensor operand_of(const Tensor& tensor, int index);
+  /// The tensor from outside a body that this one stands for; or else itself.
+  static Tensor outside_of(const Tensor& tensor);
 
   /// The graph whose one result is a traced tensor, if that depends on no parameter.
   static std::optional<Graph> graph_of_constant(const Tensor& tensor);

@@ -1,5 +1,6 @@
 #include <map>
 
+#include "ops/attention.h"
 #include "ops/families.h"
 
 namespace lockstep {
@@ -86,8 +87,9 @@ Labelling contract(Labelling a, Labelling b, const std::string& output) {
   bool flip_b = false;
   const Tensor left = a.matrices(batch, rows, inner, flip_a);
   const Tensor right = b.matrices(batch, inner, columns, flip_b);
-  const Tensor product = reshape(emit(Op::MatMul, {left, right}, MatMulSpec{flip_a, flip_b}),
-                                 a.sizes(batch + rows) + b.sizes(columns));
+  const Tensor product =
+      reshape(with_attention_found(emit(Op::MatMul, {left, right}, MatMulSpec{flip_a, flip_b})),
+              a.sizes(batch + rows) + b.sizes(columns));
   return {product, batch + rows + columns};
 }
 

@@ -13,7 +13,7 @@ const OpRules& rules_of(Op op) {
          {source_rules, unary_rules, binary_rules, movement_rules, gather_rules, block_rules,
           sort_rules, reduction_rules, matmul_rules, convolution_rules, pooling_rules, loop_rules,
           call_rules, normalization_rules, random_rules, lstm_rules, lstm_layer_rules,
-          collective_rules}) {
+          attention_rules, collective_rules}) {
       append(all, family());
     }
     std::ranges::sort(all, {}, &OpRules::op);

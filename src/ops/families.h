@@ -24,6 +24,7 @@ std::vector<OpRules> normalization_rules();
 std::vector<OpRules> random_rules();
 std::vector<OpRules> lstm_rules();
 std::vector<OpRules> lstm_layer_rules();
+std::vector<OpRules> attention_rules();
 std::vector<OpRules> collective_rules();
 
 // Axis rules that many ops have.

@@ -1,3 +1,4 @@
+#include "ops/attention.h"
 #include "ops/families.h"
 
 namespace lockstep {
@@ -67,8 +68,9 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
         a.shape().with(-1, b.dim(1)));
   }
   const Shape batch = broadcast_shapes(a.shape().axes(0, -2), b.shape().axes(0, -2));
-  return multiply(broadcast_to(left, batch + Shape{a.dim(-2), a.dim(-1)}), false,
-                  broadcast_to(right, batch + Shape{b.dim(-2), b.dim(-1)}), false);
+  return with_attention_found(
+      multiply(broadcast_to(left, batch + Shape{a.dim(-2), a.dim(-1)}), false,
+               broadcast_to(right, batch + Shape{b.dim(-2), b.dim(-1)}), false));
 }
 
 }  // namespace lockstep

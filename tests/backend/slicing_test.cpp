@@ -69,7 +69,7 @@ Model residual_network(int64_t side, int filters) {
 }
 
 Model attention_network() {
-  const Symbol tokens = Input({5}, {.dtype = DType::Int32});
+  const Symbol tokens = Input({33}, {.dtype = DType::Int32});
   const Symbol x = Embedding({.input_dim = 6, .output_dim = 4, .mask_zero = true})(tokens);
   const Symbol attended =
       MultiHeadAttention({.num_heads = 2, .key_dim = 3, .dropout = 0.2})({x, x});
@@ -97,7 +97,7 @@ std::vector<Array> train_sliced(const std::function<Model()>& make, const Array&
 TEST(Slicing, TrainsModelsAsTheReferenceDoes) {
   const std::vector<std::pair<std::function<Model()>, Array>> cases = {
       {[] { return residual_network(4, 3); }, random_normal({19, 4, 4, 2}, 1)},
-      {attention_network, random_ids({19, 5}, 6, 1)}};
+      {attention_network, random_ids({19, 33}, 6, 1)}};
   for (const auto& [make, x] : cases) {
     const std::vector<Array> expected = train_sliced(make, x, 11, Strategy::on("reference"));
     for (const int replicas : {1, 2}) {

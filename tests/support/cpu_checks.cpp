@@ -31,4 +31,11 @@ void expect_with_gradients(int seed, const std::vector<Shape>& shapes,
       op.arguments(DType::Float32));
 }
 
+double planned_mib(Model model, int64_t batch_size) {
+  const std::string report = model.explain({.batch_size = batch_size});
+  const size_t end = report.find(" MiB of working memory\n");
+  require(end != std::string::npos, "no working memory in MiB in {}", report);
+  return std::stod(report.substr(report.rfind(' ', end - 1)));
+}
+
 }  // namespace lockstep

@@ -13,4 +13,7 @@ void expect_cpu_matches_reference(const std::string& name, const TracedFunction&
 void expect_with_gradients(int seed, const std::vector<Shape>& shapes,
                            const TracedFunction& function);
 
+/// The working memory of a training step, as `explain` gives it. It must be 1 MiB at least.
+double planned_mib(Model model, int64_t batch_size);
+
 }  // namespace lockstep

@@ -118,10 +118,31 @@ std::vector<OpCase> control_cases() {
   };
 }
 
+std::vector<OpCase> attention_cases() {
+  return {
+      {"attention",
+       {{2, 3, 4, 2}, {2, 4, 2, 2}, {2, 4, 2, 3}, {4, 1, 4}},
+       [](Given x) -> TensorList {
+         return {attention(x[0], x[1], x[2], {.causal = true}),
+                 attention(x[0], x[1], x[2],
+                           {.mask = case_ids({2, 1, 3, 4}, 2),
+                            .bias = x[3],
+                            .dropout = 0.25,
+                            .seed = case_ids({3}, 99)}),
+                 attention(x[0], x[1], x[2],
+                           {.mask = case_ids({2, 1, 3, 1}, 2), .average_if_blind = true})};
+       }},
+      {"second order of attention",
+       {{2, 3, 1, 2}, {2, 3, 1, 2}},
+       [](Given x) { return gradients(square(attention(x[0], x[1], x[0], {.causal = true})), x); }},
+  };
+}
+
 }  // namespace
 
 std::vector<OpCase> general_op_cases() {
   std::vector<OpCase> cases = function_cases();
+  append(cases, attention_cases());
   append(cases, control_cases());
   return cases;
 }

@@ -18,7 +18,7 @@ struct OpCase {
   TensorList with_gradients(const TensorList& inputs) const;
 };
 
-/// Those for indexing, control flow and gradients of gradients.
+/// Those for indexing, attention, control flow and gradients of gradients.
 std::vector<OpCase> general_op_cases();
 /// Together these use every op.
 const std::vector<OpCase>& op_cases();

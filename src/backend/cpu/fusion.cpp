@@ -291,7 +291,8 @@ bool is_tuned_elementwise(const Graph& graph, const Node& node) {
   };
   const bool divides_integers = node.op == Op::Div && graph.type(node.output()).dtype == Int32;
   return rules_of(node.op).elementwise && node.op != Op::Atan2 && node.op != Op::Assign &&
-         !divides_integers && is_tuned(node.output()) && std::ranges::all_of(node.inputs, is_tuned);
+         node.op != Op::Shortcut && !divides_integers && is_tuned(node.output()) &&
+         std::ranges::all_of(node.inputs, is_tuned);
 }
 
 ValueId storage_of(const Graph& graph, ValueId value) {

@@ -183,6 +183,9 @@ Kernel plan_gather(const Graph& graph, const Node& node);
 /// Whether the node is a form of an LSTM, or of its gradient, that runs without being decomposed.
 bool has_lstm_kernel(const Graph& graph, const Node& node);
 Kernel plan_lstm(const Graph& graph, const Node& node, const Planning& planning);
+/// Of Op::Attention and Op::AttentionGrad.
+Kernel plan_attention(const Graph& graph, const Node& node, const Planning& planning);
+Kernel plan_attention_gradient(const Graph& graph, const Node& node, const Planning& planning);
 Kernel plan_slices(const Graph& graph, const Node& node, int threads);
 Kernel plan_collective(const Graph& graph, const Node& node);
 Kernel plan_bodies(const Graph& graph, const Node& node, int threads);

@@ -6,6 +6,7 @@
 #include "graph/passes/passes.h"
 #include "graph/trace.h"
 #include "lockstep/ops.h"
+#include "ops/attention.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -72,6 +73,13 @@ bool is_long_softmax(const Graph& graph, const Node& node) {
   return node.op == Op::Softmax && graph.shape(node.output()).back() >= kLeastColumns;
 }
 
+/// A few keys would leave most of a tile empty, and their scores take little memory.
+bool has_attention_kernel(const Graph& graph, const Node& node) {
+  constexpr int64_t kLeastKeys = 32;
+  return std::holds_alternative<AttentionSpec>(node.attributes) &&
+         graph.shape(node.inputs[AttentionInput::kKey])[1] >= kLeastKeys;
+}
+
 }  // namespace
 
 Graph lower_for_cpu(const Graph& graph, int urgent_results, int first_feed,
@@ -84,11 +92,12 @@ Graph lower_for_cpu(const Graph& graph, int urgent_results, int first_feed,
   const auto stays = [](const Graph& whole, const Node& node) {
     return whole.type(node.output()).dtype != DType::Float64 &&
            (is_tuned_elementwise(whole, node) || is_long_softmax(whole, node) ||
-            has_lstm_kernel(whole, node));
+            has_lstm_kernel(whole, node) || has_attention_kernel(whole, node));
   };
   const Graph plain = simplify_sums(expand_composites(
       with_moments_in_one_pass(with_halves_widened(graph), batch.rows, limits), stays));
-  const Graph mixed = with_mixed_products(with_transposes_in_matmuls(plain), limits.largest_sum);
+  const Graph mixed = with_mixed_products(chunk_large_logits(with_transposes_in_matmuls(plain)),
+                                          limits.largest_sum);
   return prune(slice_batch(mixed, batch, limits), urgent_results);
 }
 

@@ -40,6 +40,8 @@ std::optional<Kernel> plan_arithmetic(const Graph& graph, const Node& node,
     case Op::LstmLayerGrad:
     case Op::Lstm:
     case Op::LstmGrad: return plan_lstm(graph, node, planning);
+    case Op::Attention: return plan_attention(graph, node, planning);
+    case Op::AttentionGrad: return plan_attention_gradient(graph, node, planning);
     default: return std::nullopt;
   }
 }

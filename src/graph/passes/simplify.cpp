@@ -73,7 +73,7 @@ class Simplifier {
   }
 
   Maybe simplify_elementwise(Op op, const std::vector<ValueId>& in, const Attributes& attributes) {
-    if (op == Op::StopGradient || op == Op::Assign) return in.back();
+    if (op == Op::StopGradient || op == Op::Assign || op == Op::Shortcut) return in.back();
     if (op == Op::Convert && std::get<DType>(attributes) == graph_.type(in[0]).dtype) return in[0];
     if (op == Op::Neg && graph_.producer(in[0]).op == Op::Neg)
       return graph_.producer(in[0]).inputs[0];

@@ -25,13 +25,21 @@ Tensor drop_attention(const Tensor& weights, const Attending& pattern) {
 
 Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, double scale,
               const Attending& pattern, Tensor* weights) {
+  if (weights == nullptr) {
+    return attention(query, key, value,
+                     {.mask = pattern.allowed,
+                      .causal = pattern.is_causal,
+                      .scale = scale,
+                      .dropout = pattern.dropout,
+                      .seed = pattern.dropout > 0 ? pattern.random->bits({3}) : Tensor(),
+                      .average_if_blind = pattern.spreads_if_blind});
+  }
   const auto for_each_head = [&](const Tensor& x) {
     return repeat_each(x, 2, query.dim(2) / x.dim(2));
   };
-  const Tensor shares =
+  *weights =
       attention_weights(einsum("bqhd,bkhd->bhqk", query * scale, for_each_head(key)), pattern);
-  if (weights != nullptr) *weights = shares;
-  return einsum("bhqk,bkhd->bqhd", drop_attention(shares, pattern), for_each_head(value));
+  return einsum("bhqk,bkhd->bqhd", drop_attention(*weights, pattern), for_each_head(value));
 }
 
 void expect_query_and_value(size_t inputs) {

@@ -48,24 +48,28 @@ class MultiHeadAttentionLayer : public Configured<MultiHeadAttentionOptions> {
 
   Tensors call(const Tensors& inputs, const CallOptions& options) override {
     expect_inputs(inputs.size());
-    const Tensor query = query_(inputs[0]) * (1 / std::sqrt(options_.key_dim));
-    const Tensor scores = einsum(text("{},{}->{}", query_axes_, key_axes_, score_axes_), query,
-                                 key_(inputs.items().back()));
     const bool returns_scores = is_switched_on(options, "return_attention_scores");
-    const Tensor mask = allowed_pairs(inputs, options, scores.rank());
-    Tensor weights =
-        softmax_over(mask.defined() ? masked_scores(scores, mask) : scores, softmax_axes_);
+    const Tensor query = query_(inputs[0]);
+    const Tensor key = key_(inputs.items().back());
+    const Tensor value = value_(inputs[1]);
     // A query that may see no key attends evenly in Keras's fused path and in Keras 2, and to
     // nothing elsewhere.
     const bool is_fused = options_.dropout == 0 && !returns_scores && query.rank() == 4;
-    if (mask.defined() && !is_fused && !options.arguments.has(kKeras2Masks))
-      weights = where(mask, weights, 0);
-
-    Tensor kept = weights;
-    if (options.training && options_.dropout > 0)
-      kept = weights * dropout_factors(random_, weights.shape(), options_.dropout, weights.dtype());
-    Tensor heads =
-        einsum(text("{},{}->{}", score_axes_, key_axes_, query_axes_), kept, value_(inputs[1]));
+    AttentionOptions how{.mask = allowed_pairs(inputs, options, count_of(score_axes_)),
+                         .dropout = options.training ? options_.dropout : 0,
+                         .average_if_blind = is_fused || options.arguments.has(kKeras2Masks)};
+    Tensor heads;
+    Tensor weights;
+    if (query.rank() == 4 && !returns_scores) {
+      if (how.dropout > 0) how.seed = random_.bits({3});
+      heads = attention(query, key, value, how);
+    } else {
+      weights = weights_of(query, key, how);
+      Tensor kept = weights;
+      if (how.dropout > 0)
+        kept = weights * dropout_factors(random_, weights.shape(), how.dropout, weights.dtype());
+      heads = einsum(text("{},{}->{}", score_axes_, key_axes_, query_axes_), kept, value);
+    }
     if (gate_) heads = heads * gate_(inputs[0]);
     const Tensor output = output_(heads).with_mask(inputs[0].mask());
     return returns_scores ? Tensors{output, weights} : Tensors(output);
@@ -77,6 +81,15 @@ class MultiHeadAttentionLayer : public Configured<MultiHeadAttentionOptions> {
   static void expect_inputs(size_t count) {
     require(count == 2 || count == 3, "expected a query, a value and perhaps a key, got {} inputs",
             count);
+  }
+
+  /// All at once, for a call that returns them or has more axes than `attention` takes.
+  Tensor weights_of(const Tensor& query, const Tensor& key, const AttentionOptions& how) const {
+    const Tensor scores = einsum(text("{},{}->{}", query_axes_, key_axes_, score_axes_),
+                                 query * (1 / std::sqrt(options_.key_dim)), key);
+    if (!how.mask.defined()) return softmax_over(scores, softmax_axes_);
+    const Tensor weights = softmax_over(masked_scores(scores, how.mask), softmax_axes_);
+    return how.average_if_blind ? weights : where(how.mask, weights, 0);
   }
 
   /// Letters for the axes of the heads and of the scores. Axes outside attention_axes act as

@@ -22,7 +22,8 @@ class BodyKernel {
         output_bytes_(sizes_in_bytes(spec_.body(), spec_.body().results)) {
     std::vector<Plan::Update> updates;
     for (int i = 0; i < spec_.carries; ++i) updates.push_back({i, i});
-    const Planning planning{threads, spec_.carries + spec_.sequences};
+    const Planning planning{threads,
+                            spec_.saves_memory ? INT32_MAX : spec_.carries + spec_.sequences};
     for (const auto& body : std::exchange(spec_.bodies, {}))
       plans.push_back(std::make_shared<const Plan>(*body, updates, 0, planning));
   }

@@ -7,12 +7,11 @@
 #endif
 
 #include "backend/cpu/simd/bfloat16-inl.h"
+#include "backend/cpu/simd/random-inl.h"
 #include "backend/cpu/simd/vector_ops.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
-
-#include "core/threefry-inl.h"
 
 // Operands travel as floats, whatever their bits mean.
 HWY_INLINE Ints ints(Floats bits) { return hn::BitCast(kInts, bits); }
@@ -91,6 +90,20 @@ HWY_INLINE Floats on_ints(Floats a, Floats b) {
   if constexpr (kOp == Op::LessEqual) return boolean(hn::Not(hn::Lt(ints(b), ints(a))));
 }
 
+/// The sine or the cosine. The C library takes the lanes that are beyond the range of Highway's.
+template <Op kOp>
+HWY_INLINE Floats wave(Floats x) {
+  constexpr float kFarthest = 39000;
+  const auto is_near = hn::Le(hn::Abs(x), splat(kFarthest));
+  const Floats near = hn::IfThenElseZero(is_near, x);
+  const Floats value = kOp == Op::Sin ? hn::Sin(kFloats, near) : hn::Cos(kFloats, near);
+  if (hn::AllTrue(kFloats, is_near)) return value;
+  std::array<float, kLanes> lanes;
+  store(hn::IfThenElse(is_near, splat(0), x), lanes.data());
+  for (float& lane : lanes) lane = kOp == Op::Sin ? std::sin(lane) : std::cos(lane);
+  return hn::IfThenElse(is_near, value, load(lanes.data()));
+}
+
 HWY_INLINE Floats same_bits(Floats a) { return a; }
 HWY_INLINE Floats int_to_float(Floats a) { return hn::ConvertTo(kFloats, ints(a)); }
 HWY_INLINE Floats float_to_int(Floats a) {
@@ -102,15 +115,6 @@ HWY_INLINE Floats float_to_bool(Floats a) { return on_floats<Op::NotEqual>(a, sp
 HWY_INLINE Floats choose(Floats condition, Floats a, Floats b) {
   return hn::IfThenElse(hn::RebindMask(kFloats, hn::Eq(ints(condition), hn::Zero(kInts))), b, a);
 }
-
-struct VectorWordOps {
-  static HWY_INLINE Words add(Words a, Words b) { return hn::Add(a, b); }
-  static HWY_INLINE Words exclusive_or(Words a, Words b) { return hn::Xor(a, b); }
-  static HWY_INLINE Words rotate(Words a, int bits) {
-    return hn::Or(hn::ShiftLeftSame(a, bits), hn::ShiftRightSame(a, 32 - bits));
-  }
-  static HWY_INLINE Words constant(int value) { return hn::Set(kWords, value); }
-};
 
 HWY_INLINE Floats random_word(Floats key0, Floats key1, Floats counter0, Floats counter1) {
   Words low = words(counter0);
@@ -159,8 +163,6 @@ void map_scalars(const Instruction& instruction, float* const* operands, const T
   };
   for (int64_t i = 0; i < instruction.count(tile); ++i) {
     double result = operand(0, i);
-    if (kOp == Op::Sin) result = std::sin(result);
-    if (kOp == Op::Cos) result = std::cos(result);
     if (kOp == Op::Round) result = std::nearbyint(result);
     if (kOp == Op::Pow) result = std::pow(result, operand(1, i));
     if (kOp == Op::Rem && (std::is_floating_point_v<T> || operand(1, i) != 0))
@@ -210,8 +212,8 @@ inline Instruction::Function find_elementwise(Op op, DType operand, DType result
     case StopGradient: return map_vectors<same_bits, 0>;
 
     case Threefry: return map_vectors<random_word, 0, 1, 2, 3>;
-    case Sin: return map_scalars<Sin, float>;
-    case Cos: return map_scalars<Cos, float>;
+    case Sin: return map_vectors<wave<Sin>, 0>;
+    case Cos: return map_vectors<wave<Cos>, 0>;
     case Round: return map_scalars<Round, float>;
     case Pow: return map_scalars<Pow, float>;
     case Rem: return is_float(operand) ? map_scalars<Rem, float> : map_scalars<Rem, int32_t>;

@@ -6,6 +6,8 @@
 namespace lockstep::cpu {
 
 RowRule Stages::structure_of(const Node& node) const {
+  // Of the ops with several outputs, an LSTM keeps its steps in a layout of its own.
+  if (node.outputs.size() > 1 && !std::holds_alternative<AttentionSpec>(node.attributes)) return {};
   const std::optional<SharedAxis> shared = shared_first_axis(graph_, node);
   if (!shared) return {};
   if (shared->reduces() ? shared->combine != Op::ReduceSum : !has_rows(node.output())) return {};
@@ -22,6 +24,10 @@ RowRule Stages::structure_of(const Node& node) const {
 
 RowRule Stages::weigh(const Node& node, RowRule rule) const {
   const bool sums = rule.kind == RowRule::Kind::SumOfRows;
+  if (std::holds_alternative<AttentionSpec>(node.attributes)) {
+    rule.is_product = true;
+    return rule;
+  }
   const bool convolves = is_convolution(node.op);
   rule.is_product = convolves || node.op == Op::MatMul;
   if (!sums && (!rule.is_product || rule.fixed_operands.empty())) return rule;

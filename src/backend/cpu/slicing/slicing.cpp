@@ -31,8 +31,10 @@ class SliceBody {
       const Node& node = whole.nodes()[index];
       const ValueId local = copy(index);
       if (stages.is_in_slices(node.output())) {
-        parts_[node.output()] = local;
-        if (stages.is_stored(node.output())) outputs.push_back(node.output());
+        for (int i = 0; i < count_of(node.outputs); ++i) {
+          parts_[node.outputs[i]] = graph_.producer(local).outputs[i];
+          if (stages.is_stored(node.outputs[i])) outputs.push_back(node.outputs[i]);
+        }
       } else {
         sums.push_back(node.output());
         const ValueId total = graph_.add_parameter(graph_.type(local));
