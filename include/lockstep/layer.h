@@ -128,6 +128,10 @@ class Layer {
   void set_trainable(bool trainable) const;
   /// "float32" or "mixed_bfloat16", for this layer and those inside it.
   void set_dtype_policy(const std::string& policy) const;
+  /// Makes the gradient compute each call again, so that only its inputs are kept. It saves the
+  /// most for a layer that holds many, such as a block of a transformer. The outermost sequential
+  /// or functional model does that for one stretch of its layers at a time. Files do not store it.
+  void set_remat(bool remat) const;
 
   /// The layers directly inside this one.
   std::vector<Layer> layers() const;

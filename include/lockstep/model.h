@@ -135,6 +135,8 @@ struct ExplainOptions {
   /// "graph", "stablehlo" or, on the cpu, "kernels" gives a replica's program instead of the
   /// report.
   std::string emit{};
+  /// A batch to train on, in place of one that is made from the model's inputs and the two sizes.
+  std::optional<Element> batch{};
 };
 
 /// The logs of each epoch of a `fit`.

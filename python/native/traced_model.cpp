@@ -78,6 +78,11 @@ nb::object run_batch(TracedModel& model, int phase, nb::handle arrays) {
   return values.empty() ? nb::dict() : from_arrays(values);
 }
 
+std::string explain_training(TracedModel& model, nb::handle arrays, const std::string& emit) {
+  const ExplainOptions options{.emit = emit, .batch = to_element(arrays)};
+  return without_gil([&] { return model.explain(options); });
+}
+
 /// Unlike `predict`, it leaves the outputs to the callbacks.
 void run_predict_steps(TracedModel& model, nb::handle given, std::optional<int64_t> batch_size,
                        std::optional<int64_t> steps, nb::handle listed) {
@@ -141,6 +146,7 @@ void bind_traced_model(nb::module_& module) {
       .def("set_outline", &TracedModel::set_outline)
       .def("trace", trace_step)
       .def("run_batch", run_batch)
+      .def("explain", explain_training)
       .def("forget", [](TracedModel& model, int phase) { model.state().steps.at(phase).reset(); })
       .def("run_predict_steps", run_predict_steps, nb::arg(), nb::arg().none(), nb::arg().none(),
            nb::arg());

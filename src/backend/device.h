@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -83,6 +84,8 @@ class Executable {
 
   /// The working memory of one replica, beside state and feeds.
   virtual int64_t scratch_bytes() const = 0;
+  /// The bytes of it that each layer has made, when the most is in use. Empty if that is unknown.
+  virtual std::map<std::string, int64_t> scratch_by_layer() const { return {}; }
 };
 
 /// How much one call to a device should carry, when the user leaves that to us.

@@ -30,6 +30,7 @@ struct Arguments {
   std::string device = "cpu";
   StrategyOptions strategy;
   std::string dtype_policy;
+  bool remat = false;
   int steps_per_execution = 0;
   std::int64_t seed = 0;
 

@@ -56,6 +56,7 @@ Model open_model(const Arguments& arguments) {
   build_for_text(model);
   if (!arguments.dtype_policy.empty())
     from_option("--dtype-policy", [&] { model.set_dtype_policy(arguments.dtype_policy); });
+  model.set_remat(arguments.remat);
 
   CompileOptions options = model.compile_options();
   options.steps_per_execution = arguments.steps_per_execution;

@@ -55,6 +55,8 @@ void add_step_options(CLI::App& command, Arguments& arguments) {
       ->check(at_least(1));
   command.add_option("--dtype-policy", arguments.dtype_policy,
                      "float32 or mixed_bfloat16; by default, the file's");
+  command.add_flag("--remat", arguments.remat,
+                   "Saves memory: the gradient computes the layers again, a stretch at a time");
 }
 
 void add_run_options(CLI::App& command, Arguments& arguments) {

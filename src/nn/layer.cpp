@@ -5,6 +5,7 @@
 
 #include "nn/catalog.h"
 #include "nn/layer_extras.h"
+#include "nn/remat.h"
 #include "runtime/step_context.h"
 
 // A layer's name, weights and parts.
@@ -116,7 +117,7 @@ Layer LayerDefinition::add_layer(const std::string& attribute, const Layer& laye
 }
 
 void LayerDefinition::add_loss(const Tensor& loss) const {
-  require(!Trace::in_body(),
+  require(may_add_loss(),
           "cannot add a loss inside the body of a loop, cond or remat; return it from there");
   StepContext::current().added_losses.emplace_back(this, sum(cast(loss, DType::Float32)));
 }
@@ -143,6 +144,8 @@ void Layer::set_dtype_policy(const std::string& policy) const {
   for (const Layer& layer : flatten_layers(*this))
     layer.definition_->state().compute_dtype = dtype_of_policy(policy);
 }
+
+void Layer::set_remat(bool remat) const { definition_->state().remat = remat; }
 
 std::vector<Layer> Layer::layers() const {
   std::vector<Layer> inside;

@@ -4,6 +4,7 @@
 #include "graph/trace_budget.h"
 #include "nn/host_stage.h"
 #include "nn/network.h"
+#include "nn/remat.h"
 #include "runtime/step_context.h"
 
 // Calling a layer, on tensors and on symbols.
@@ -113,6 +114,19 @@ Tensors run_layer(LayerDefinition& definition, const Tensors& given, const CallO
   });
 }
 
+Tensors run_with_remat(LayerDefinition& definition, const Tensors& inputs,
+                       const CallOptions& options) {
+  Tensors outputs;
+  const TensorList results = remat_layers(
+      [&](const TensorList& /*none*/) {
+        outputs = run_layer(definition, inputs, options);
+        return outputs.items();
+      },
+      {});
+  auto next = results.begin();
+  return outputs.map([&](const Tensor& /*inner*/) { return *next++; });
+}
+
 Tensors trace_call(const Layer& layer, const Tensors& inputs, const CallOptions& options) {
   const std::string outer = Trace::scope();
   if (outer.empty()) forget_added_losses(layer);
@@ -125,7 +139,9 @@ Tensors trace_call(const Layer& layer, const Tensors& inputs, const CallOptions&
     for (const Tensor& x : all)
       require(x.shape().elements() > 0, "its input of shape {} is empty", x.shape());
     layer.build(shapes_of(all));
-    return run_layer(layer.definition(), all, options);
+    // The outermost network has its own way, since computing all of it again would save nothing.
+    const bool remats = layer.definition().state().remat && (!outer.empty() || !as_network(layer));
+    return (remats ? run_with_remat : run_layer)(layer.definition(), all, options);
   });
 }
 

@@ -31,6 +31,7 @@ struct LayerDefinition::State {
   bool named_by_user = false;
   bool trainable = true;
   bool built = false;
+  bool remat = false;
   DType compute_dtype = DType::Float32;
   Regularizer activity_regularizer;
   /// The trainable ones first, as Keras orders them.

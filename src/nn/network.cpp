@@ -3,9 +3,11 @@
 #include <map>
 #include <set>
 
+#include "graph/trace.h"
 #include "nn/catalog.h"
 #include "nn/host_stage.h"
 #include "nn/network_run.h"
+#include "nn/remat.h"
 
 namespace lockstep {
 namespace {
@@ -146,11 +148,19 @@ Tensors Network::feed(NetworkRun& run, const Tensors& given, const CallOptions& 
 Tensors Network::call(const Tensors& given, const CallOptions& options) {
   NetworkRun run;
   const Tensors codes = feed(run, given, options);
-  for (size_t place = 0; place < schedule_.size(); ++place) {
-    const LayerCall& call = *schedule_[place];
-    if (!is_input_layer(call.layer))
-      run.evaluate(call, options.training, codes_of_call(codes, place));
+  size_t place = 0;
+  const auto evaluate_next = [&](size_t count) {
+    for (const size_t end = place + count; place < end; ++place) {
+      const LayerCall& call = *schedule_[place];
+      if (!is_input_layer(call.layer))
+        run.evaluate(call, options.training, codes_of_call(codes, place));
+    }
+  };
+  if (state().remat && Trace::scope() == state().name) {
+    for (const auto stretch : stretches_to_remat(schedule_, outputs_))
+      run.with_remat(stretch, [&] { evaluate_next(stretch.size()); });
   }
+  evaluate_next(schedule_.size() - place);
   return run.values_of(outputs_);
 }
 

@@ -4,6 +4,7 @@
 #include "lockstep/ops.h"
 #include "nn/layers/built_in.h"
 #include "nn/network.h"
+#include "nn/remat.h"
 
 namespace lockstep {
 namespace {
@@ -102,6 +103,25 @@ void NetworkRun::evaluate(const LayerCall& call, bool training, const Tensors& c
     if (value.tensor.mask().defined())
       value = {value.tensor.with_mask({}), loses_masks ? Tensor() : value.tensor.mask()};
   }
+}
+
+void NetworkRun::with_remat(std::span<const LayerCall* const> calls,
+                            const std::function<void()>& evaluate_all) {
+  std::vector<Tensor*> made;
+  const auto run = [&](const std::vector<Tensor>& /*none*/) {
+    evaluate_all();
+    std::vector<Tensor> results;
+    for (auto& [symbol, value] : values_) {
+      for (Tensor* tensor : {&value.tensor, &value.removed_mask}) {
+        if (tensor->defined() && contains(calls, symbol.first) &&
+            !is_input_layer(symbol.first->layer))
+          results.push_back(*made.emplace_back(tensor));
+      }
+    }
+    return results;
+  };
+  const std::vector<Tensor> results = remat_layers(run, {});
+  for (size_t i = 0; i < made.size(); ++i) *made[i] = results[i];
 }
 
 Tensors NetworkRun::values_of(const Symbols& symbols) const {

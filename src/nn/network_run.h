@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 
 #include "nn/layer_state.h"
 
@@ -30,6 +31,9 @@ class NetworkRun {
   void feed(const Symbol& input, const Tensor& value);
   /// `codes` are what the host has made for this call.
   void evaluate(const LayerCall& call, bool training, const Tensors& codes);
+  /// `evaluate_all` evaluates `calls`, of which the gradient then keeps only the inputs.
+  void with_remat(std::span<const LayerCall* const> calls,
+                  const std::function<void()>& evaluate_all);
   Tensors values_of(const Symbols& symbols) const;
 
  private:

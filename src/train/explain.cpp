@@ -1,20 +1,16 @@
 #include <cmath>
 
 #include "backend/pjrt/stablehlo.h"
+#include "data/source.h"
 #include "graph/cost.h"
 #include "graph/passes/passes.h"
 #include "nn/catalog.h"
 #include "nn/host_stage.h"
+#include "train/explain_memory.h"
 #include "train/model_state.h"
 
 namespace lockstep {
 namespace {
-
-std::string format_bytes(int64_t bytes) {
-  const auto size = static_cast<double>(bytes);
-  if (bytes >= 1 << 20) return text("{:.1f} MiB", size / (1 << 20));
-  return bytes >= 1 << 10 ? text("{:.1f} KiB", size / (1 << 10)) : text("{} bytes", bytes);
-}
 
 bool takes_class_numbers(const Model& model, size_t output) {
   const Losses& losses = model.compile_options().loss;
@@ -134,6 +130,7 @@ std::string describe_plan(const Model& model, const CompiledStep::Variant& varia
   report += text("Memory of a replica: {} of variables, {} for each batch, {} of working memory\n",
                  format_bytes(bytes[0]), format_bytes(bytes[1]),
                  format_bytes(variant.executable->scratch_bytes()));
+  report += describe_working_memory(*strategy.state()->device, program, *variant.executable);
   report += describe_threads(strategy.state()->device->parallelism(program));
   const double lost = work.products > 0 ? 1 - work.products / work.padded_products : 0;
   return report +
@@ -146,8 +143,9 @@ std::string describe_plan(const Model& model, const CompiledStep::Variant& varia
 std::string Model::explain(const ExplainOptions& options) {
   require(contains(std::array{"", "graph", "stablehlo", "kernels"}, options.emit),
           "emit must be graph, stablehlo or kernels, got \"{}\"", options.emit);
-  const Element batch = sample_batch(*this, options);
-  const Phase phase = batch.y.empty() ? Phase::Predict : Phase::Train;
+  const Element batch =
+      options.batch ? to_batch(*this, *options.batch) : sample_batch(*this, options);
+  const Phase phase = options.batch || !batch.y.empty() ? Phase::Train : Phase::Predict;
   const CompiledStep::Variant& variant = state_->step_of(*this, phase)->prepare(batch);
   if (options.emit == "graph") return to_string(variant.traced.program.graph);
   if (options.emit == "stablehlo")
@@ -159,7 +157,7 @@ std::string Model::explain(const ExplainOptions& options) {
     if (!found) fail("only the device cpu lists its kernels, not {}", strategy.device());
     return found->kernels;
   }
-  return describe_plan(*this, variant, phase, options.batch_size);
+  return describe_plan(*this, variant, phase, count_rows(batch));
 }
 
 }  // namespace lockstep

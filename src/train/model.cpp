@@ -19,6 +19,7 @@ std::string describe_structure(const Model& model) {
         static_cast<char>('a' + static_cast<int>(layer.definition().state().compute_dtype) * 2 +
                           (layer.trainable() ? 1 : 0));
     description += std::to_string(layer.definition().state().revision);
+    if (layer.definition().state().remat) description += 'R';
     for (const auto& weight : layer.definition().state().weights)
       description += weight.variable.trainable() ? '+' : '-';
   }
@@ -54,10 +55,8 @@ std::optional<HostStage> host_stage_of(const Model& model, const Data& data) {
   return stage.readings().empty() ? std::nullopt : std::optional(std::move(stage));
 }
 
-Logs run_one_batch(Model& model, Phase phase, Element batch) {
-  require(count_rows(batch) > 0, "the data is empty");
-  if (const std::optional<HostStage> stage = host_stage_of(model, batch.x))
-    batch.x = (*stage)(batch.x);
+Logs run_one_batch(Model& model, Phase phase, const Element& given) {
+  const Element batch = to_batch(model, given);
   const std::shared_ptr<CompiledStep> step = model.state().step_of(model, phase);
   const CompiledStep::Staged staged = step->stage({&batch, 1});
   step->reset_metrics();
@@ -108,6 +107,13 @@ void build_for_data(const Model& model, const Data& data) {
   }
   for (const Array& input : data.arrays().x) shapes.push_back(input.shape());
   model.build(shapes);
+}
+
+Element to_batch(const Model& model, Element batch) {
+  require(count_rows(batch) > 0, "the data is empty");
+  if (const std::optional<HostStage> stage = host_stage_of(model, batch.x))
+    batch.x = (*stage)(batch.x);
+  return batch;
 }
 
 Dataset to_batches(const Model& model, const Data& data, std::optional<int64_t> batch_size,

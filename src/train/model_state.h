@@ -41,6 +41,8 @@ struct Model::State {
 
 /// Builds a sequential model that has no Input.
 void build_for_data(const Model& model, const Data& data);
+/// One batch, as the model's step takes it.
+Element to_batch(const Model& model, Element batch);
 /// The batches of `data`, as the model's step takes them. Arrays are shuffled on request.
 Dataset to_batches(const Model& model, const Data& data, std::optional<int64_t> batch_size,
                    bool shuffle);

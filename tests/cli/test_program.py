@@ -27,6 +27,16 @@ def model(tmp_path):
     return model
 
 
+def test_explain_says_what_remat_saves(tmp_path):
+    layers = [L.Dense(16, "tanh") for _ in range(36)]
+    model = keras.Sequential([keras.Input((2048, 16)), *layers])
+    model.compile("sgd", "mse")
+    model.save(tmp_path / "deep.keras")
+    command = ("explain", tmp_path / "deep.keras", "--batch-size", 2)
+    assert "Remat" not in lockstep(*command).stdout
+    assert "Remat: it saves" in lockstep(*command, "--remat").stdout
+
+
 def test_keras_and_lockstep_take_turns(model, tmp_path):
     def one_epoch(keras_model):
         keras_model.fit(X, Y, batch_size=4, shuffle=False, verbose=0)

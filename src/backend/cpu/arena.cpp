@@ -45,4 +45,25 @@ int64_t assign_offsets(std::vector<Lifetime>& blocks) {
   return total;
 }
 
+std::map<std::string, int64_t> sizes_at_peak(const std::vector<Lifetime>& blocks) {
+  std::map<int64_t, int64_t> changes;
+  for (const Lifetime& block : blocks) {
+    changes[block.first] += block.size;
+    changes[int64_t{block.last} + 1] -= block.size;
+  }
+  int64_t peak = 0;
+  int64_t most = 0;
+  int64_t live = 0;
+  for (const auto& [kernel, change] : changes) {
+    live += change;
+    if (live > most) std::tie(most, peak) = std::pair(live, kernel);
+  }
+  std::map<std::string, int64_t> sizes;
+  for (const Lifetime& block : blocks) {
+    if (block.size > 0 && block.first <= peak && peak <= block.last)
+      sizes[block.layer] += block.size;
+  }
+  return sizes;
+}
+
 }  // namespace lockstep::cpu

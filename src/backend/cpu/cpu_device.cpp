@@ -159,6 +159,12 @@ class CpuExecutable : public Executable {
     return (memory_size() + plans_[0].prepared_size()) * int64_t{sizeof(float)};
   }
 
+  std::map<std::string, int64_t> scratch_by_layer() const override {
+    std::map<std::string, int64_t> bytes = plans_[0].sizes_by_layer();
+    for (auto& [layer, size] : bytes) size *= sizeof(float);
+    return bytes;
+  }
+
  private:
   /// Whole pages, so that no core prefetches from the scratch of another.
   static int64_t in_pages(int64_t floats) { return round_up(floats, 4096 / sizeof(float)); }

@@ -7,6 +7,7 @@
 #include "backend/cpu/profiler.h"
 #include "backend/cpu/select_kernels.h"
 #include "backend/cpu/simd/lookahead.h"
+#include "backend/cpu/slicing/sliced_ops.h"
 #include "core/fail.h"
 
 namespace lockstep::cpu {
@@ -32,6 +33,14 @@ std::string describe_largest_value(const Graph& graph, const std::vector<Kernel>
   if (maker == nullptr) return "none";
   return text("{} {} from {}{}", graph.type(largest).dtype, graph.shape(largest), maker->name,
               maker->layer.empty() ? "" : " in " + maker->layer);
+}
+
+const std::string& layer_of(const Graph& graph, ValueId value) {
+  const Node& node = graph.producer(value);
+  const auto* slices = node.as_private<Sliced>();
+  if (slices == nullptr) return node.scope;
+  const Graph& body = *slices->spec.body;
+  return body.producer(body.results[value - node.output()]).scope;
 }
 
 }  // namespace
@@ -149,7 +158,7 @@ class Plan::Builder {
       const Kernel& kernel = plan_.kernels_[i];
       plan_.thread_scratch_ = std::max(plan_.thread_scratch_, kernel.thread_scratch);
       scratch_blocks.push_back(count_of(blocks));
-      blocks.push_back({kernel.shared_scratch, i, i});
+      blocks.push_back({kernel.shared_scratch, i, i, 0, kernel.layer});
       Offsets& offsets = plan_.offsets_.emplace_back();
       offsets.is_prepared_once = kernel.is_prepared_once;
       offsets.prepared = offsets.is_prepared_once ? plan_.prepared_size_
@@ -174,9 +183,11 @@ class Plan::Builder {
           blocks.push_back({value.size, i, i});
         }
         blocks[value.block].last = value.last_reader;
+        if (written < graph_.value_count()) blocks[value.block].layer = layer_of(graph_, written);
       }
     }
     plan_.arena_size_ = assign_offsets(blocks);
+    plan_.sizes_by_layer_ = sizes_at_peak(blocks);
     for (size_t i = 0; i < scratch_blocks.size(); ++i)
       plan_.offsets_[i].scratch = blocks[scratch_blocks[i]].offset;
     return blocks;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include "backend/cpu/prefetching.h"
@@ -59,6 +60,8 @@ class Plan {
   int64_t thread_scratch() const { return thread_scratch_; }
   /// Such as "float32 (8, 1024) from matmul in dense_1".
   const std::string& largest_value() const { return largest_value_; }
+  /// Of the arena, when the most of it is in use.
+  const std::map<std::string, int64_t>& sizes_by_layer() const { return sizes_by_layer_; }
   const std::vector<Kernel>& kernels() const { return kernels_; }
 
   int threads() const { return threads_; }
@@ -89,6 +92,7 @@ class Plan {
 
   std::vector<Kernel> kernels_;
   std::string largest_value_;
+  std::map<std::string, int64_t> sizes_by_layer_;
   int threads_;
   int head_size_ = 0;
   std::vector<ValueId> results_;

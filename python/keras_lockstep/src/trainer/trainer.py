@@ -282,5 +282,14 @@ class Trainer(Steps, Generation):
         logs = _run_batch(self, Phase.TEST, _as_arrays(x, y, sample_weight))
         return logs if return_dict else self._flatten_metrics_in_order(logs)
 
+    def explain(self, x: Any, y: Any = None, sample_weight: Any = None, emit: str = "") -> str:
+        """The report of `lockstep explain` for `train_on_batch`. It runs no step."""
+        self._assert_compile_called("explain")
+        if self.run_eagerly:
+            raise ValueError("`explain` describes a compiled step; compile without `run_eagerly`")
+        data = encode(_as_arrays(x, y, sample_weight))
+        with _running(self, Phase.TRAIN, data) as engine:
+            return engine.native.explain(data, emit)
+
     def predict_on_batch(self, x: Any) -> Any:
         return _run_batch(self, Phase.PREDICT, _as_arrays(x))
