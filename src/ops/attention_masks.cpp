@@ -69,17 +69,18 @@ Visibility at_most(const Tensor& a, const Tensor& b) {
 
 class MaskReader {
  public:
-  /// Where x is above `floor`; without one, where it is not 0.
-  Visibility read(const ScoreView& x, std::optional<double> floor = {}) {
-    if (floor && *floor >= 0 && *floor < 1 && is_flags(x)) floor.reset();
-    if (!floor && x.number().value_or(0) != 0) return {};
+  /// Where x is above the `given` floor; without one, where it is not 0.
+  Visibility read(const ScoreView& x, const std::optional<double>& given = {}) {
+    const double floor = given.value_or(0);
+    const bool has_floor = given && !(floor >= 0 && floor < 1 && is_flags(x));
+    if (!has_floor && x.number().value_or(0) != 0) return {};
     const Tensor line = as_line(x);
     if (!line.defined() && steps_left_-- > 0) {
-      if (const std::optional<Visibility> found = floor ? above(x, *floor) : nonzero(x))
+      if (const std::optional<Visibility> found = has_floor ? above(x, floor) : nonzero(x))
         return *found;
     }
     const Tensor values = line.defined() ? line : x.tensor();
-    return as_it_is(floor ? values > *floor : cast(values, DType::Bool));
+    return as_it_is(has_floor ? values > floor : cast(values, DType::Bool));
   }
 
  private:
