@@ -4,6 +4,7 @@
 #include "casters.h"
 #include "graph/autodiff.h"
 #include "graph/lazy.h"
+#include "runtime/lazy_values.h"
 #include "runtime/step_context.h"
 
 namespace lockstep::python {
@@ -61,7 +62,8 @@ void bind_values(nb::module_& module) {
   nb::borrow<nb::class_<Variable>>(nb::type<Variable>())
       .def("__init__",
            [](Variable* self, const Tensor& value, const std::string& name) {
-             new (self) Variable(without_gil([&] { return value.value(); }), {.name = name});
+             new (self)
+                 Variable(without_gil([&] { return shared_value_of(value); }), {.name = name});
            })
       .def("read", &Variable::read)
       .def("assign",

@@ -136,6 +136,8 @@ class Device {
   virtual std::optional<Parallelism> parallelism(const Program& /*program*/) const {
     return std::nullopt;
   }
+  /// Gives back the working memory that it keeps between calls.
+  virtual void free_scratch() {}
   /// May keep the memory of `value`, and later write to it.
   virtual std::shared_ptr<Buffer> upload(Array value) = 0;
   virtual std::unique_ptr<Executable> compile(const Program& program) = 0;

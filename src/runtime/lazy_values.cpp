@@ -4,6 +4,7 @@
 #include <ostream>
 #include <unordered_map>
 
+#include "backend/cpu/calls.h"
 #include "backend/cpu/cpu_device.h"
 #include "graph/lazy.h"
 #include "graph/passes/passes.h"
@@ -23,9 +24,12 @@ class LazyRunner {
   std::vector<Array> run(const Graph& graph, const std::vector<Array>& arguments) {
     const std::scoped_lock lock(mutex_);
     Executable& executable = program_for(graph);
+    const Outcome outcome = executable.run({}, *executable.stage(arguments, 1), {});
+    // A large one, such as an embedding's initializer, may never run again.
+    if (executable.scratch_bytes() > kMostKeptBytes) device_->free_scratch();
     std::vector<Array> results;
-    for (const auto& output : executable.run({}, *executable.stage(arguments, 1), {}).outputs)
-      results.push_back(output->download());
+    for (const auto& output : outcome.outputs)
+      results.push_back(static_cast<cpu::CpuBuffer&>(*output).copies[0]);
     return results;
   }
 
@@ -35,6 +39,8 @@ class LazyRunner {
   }
 
  private:
+  static constexpr int64_t kMostKeptBytes = 32 << 20;
+
   struct Entry {
     std::unique_ptr<Executable> executable;
     int64_t last_use = 0;
@@ -80,19 +86,21 @@ class LazyRunner {
 
 LazyStatistics lazy_statistics() { return LazyRunner::instance().statistics(); }
 
-Array Tensor::value() const {
-  require(defined(), "the tensor is undefined");
+Array shared_value_of(const Tensor& tensor) {
+  require(tensor.defined(), "the tensor is undefined");
   const auto run = [](const Graph& graph, const std::vector<Array>& arguments) {
     return LazyRunner::instance().run(graph, arguments);
   };
-  if (lazy_) return LazyNode::evaluate(*this, run).clone();
-  if (const std::optional<Graph> graph = Trace::graph_of_constant(*this)) return run(*graph, {})[0];
+  if (LazyNode::of(tensor) != nullptr) return LazyNode::evaluate(tensor, run);
+  if (const std::optional<Graph> graph = Trace::graph_of_constant(tensor))
+    return run(*graph, {})[0];
   fail(
       "a tensor of {} has no value while it is traced: its step runs later, and many times. Show "
-      "it "
-      "with print, choose by it with cond or where, or return it",
-      Trace::type_of(*this));
+      "it with print, choose by it with cond or where, or return it",
+      Trace::type_of(tensor));
 }
+
+Array Tensor::value() const { return shared_value_of(*this).clone(); }
 
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
   if (!tensor.defined()) return out << "undefined";

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "lockstep/tensor.h"
+
 namespace lockstep {
 
 /// Programs for lazy tensors are kept by their structure, up to this many.
@@ -13,5 +15,8 @@ struct LazyStatistics {
 };
 
 LazyStatistics lazy_statistics();
+
+/// As `Tensor::value` without its copy, so nothing may write to the array.
+Array shared_value_of(const Tensor& tensor);
 
 }  // namespace lockstep

@@ -33,6 +33,8 @@ struct Variable::State {
   int64_t made_in_step = 0;
   /// Grows whenever the value may have changed.
   int64_t version = 0;
+  /// Whether tensors may hold `on_host` too, so that a device must get a copy to write to.
+  bool is_shared = false;
 
   /// Moves the value to the strategy's device, unless it is there.
   Buffer* bring_to(const std::shared_ptr<Strategy::State>& strategy);

@@ -5,6 +5,7 @@
 #include "graph/autodiff.h"
 #include "graph/lazy.h"
 #include "lockstep/ops.h"
+#include "runtime/lazy_values.h"
 #include "runtime/step_context.h"
 
 namespace lockstep {
@@ -36,13 +37,15 @@ void Variable::State::take_over(const std::function<Array()>& make) {
   lazy_value = {};
   ++version;
   on_host = naming_variable(*this, [&] { return make().astype(type.dtype); });
+  is_shared = false;
   on_device.reset();
 }
 
 Buffer* Variable::State::bring_to(const std::shared_ptr<Strategy::State>& strategy) {
   lazy_value = {};
   if (!on_device || holder.owner_before(strategy) || strategy.owner_before(holder)) {
-    on_device = strategy->device->upload(on_host.defined() ? on_host : copy_to_host());
+    on_device =
+        strategy->device->upload(on_host.defined() && !is_shared ? on_host : copy_to_host());
     on_host = {};
     holder = strategy;
   }
@@ -73,20 +76,38 @@ bool is_frozen_by_trace(const Variable& variable) {
          variable.state().made_in_step != context->number();
 }
 
+void expect_settable(const Variable& variable) {
+  require(!is_frozen_by_trace(variable),
+          "variable \"{}\": set_value() inside a step would happen once, and not in each run. Use "
+          "assign()",
+          variable.name());
+}
+
 Tensor read_outside_bodies(const Variable& variable) {
   StepContext& context = StepContext::current();
   if (!context.is_lazy()) return context.versions_of(variable).back();
   Variable::State& state = variable.state();
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
-  if (!state.lazy_value.defined()) state.lazy_value = LazyNode::leaf(state.copy_to_host(), &state);
+  if (!state.lazy_value.defined()) {
+    state.is_shared = state.on_host.defined();
+    state.lazy_value =
+        LazyNode::leaf(state.is_shared ? state.on_host : state.copy_to_host(), &state);
+  }
   return state.lazy_value;
+}
+
+void assign_outside_steps(const Variable& variable, const Tensor& value) {
+  const Array computed = shared_value_of(value);
+  expect_settable(variable);
+  variable.state().take_over([&] { return Array(computed); });
+  variable.state().is_shared = true;
 }
 
 Cell cell_of(const Variable& variable) {
   const auto write = [variable](const Tensor& value) {
     StepContext& context = StepContext::current();
-    context.is_lazy() ? variable.set_value(value.value())
+    context.is_lazy() ? assign_outside_steps(variable, value)
                       : context.versions_of(variable).push_back(value);
   };
   return {&variable.state(), [variable] { return read_outside_bodies(variable); }, write};
@@ -145,14 +166,8 @@ Array Variable::value() const {
 void Variable::set_value(const Array& value) const {
   require(value.shape() == shape(), "variable \"{}\" has shape {}, but the value has shape {}",
           name(), shape(), value.shape());
-  require(!is_frozen_by_trace(*this),
-          "variable \"{}\": set_value() inside a step would happen once, and not in each run. Use "
-          "assign()",
-          name());
-  state_->lazy_value = {};
-  ++state_->version;
-  state_->on_host = value.dtype() == dtype() ? value.clone() : value.astype(dtype());
-  state_->on_device.reset();
+  expect_settable(*this);
+  state_->take_over([&] { return value.dtype() == dtype() ? value.clone() : value; });
 }
 
 Tensor Variable::read() const {

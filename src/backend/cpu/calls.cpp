@@ -29,6 +29,11 @@ Calls::Call::~Call() {
   calls_.call_ended_.notify_all();
 }
 
+void Calls::free_spare_memory() {
+  const std::scoped_lock lock(mutex_);
+  spare_.clear();
+}
+
 void Calls::Call::mark_state(bool is_in_use) const {
   for (Buffer* const buffer : state_) static_cast<CpuBuffer*>(buffer)->is_in_use = is_in_use;
 }

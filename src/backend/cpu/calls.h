@@ -61,6 +61,8 @@ class Calls {
 
   Calls(int replicas, bool one_at_a_time) : replicas_(replicas), one_at_a_time_(one_at_a_time) {}
 
+  void free_spare_memory();
+
  private:
   int replicas_;
   bool one_at_a_time_;

@@ -267,6 +267,8 @@ class CpuDevice : public Device {
                                 plan_of(program, lowered, machine_->threads));
   }
 
+  void free_scratch() override { machine_->calls.free_spare_memory(); }
+
   std::string name() const override { return "cpu"; }
   ReplicaLayout layout() const override { return machine_->replicas.layout(); }
 

@@ -261,3 +261,15 @@ def test_shapes_are_found_for_code_that_assigns():
     mean, unknown = keras.metrics.Mean(), keras.KerasTensor((None, 2))
     assert keras.src.backend.compute_output_spec(mean, unknown, unknown).shape == ()
     assert mean.count.numpy() == 0
+
+
+def test_tensors_keep_their_values_when_a_variable_trains():
+    for is_assigned in (False, True):
+        model, twos = line(), ops.convert_to_tensor(np.full((3, 1), 2, "float32"))
+        kernel = model.weights[0]
+        if is_assigned:
+            kernel.assign(twos)
+        before = twos if is_assigned else kernel.value
+        fit(model)
+        assert (before.numpy() == 1 + is_assigned).all()
+        assert (kernel.numpy() != 1 + is_assigned).all()
