@@ -84,10 +84,15 @@ std::shared_ptr<CompiledStep> Model::State::step_of(Model& model, Phase phase) {
   caller = &model;
   std::shared_ptr<CompiledStep>& step = steps[static_cast<size_t>(phase)];
   if (!step) {
+    const auto trace = [this, phase](const Batch& batch) {
+      const bool is_current = describe_structure(*caller) == traced_structure;
+      Logs logs = trace_phase(*caller, phase, batch);
+      // The weights that this trace has built are no reason for another.
+      if (is_current) traced_structure = describe_structure(*caller);
+      return logs;
+    };
     step = std::make_shared<CompiledStep>(
-        options.strategy,
-        [this, phase](const Batch& batch) { return trace_phase(*caller, phase, batch); },
-        StepOptions{options.steps_per_execution, phase == Phase::Predict});
+        options.strategy, trace, StepOptions{options.steps_per_execution, phase == Phase::Predict});
   }
   return step;
 }

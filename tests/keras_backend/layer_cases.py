@@ -132,7 +132,6 @@ DETERMINISTIC = [
     case("GroupNormalization", 2, shape=(5, 4)),
     case("GroupQueryAttention", 2, 4, 2, apply=on_itself),
     case("Lambda", lambda: ops.square),
-    case("MaxNumBoundingBoxes", 5, bounding_box_format="xyxy", shape=IMAGE, apply=with_boxes),
     case("MelSpectrogram", 16, 8, num_mel_bins=3, power_to_db=False, shape=(40,)),
     case("MultiHeadAttention", 2, 3, apply=on_itself),
     Case("Normalization", normalization, LINE, plainly),
@@ -146,8 +145,9 @@ DETERMINISTIC = [
     case("TimeDistributed", lambda: layers.Dense(2)),
 ]
 
-#: They assign in `call`, and JAX's `fit` drops that.
-ASSIGNING = [
+#: JAX's `fit` cannot trace the first, and drops what the others assign in `call`.
+BEYOND_JAX_FIT = [
+    case("MaxNumBoundingBoxes", 5, bounding_box_format="xyxy", shape=IMAGE, apply=with_boxes),
     Case("LSTM", stateful, LINE, plainly),
     case("SpectralNormalization", lambda: layers.Dense(2)),
 ]

@@ -128,7 +128,7 @@ EDGES = [
         det(outer(ids, ids) * 1.0); slogdet(zeros((4, 4)))
         inv(eye(3)[::-1] * v[0]); inv(spd[:1, :1])
         stack([1, 2.5]); stack([v[0], 1]); array([v[0], 2]); hstack([1, v])
-        power(x * 0, 0); power(-j, j); power(-1, j * 33)
+        power(j * 0.0, 0); power(-j, j); power(-1, j * 33)
         power(half, 2); sqrt(x * 0 + 4); top_k(b * 1, 3)
     """),
 ]

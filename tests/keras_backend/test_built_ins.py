@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import pytest
 from keras import layers, losses, metrics, ops, optimizers
-from layer_cases import ASSIGNING, DETERMINISTIC, EAGER, RANDOM
+from layer_cases import BEYOND_JAX_FIT, DETERMINISTIC, EAGER, RANDOM
 from second_keras import assert_same, on_lockstep, runs_on_lockstep
 
 ROWS = 8
@@ -99,7 +99,7 @@ def test_a_layer_that_reads_tensors_trains_without_jit_compile():
 
 
 def after_two_batches(place, is_fitted):
-    case = ASSIGNING[place]
+    case = BEYOND_JAX_FIT[place]
     x, y = uniform(ROWS, *case.shape), uniform(ROWS)
     with equal_initializers():
         model = Around(case)
@@ -111,8 +111,10 @@ def after_two_batches(place, is_fitted):
     return [loss, *model.get_weights()]
 
 
-@pytest.mark.parametrize("place", range(len(ASSIGNING)), ids=[case.name for case in ASSIGNING])
-def test_fit_keeps_what_a_layer_assigns(place):
+@pytest.mark.parametrize(
+    "place", range(len(BEYOND_JAX_FIT)), ids=[case.name for case in BEYOND_JAX_FIT]
+)
+def test_fit_gives_what_calls_give_on_jax(place):
     assert_same(on_lockstep(after_two_batches, place, True), after_two_batches(place, False), 2e-5)
 
 
@@ -232,7 +234,11 @@ def test_metrics(is_sparse):
 @pytest.mark.parametrize(
     ("module", "base", "names"),
     [
-        (layers, keras.Layer, [case.name for case in [*DETERMINISTIC, *ASSIGNING, *RANDOM, EAGER]]),
+        (
+            layers,
+            keras.Layer,
+            [case.name for case in [*DETERMINISTIC, *BEYOND_JAX_FIT, *RANDOM, EAGER]],
+        ),
         (optimizers, keras.Optimizer, OPTIMIZERS),
         (losses, keras.Loss, LOSSES),
         (metrics, keras.Metric, SPARSE_METRICS | DENSE_METRICS),

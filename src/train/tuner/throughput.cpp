@@ -106,9 +106,9 @@ class Timer {
 };
 
 /// Times one size after another.
-class Survey {
+class SizeSweep {
  public:
-  Survey(Sandbox& sandbox, const Sample& sample, int64_t most_bytes)
+  SizeSweep(Sandbox& sandbox, const Sample& sample, int64_t most_bytes)
       : sandbox_(sandbox), sample_(sample), most_bytes_(most_bytes) {}
 
   bool is_empty() const { return found_.speeds.empty(); }
@@ -176,33 +176,33 @@ class Survey {
 Throughput measure_throughput(Sandbox& sandbox, const Sample& sample, const TuneOptions& options,
                               std::vector<std::string>& caveats) {
   const bool is_free = options.batch_sizes.empty();
-  Survey survey(sandbox, sample, memory_limit(sandbox.model(), options));
+  SizeSweep sweep(sandbox, sample, memory_limit(sandbox.model(), options));
   for (const int64_t size : candidate_sizes(sandbox.model(), sample, options, caveats)) {
-    if (is_free && survey.has_levelled_off()) break;
-    if (is_free && survey.seconds() > options.max_seconds / 6) {
+    if (is_free && sweep.has_levelled_off()) break;
+    if (is_free && sweep.seconds() > options.max_seconds / 6) {
       caveats.push_back(text("There was no time to try batches of {} and above.", size));
       break;
     }
     try {
-      survey.add(size);
+      sweep.add(size);
     } catch (const StepFault&) {
       throw;
     } catch (const Error& error) {
-      if (!survey.is_empty()) {
+      if (!sweep.is_empty()) {
         caveats.push_back(text("Batches of {} and above were left out: {}.", size, error.what()));
         break;
       }
       // A step of the user's own may be written for the batch that the dataset has.
       const int64_t given = sample.given_batch_size();
       if (!is_free || given == 0 || given == size) throw;
-      survey.add(given);
+      sweep.add(given);
       caveats.push_back(
           text("Only the dataset's own batch was measured, since one of {} failed: {}.", size,
                error.what()));
       break;
     }
   }
-  return survey.finish();
+  return sweep.finish();
 }
 
 }  // namespace lockstep::tuner
