@@ -14,13 +14,14 @@ std::vector<Tap> tap_inputs(const Network& network, const Tensors& given,
   const auto is_stop = [&](const Layer& layer) { return contains(stops, layer); };
   std::set<const LayerCall*> stopped;
   std::set<const LayerCall*> needed;
-  for (auto call = schedule.rbegin(); call != schedule.rend(); ++call) {
-    const Layer& layer = (*call)->layer;
+  for (size_t place = schedule.size(); place-- > 0;) {
+    const LayerCall* const call = schedule[place];
+    const Layer& layer = call->layer;
     if (as_network(layer) != nullptr ? std::ranges::any_of(flatten_layers(layer), is_stop)
                                      : is_stop(layer))
-      stopped.insert(*call);
-    if (!stopped.contains(*call) && !needed.contains(*call)) continue;
-    for (const Symbol& operand : (*call)->operands()) needed.insert(operand.call().get());
+      stopped.insert(call);
+    if (!stopped.contains(call) && !needed.contains(call)) continue;
+    for (const Symbol& operand : call->operands()) needed.insert(operand.call().get());
   }
 
   NetworkRun run;

@@ -166,7 +166,7 @@ class MaskReader {
     if (const std::optional<double> most = b.number()) return distance(a, 1, *most - strict);
     const std::optional<double> least = a.number();
     if (!least) return std::nullopt;
-    if (const Found found = distance(b, -1, -*least - strict)) return found;
+    if (Found found = distance(b, -1, -*least - strict)) return found;
     return op == Op::Less ? Found(read(b, *least)) : Found();
   }
 

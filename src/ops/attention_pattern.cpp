@@ -71,7 +71,7 @@ bool read_draw(const ScoreView& uniform, std::optional<double> rate, const Score
 /// (batch, length, heads, width). Heads that are only repeats of others are left out.
 Tensor as_heads(const Tensor& matrices, const ScoreView::Places& places, bool finds_groups) {
   const ScoreView view(matrices, {places[0], places[2], places[1], places[3]}, false);
-  const Tensor heads = view.tensor();
+  Tensor heads = view.tensor();
   if (!finds_groups || view.op() != Op::Reshape || view.source().shape() != heads.shape() ||
       !std::ranges::equal(view.places(), std::array{0, 1, 2, 3},
                           [](int place, int axis) { return place < 0 || place == axis; }))

@@ -12,6 +12,13 @@ int program_count(int usual_rounds) {
          RandomProgram::seeds_for_all_steps();
 }
 
+// XLA's compiler is not instrumented, but takes minutes under the sanitizer's allocator.
+#ifdef __SANITIZE_ADDRESS__
+constexpr int kProgramsForEachOnXla = 16;
+#else
+constexpr int kProgramsForEachOnXla = 1;
+#endif
+
 void expect_devices_agree(ProgramKind kind, int rounds, double tolerance) {
   const Strategy oracle = Strategy::on("reference");
   const Strategy one_thread = Strategy::on("cpu", {.threads = 1});
@@ -32,6 +39,7 @@ void expect_devices_agree(ProgramKind kind, int rounds, double tolerance) {
       for (const Strategy& strategy : more_threads)
         EXPECT_TRUE(are_identical(run(strategy), on_cpu));
       for (const Strategy& strategy : others) {
+        if (strategy.device() == "xla-cpu" && seed % kProgramsForEachOnXla != 0) continue;
         EXPECT_TRUE(are_close(run(strategy), expected, tolerance, 1))
             << strategy.device() << " with " << strategy.replicas() << " replicas";
       }

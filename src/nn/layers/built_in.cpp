@@ -13,6 +13,7 @@ Layer load_built_in(const Config& options) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(readability-function-size): it is a table.
 const Catalog<Layer>& built_in_layers() {
   static const Catalog<Layer> catalog = {
       {{"InputLayer"}, load_input_layer},

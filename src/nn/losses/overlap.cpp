@@ -15,7 +15,7 @@ Tensor overlap_loss(const Tensor& y_true, const Tensor& y_pred, const TverskyOpt
   const Tensor y = aligned_targets(y_true, y_pred);
   const Tensor overlap = total(y * y_pred);
   const Tensor wrong = total(options.alpha * (1 - y) * y_pred + options.beta * y * (1 - y_pred));
-  const Tensor loss = 1 - overlap / (overlap + wrong + epsilon);
+  Tensor loss = 1 - overlap / (overlap + wrong + epsilon);
   if (!mask.defined() || loss.rank() >= mask.rank()) return loss;
   // Each position that the mask lists has the loss of the sum that it is in.
   Shape shape = loss.shape();
