@@ -14,13 +14,13 @@ target_link_libraries(lockstep_tests PRIVATE lockstep fmt::fmt PkgConfig::highwa
 target_compile_definitions(lockstep_tests PRIVATE LOCKSTEP_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 add_test(NAME lockstep_tests COMMAND lockstep_tests)
 
-# Those of the tests that ThreadSanitizer runs. They need no folder above the back end.
+# Those of the tests that ThreadSanitizer runs. They need no folder above the runtime.
 file(GLOB thread_sources CONFIGURE_DEPENDS backend/threads/*.cpp)
 add_executable(thread_tests EXCLUDE_FROM_ALL ${thread_sources})
 lockstep_defaults(thread_tests LIGHT)
 target_include_directories(thread_tests PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(thread_tests PRIVATE lockstep_core lockstep_graph lockstep_ops lockstep_backend
-                      fmt::fmt GTest::gmock_main)
+                      lockstep_runtime fmt::fmt GTest::gmock_main)
 
 foreach(program file_tool host_scenarios long_run op_values)
   add_executable(${program} programs/${program}.cpp)
