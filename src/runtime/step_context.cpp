@@ -61,7 +61,8 @@ TensorList& StepContext::versions_of(const Variable& variable) {
   if (!trace_) fail("no step is being traced");
   Use*& use = use_of_[&variable.state()];
   if (use == nullptr)
-    use = &uses_.emplace_back(Use{variable, {(*trace_)->parameter(variable.state().type)}, Trace::scope()});
+    use = &uses_.emplace_back(
+        Use{variable, {(*trace_)->parameter(variable.state().type)}, Trace::scope()});
   return use->versions;
 }
 
