@@ -72,6 +72,10 @@ def what_traces_hold(model: Any) -> list[Any]:
     return held
 
 
+def are_same_objects(first: list[Any], second: list[Any]) -> bool:
+    return list(map(id, first)) == list(map(id, second))
+
+
 class Engine:
     """It lasts while the strategy, `steps_per_execution` and `run_eagerly` stay."""
 
@@ -94,7 +98,7 @@ class Engine:
 
     def forget_stale_traces(self) -> None:
         held = what_traces_hold(self._model())
-        if list(map(id, held)) != list(map(id, self._held)):
+        if not are_same_objects(held, self._held):
             for phase in Phase:
                 self.native.forget(phase)
         self._held = held

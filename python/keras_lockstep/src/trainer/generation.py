@@ -5,7 +5,7 @@ import weakref
 from typing import Any
 
 from keras_lockstep.src.function import function
-from keras_lockstep.src.trainer.engine import what_traces_hold
+from keras_lockstep.src.trainer.engine import are_same_objects, what_traces_hold
 
 
 class _CompiledGeneration:
@@ -19,7 +19,7 @@ class _CompiledGeneration:
             return model.generate_step(*args, **kwargs)
         # LoRA or quantization may have changed the model since the last call.
         held = what_traces_hold(model)
-        if list(map(id, held)) != list(map(id, self._held)):
+        if not are_same_objects(held, self._held):
             self._step, self._held = function(functools.partial(_generate, self._model)), held
         return self._step(*args, **kwargs)
 
