@@ -21,6 +21,11 @@ class Hosts {
 
   /// Replaces float32 or int32 values by their sums over all processes.
   virtual void all_reduce(void* values, int64_t count, DType dtype, double timeout_seconds) = 0;
+  /// `parts` has `bytes` for each process. Each has filled its own, and gets the others'.
+  virtual void all_gather(void* parts, int64_t bytes, double timeout_seconds) = 0;
+  /// Sends `bytes` to each process in turn from `sent`, and receives as many from each.
+  virtual void all_to_all(const void* sent, void* received, int64_t bytes,
+                          double timeout_seconds) = 0;
 
   // A key-value store, through which a PJRT plugin's processes find each other. Any thread may
   // call.

@@ -74,6 +74,23 @@ class MpiHosts : public Hosts {
     });
   }
 
+  void all_gather(void* parts, int64_t bytes, double timeout_seconds) override {
+    require(bytes <= INT32_MAX, "cannot gather {} bytes from each host at once", bytes);
+    run_collective(timeout_seconds, [&](MPI_Request* request) {
+      return MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, parts, static_cast<int>(bytes), MPI_BYTE,
+                            session_.world, request);
+    });
+  }
+
+  void all_to_all(const void* sent, void* received, int64_t bytes,
+                  double timeout_seconds) override {
+    require(bytes <= INT32_MAX, "cannot send {} bytes to each host at once", bytes);
+    run_collective(timeout_seconds, [&](MPI_Request* request) {
+      return MPI_Ialltoall(sent, static_cast<int>(bytes), MPI_BYTE, received,
+                           static_cast<int>(bytes), MPI_BYTE, session_.world, request);
+    });
+  }
+
   // Each entry is sent to every process, so a `get` is a local wait.
   void put(const std::string& key, const std::string& value) override {
     const std::scoped_lock lock(mutex_);
