@@ -169,6 +169,16 @@ TEST(CSVLogger, HasValidationColumnsFromTheStartAndAppends) {
 )");
 }
 
+TEST(CSVLogger, AppendsToALogThatASpreadsheetSaved) {
+  const TemporaryFolder folder;
+  Model model = identity_model({.optimizer = SGD({.learning_rate = 0.0}), .loss = "mse"});
+  const std::string saved = "\ufeff\"epoch\",\"my, notes\",\"loss\"\r\n7,good,1\r\n";
+  write_file(folder / "log.csv", saved);
+  model.fit(Data(floats({1}, {1, 1}), floats({3})),
+            {.callbacks = {CSVLogger(folder / "log.csv", {.append = true})}, .verbose = 0});
+  EXPECT_EQ(contents_of(folder / "log.csv"), saved + "0,NA,4\n");
+}
+
 TEST(TensorBoard, KeepsTheStepsBeforeAFailure) {
   const TemporaryFolder folder;
   Model model = identity_model({.loss = "mse"});

@@ -25,8 +25,12 @@ std::optional<const char*> marked_encoding(std::string_view start) {
 }  // namespace
 
 TextFile::TextFile(const std::string& path, std::string encoding)
-    : stream_(open_maybe_gzipped(path)),
-      most_(most_expanded(open_random(path)->size())),
+    : TextFile(open_maybe_gzipped(path), most_expanded(open_random(path)->size()),
+               std::move(encoding)) {}
+
+TextFile::TextFile(std::unique_ptr<ByteStream> stream, uint64_t most_bytes, std::string encoding)
+    : stream_(std::move(stream)),
+      most_(most_bytes),
       encoding_(std::move(encoding)),
       converter_(nullptr, iconv_close),
       raw_(4, '\0') {

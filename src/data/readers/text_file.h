@@ -11,6 +11,8 @@ class TextFile {
  public:
   /// A byte order mark overrules `encoding`.
   TextFile(const std::string& path, std::string encoding);
+  /// `most_bytes` limits what a compressed stream may expand to.
+  TextFile(std::unique_ptr<ByteStream> stream, uint64_t most_bytes, std::string encoding);
 
   /// Empty at the end. Throws once it has given all the text before bytes that are none.
   std::string_view read_piece();

@@ -2,7 +2,8 @@
 #include <set>
 
 #include "core/fail.h"
-#include "io/file.h"
+#include "data/readers/csv/records.h"
+#include "io/joined_file.h"
 #include "lockstep/callbacks.h"
 
 namespace lockstep {
@@ -16,8 +17,8 @@ std::string csv_quoted(const std::string& cell, char separator) {
 }
 
 /// An apostrophe keeps a spreadsheet from running a name as a formula.
-std::string csv_heading(const std::string& name, char separator) {
-  return csv_quoted(name.find_first_of("=+-@\t\r") == 0 ? "'" + name : name, separator);
+std::string csv_heading(const std::string& name) {
+  return name.find_first_of("=+-@\t\r") == 0 ? "'" + name : name;
 }
 
 std::string csv_value(const Array& value, char separator) {
@@ -25,20 +26,15 @@ std::string csv_value(const Array& value, char separator) {
   return csv_quoted(value.size() == 1 ? numbers : "[" + numbers + "]", separator);
 }
 
-/// The cells of the first row, still quoted.
 std::vector<std::string> csv_headings(const std::string& contents, char separator) {
-  std::vector<std::string> cells(1);
-  bool in_quotes = false;
-  for (const char letter : contents) {
-    if (letter == '"') in_quotes = !in_quotes;
-    if (!in_quotes && (letter == '\r' || letter == '\n')) break;
-    if (!in_quotes && letter == separator) {
-      cells.emplace_back();
-    } else {
-      cells.back() += letter;
-    }
-  }
-  return cells;
+  CsvRecords records(
+      TextFile(stream_of(std::make_shared<BorrowedBytes>(contents)), contents.size(), "UTF-8"),
+      separator);
+  records.next();
+  std::vector<std::string> headings;
+  for (int column = 0; column < count_of(records.cells()); ++column)
+    headings.emplace_back(records.typed(column));
+  return headings;
 }
 
 }  // namespace
@@ -58,9 +54,12 @@ void CSVLogger::on_train_begin() {
                            [&] { return read_prefix(filename_, SIZE_MAX); });
   if (contents_.empty()) return;
   if (contents_.back() != '\n') contents_ += '\n';
-  const std::vector<std::string> headings = csv_headings(contents_, options_.separator);
+  const std::vector<std::string> headings = with_context("cannot append to " + filename_, [&] {
+    require(!contains(contents_, '\0'), "it is not UTF-8 text");
+    return csv_headings(contents_, options_.separator);
+  });
   for (const std::string& name : run().log_names) {
-    require(contains(headings, csv_heading(name, options_.separator)),
+    require(contains(headings, csv_heading(name)),
             "cannot append to {}: it has no column for \"{}\", only {}", filename_, name,
             join(headings));
   }
@@ -74,12 +73,13 @@ void CSVLogger::on_epoch_end(int epoch, Logs& logs) {
     names.insert(logs.names().begin(), logs.names().end());
     names.erase("epoch");
     contents_ = "epoch";
-    for (const std::string& name : names) contents_ += separator + csv_heading(name, separator);
+    for (const std::string& name : names)
+      contents_ += separator + csv_quoted(csv_heading(name), separator);
     contents_ += '\n';
   }
   std::map<std::string, std::string> cells = {{"epoch", std::to_string(epoch)}};
   for (const std::string& name : logs.names())
-    cells.emplace(csv_heading(name, separator), csv_value(logs.array(name), separator));
+    cells.emplace(csv_heading(name), csv_value(logs.array(name), separator));
   std::vector<std::string> row;
   for (const std::string& heading : csv_headings(contents_, separator))
     row.push_back(cells.contains(heading) ? cells[heading] : "NA");

@@ -10,8 +10,8 @@ constexpr size_t kMostCsvColumns = 1 << 18;
 
 }  // namespace
 
-CsvRecords::CsvRecords(const std::string& path, const std::string& encoding, char separator)
-    : file_(path, encoding), separator_(separator) {
+CsvRecords::CsvRecords(TextFile file, char separator)
+    : file_(std::move(file)), separator_(separator) {
   for (const unsigned char c : {separator, '\n', '\r', '"'}) is_special_[c] = true;
   if (has_more() && unread_.starts_with("\ufeff")) unread_.remove_prefix(3);
 }

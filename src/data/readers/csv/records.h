@@ -10,7 +10,9 @@ namespace lockstep {
 /// Cuts a text file into rows of cells. Lines may end in LF, CRLF or CR.
 class CsvRecords {
  public:
-  CsvRecords(const std::string& path, const std::string& encoding, char separator);
+  CsvRecords(TextFile file, char separator);
+  CsvRecords(const std::string& path, const std::string& encoding, char separator)
+      : CsvRecords(TextFile(path, encoding), separator) {}
 
   /// Moves to the next row, which may be blank. False at the end.
   bool next();
