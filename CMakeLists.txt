@@ -42,16 +42,16 @@ endforeach()
 # Installed programs lose it, unless it is outside the project.
 target_link_directories(lockstep INTERFACE ${LOCKSTEP_PJRT_FOLDER})
 
-lockstep_room(core LIBRARIES nlohmann_json::nlohmann_json)
-lockstep_room(io LIBRARIES PkgConfig::libzip ZLIB::ZLIB lockstep_gcs)
+lockstep_room(core LIBRARIES nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+lockstep_room(io LIBRARIES PkgConfig::libzip PkgConfig::isal ZLIB::ZLIB lockstep_gcs)
 lockstep_room(graph)
 lockstep_room(ops)
-lockstep_room(backend LIBRARIES PkgConfig::highway PkgConfig::hwloc lockstep_pjrt lockstep_mpi)
+lockstep_room(backend LIBRARIES PkgConfig::highway PkgConfig::hwloc lockstep_pjrt)
 lockstep_room(runtime)
 lockstep_room(data LIBRARIES GIF::GIF JPEG::JPEG PNG::PNG PkgConfig::webp lockstep_stb
               PkgConfig::utf8proc lockstep_iconv lockstep_protozero)
 lockstep_room(nn)
-lockstep_room(formats LIBRARIES HDF5::HDF5 lockstep_protozero)
+lockstep_room(formats LIBRARIES lockstep_hdf5 lockstep_protozero)
 lockstep_room(train)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)

@@ -6,7 +6,7 @@ find_package(ZLIB REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
 find_package(GIF 5.1 REQUIRED)
-find_package(HDF5 REQUIRED COMPONENTS C)
+include(${CMAKE_CURRENT_LIST_DIR}/hdf5.cmake)
 
 # A library that is only a folder of headers. NAME_INCLUDE_DIR may say where that folder is.
 function(lockstep_find_headers name header)
@@ -34,6 +34,7 @@ endif()
 # Debian's CMake files for libzip and Highway ask for tools that we don't use.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
+pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
 pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)

@@ -1,6 +1,6 @@
 # The optional parts. Each has a target that is empty without it, and sets LOCKSTEP_HAS_<NAME>.
 
-foreach(feature "PJRT;TPUs, GPUs and xla-cpu" "MPI;Jobs of several hosts" "GCS;gs:// paths")
+foreach(feature "PJRT;TPUs, GPUs and xla-cpu" "GCS;gs:// paths")
   list(POP_FRONT feature name)
   set(LOCKSTEP_WITH_${name} AUTO CACHE STRING "${feature}: ON, OFF, or AUTO for if it can be built")
   set_property(CACHE LOCKSTEP_WITH_${name} PROPERTY STRINGS AUTO ON OFF)
@@ -46,12 +46,7 @@ if(LOCKSTEP_HAS_PJRT)
   target_compile_options(lockstep_pjrt INTERFACE $<$<CXX_COMPILER_ID:GNU>:-fms-extensions>)
 endif()
 
-if(LOCKSTEP_WITH_MPI)
-  set(MPI_CXX_SKIP_MPICXX ON)
-  find_package(MPI COMPONENTS CXX)
-endif()
-lockstep_settle_feature(MPI "${MPI_FOUND}" "Open MPI (libopenmpi-dev)" MPI::MPI_CXX)
-
+# Only their headers: src/io/gcs/libraries.h loads the libraries.
 if(LOCKSTEP_WITH_GCS)
   find_package(CURL 7.62)
   find_package(OpenSSL COMPONENTS Crypto)
@@ -61,5 +56,10 @@ if(CURL_FOUND AND OpenSSL_FOUND)
   set(has_both ON)
 endif()
 lockstep_settle_feature(GCS ${has_both}
-                        "libcurl and OpenSSL (libcurl4-openssl-dev, libssl-dev)"
-                        CURL::libcurl OpenSSL::Crypto)
+                        "libcurl and OpenSSL (libcurl4-openssl-dev, libssl-dev)")
+if(LOCKSTEP_HAS_GCS)
+  foreach(library CURL::libcurl OpenSSL::Crypto)
+    target_include_directories(lockstep_gcs INTERFACE
+                               $<TARGET_PROPERTY:${library},INTERFACE_INCLUDE_DIRECTORIES>)
+  endforeach()
+endif()

@@ -3,12 +3,12 @@
 
 build_packages=(
   ccache cmake g++ make ninja-build pkg-config
-  libcli11-dev libfmt-dev libhdf5-dev libhwloc-dev libhwy-dev libopenmpi-dev libprotozero-dev
-  libzip-dev nlohmann-json3-dev openmpi-bin zlib1g-dev
+  libcli11-dev libfmt-dev libhdf5-dev libhwloc-dev libhwy-dev libisal-dev libprotozero-dev
+  libzip-dev nlohmann-json3-dev zlib1g-dev
   libcurl4-openssl-dev libjpeg-dev libpng-dev libssl-dev
   libgif-dev libstb-dev libutf8proc-dev libwebp-dev
 )
-test_packages=(libgmock-dev libgtest-dev)
+test_packages=(libgmock-dev libgtest-dev openmpi-bin)
 fuzz_packages=(clang libclang-rt-dev)
 lint_packages=(clang-format clang-tidy git shellcheck)
 

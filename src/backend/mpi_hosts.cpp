@@ -1,4 +1,4 @@
-#include <mpi.h>
+#include "backend/mpi_hosts.h"
 
 #include <atomic>
 #include <chrono>
@@ -8,21 +8,13 @@
 #include <map>
 #include <thread>
 
-#include "backend/mpi_hosts.h"
+#include "backend/mpi_library.h"
 #include "core/fail.h"
 
 namespace lockstep {
 namespace {
 
 using Seconds = std::chrono::duration<double>;
-
-void check_mpi(int code) {
-  if (code == MPI_SUCCESS) return;
-  std::array<char, MPI_MAX_ERROR_STRING> message{};
-  int length = 0;
-  MPI_Error_string(code, message.data(), &length);
-  fail("MPI failed, so another host may have died: {}", message.data());
-}
 
 /// Calls `is_done` until it is true or the time is up. It spins at first, since most waits are
 /// short.
@@ -38,11 +30,13 @@ bool poll_until(double timeout_seconds, IsDone is_done) {
   return true;
 }
 
+template <class Handle>
 class MpiHosts : public Hosts {
  public:
-  explicit MpiHosts(double timeout_seconds) : timeout_seconds_(timeout_seconds) {
+  MpiHosts(const SharedLibrary& library, double timeout_seconds)
+      : mpi_{library}, timeout_seconds_(timeout_seconds) {
     // MPI_Init has no timeout of its own.
-    std::packaged_task<Session()> start(start_session);
+    std::packaged_task<Session()> start([mpi = mpi_] { return start_session(mpi); });
     std::future<Session> started = start.get_future();
     std::thread(std::move(start)).detach();
     require(started.wait_for(Seconds(std::max(timeout_seconds, kLeastSecondsToStart))) ==
@@ -50,44 +44,48 @@ class MpiHosts : public Hosts {
             "the other hosts did not start within {} seconds",
             std::max(timeout_seconds, kLeastSecondsToStart));
     session_ = started.get();
-    MPI_Comm_rank(session_.world, &index_);
-    MPI_Comm_size(session_.world, &count_);
+    mpi_.comm_rank(session_.world, &index_);
+    mpi_.comm_size(session_.world, &count_);
   }
 
   int index() const override { return index_; }
   int count() const override { return count_; }
   int index_on_machine() const override {
-    return from_environment("OMPI_COMM_WORLD_LOCAL_RANK", from_environment("SLURM_LOCALID", 0));
+    return from_environment(
+        "OMPI_COMM_WORLD_LOCAL_RANK",
+        from_environment("MPI_LOCALRANKID", from_environment("SLURM_LOCALID", 0)));
   }
   int count_on_machine() const override {
-    return from_environment("OMPI_COMM_WORLD_LOCAL_SIZE",
-                            from_environment("SLURM_STEP_TASKS_PER_NODE", 1));
+    return from_environment(
+        "OMPI_COMM_WORLD_LOCAL_SIZE",
+        from_environment("MPI_LOCALNRANKS", from_environment("SLURM_STEP_TASKS_PER_NODE", 1)));
   }
 
   void all_reduce(void* values, int64_t count, DType dtype, double timeout_seconds) override {
     require(count <= INT32_MAX, "cannot all-reduce {} values at once", count);
-    MPI_Datatype floats = size_of(dtype) == 4 ? MPI_FLOAT : MPI_DOUBLE;
-    MPI_Datatype integers = size_of(dtype) == 4 ? MPI_INT32_T : MPI_INT64_T;
-    run_collective(timeout_seconds, [&](MPI_Request* request) {
-      return MPI_Iallreduce(MPI_IN_PLACE, values, static_cast<int>(count),
-                            is_float(dtype) ? floats : integers, MPI_SUM, session_.world, request);
+    const Handle floats = size_of(dtype) == 4 ? mpi_.float32 : mpi_.float64;
+    const Handle integers = size_of(dtype) == 4 ? mpi_.int32 : mpi_.int64;
+    run_collective(timeout_seconds, [&](Handle* request) {
+      return mpi_.iallreduce(mpi_.in_place, values, static_cast<int>(count),
+                             is_float(dtype) ? floats : integers, mpi_.sum, session_.world,
+                             request);
     });
   }
 
   void all_gather(void* parts, int64_t bytes, double timeout_seconds) override {
     require(bytes <= INT32_MAX, "cannot gather {} bytes from each host at once", bytes);
-    run_collective(timeout_seconds, [&](MPI_Request* request) {
-      return MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, parts, static_cast<int>(bytes), MPI_BYTE,
-                            session_.world, request);
+    run_collective(timeout_seconds, [&](Handle* request) {
+      return mpi_.iallgather(mpi_.in_place, 0, mpi_.byte, parts, static_cast<int>(bytes), mpi_.byte,
+                             session_.world, request);
     });
   }
 
   void all_to_all(const void* sent, void* received, int64_t bytes,
                   double timeout_seconds) override {
     require(bytes <= INT32_MAX, "cannot send {} bytes to each host at once", bytes);
-    run_collective(timeout_seconds, [&](MPI_Request* request) {
-      return MPI_Ialltoall(sent, static_cast<int>(bytes), MPI_BYTE, received,
-                           static_cast<int>(bytes), MPI_BYTE, session_.world, request);
+    run_collective(timeout_seconds, [&](Handle* request) {
+      return mpi_.ialltoall(sent, static_cast<int>(bytes), mpi_.byte, received,
+                            static_cast<int>(bytes), mpi_.byte, session_.world, request);
     });
   }
 
@@ -98,9 +96,9 @@ class MpiHosts : public Hosts {
     entries_[key] = value;
     for (int host = 0; host < count_; ++host) {
       if (host == index_) continue;
-      auto& [message, request] = outbox_.emplace_back(key + '\0' + value, MPI_REQUEST_NULL);
-      check_mpi(MPI_Isend(message.data(), count_of(message), MPI_CHAR, host, 0, session_.world,
-                          &request));
+      auto& [message, request] = outbox_.emplace_back(key + '\0' + value, Handle{});
+      check(mpi_, mpi_.isend(message.data(), count_of(message), mpi_.byte, host, 0, session_.world,
+                             &request));
     }
   }
 
@@ -122,28 +120,39 @@ class MpiHosts : public Hosts {
     if (pump_.joinable()) pump_.join();
     if (!session_.is_ours) return;
     run_collective(timeout_seconds_,
-                   [&](MPI_Request* request) { return MPI_Ibarrier(session_.world, request); });
-    MPI_Finalize();
+                   [&](Handle* request) { return mpi_.ibarrier(session_.world, request); });
+    mpi_.finalize();
   }
 
  private:
+  using Api = Mpi<Handle>;
+  using Status = typename Api::Status;
+
   static constexpr double kLeastSecondsToStart = 60;
 
   struct Session {
-    MPI_Comm world = MPI_COMM_NULL;
+    Handle world{};
     /// False if the program started MPI itself, and so will end it.
     bool is_ours = false;
   };
 
-  static Session start_session() {
+  static void check(const Api& mpi, int code) {
+    if (code == Api::kSuccess) return;
+    std::array<char, Api::kMaxErrorString> message{};
+    int length = 0;
+    mpi.error_string(code, message.data(), &length);
+    fail("MPI failed, so another host may have died: {}", message.data());
+  }
+
+  static Session start_session(const Api& mpi) {
     int running = 0;
-    MPI_Initialized(&running);
+    mpi.initialized(&running);
     Session session{.is_ours = running == 0};
     int provided = 0;
     if (session.is_ours)
-      check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided));
-    check_mpi(MPI_Comm_dup(MPI_COMM_WORLD, &session.world));
-    MPI_Comm_set_errhandler(session.world, MPI_ERRORS_RETURN);
+      check(mpi, mpi.init_thread(nullptr, nullptr, Api::kThreadSerialized, &provided));
+    check(mpi, mpi.comm_dup(mpi.comm_world, &session.world));
+    mpi.comm_set_errhandler(session.world, mpi.errors_return);
     return session;
   }
 
@@ -151,12 +160,13 @@ class MpiHosts : public Hosts {
   void run_collective(double timeout_seconds, const Start& start) {
     // A collective that was given up must never be driven on: its memory is gone.
     require(!broken_.exchange(true), "this job has lost a host, and cannot go on");
-    MPI_Request request = MPI_REQUEST_NULL;
+    Handle request{};
     const bool ended = poll_until(timeout_seconds, [&, started = false]() mutable {
       const std::scoped_lock lock(mutex_);
-      if (!std::exchange(started, true)) check_mpi(start(&request));
+      if (!std::exchange(started, true)) check(mpi_, start(&request));
       int done = 0;
-      check_mpi(MPI_Test(&request, &done, MPI_STATUS_IGNORE));
+      Status status;
+      check(mpi_, mpi_.test(&request, &done, &status));
       return done != 0;
     });
     if (!ended) finishing_ = true;
@@ -179,26 +189,26 @@ class MpiHosts : public Hosts {
 
   void exchange_entries() {
     int flag = 0;
+    Status status;
     outbox_.remove_if([&](auto& sent) {
-      return MPI_Test(&sent.second, &flag, MPI_STATUS_IGNORE) == MPI_SUCCESS && flag != 0;
+      return mpi_.test(&sent.second, &flag, &status) == Api::kSuccess && flag != 0;
     });
-    for (MPI_Status status;
-         MPI_Iprobe(MPI_ANY_SOURCE, 0, session_.world, &flag, &status) == MPI_SUCCESS &&
-         flag != 0;) {
+    while (mpi_.iprobe(Api::kAnySource, 0, session_.world, &flag, &status) == Api::kSuccess &&
+           flag != 0) {
       int size = 0;
-      MPI_Get_count(&status, MPI_CHAR, &size);
-      auto& [message, request] = inbox_.emplace_back(std::string(size, '\0'), MPI_REQUEST_NULL);
-      MPI_Irecv(message.data(), size, MPI_CHAR, status.MPI_SOURCE, 0, session_.world, &request);
+      mpi_.get_count(&status, mpi_.byte, &size);
+      auto& [message, request] = inbox_.emplace_back(std::string(size, '\0'), Handle{});
+      mpi_.irecv(message.data(), size, mpi_.byte, status.source(), 0, session_.world, &request);
     }
     inbox_.remove_if([&](auto& received) {
-      if (MPI_Test(&received.second, &flag, MPI_STATUS_IGNORE) != MPI_SUCCESS || flag == 0)
-        return false;
+      if (mpi_.test(&received.second, &flag, &status) != Api::kSuccess || flag == 0) return false;
       const size_t gap = received.first.find('\0');
       entries_[received.first.substr(0, gap)] = received.first.substr(gap + 1);
       return true;
     });
   }
 
+  Api mpi_;
   double timeout_seconds_;
   Session session_;
   int index_ = 0;
@@ -208,26 +218,34 @@ class MpiHosts : public Hosts {
   std::mutex mutex_;
   std::thread pump_;
   std::map<std::string, std::string> entries_;
-  std::list<std::pair<std::string, MPI_Request>> outbox_;
-  std::list<std::pair<std::string, MPI_Request>> inbox_;
+  std::list<std::pair<std::string, Handle>> outbox_;
+  std::list<std::pair<std::string, Handle>> inbox_;
 };
 
+template <class Handle>
 void finish_at_exit(int status, void* hosts) {
   try {
-    if (status == 0) static_cast<MpiHosts*>(hosts)->finish();
+    if (status == 0) static_cast<MpiHosts<Handle>*>(hosts)->finish();
   } catch (const Error& error) {
     warn(error.what());
   }
+}
+
+template <class Handle>
+Hosts* start_mpi_hosts(const SharedLibrary& library, double timeout_seconds) {
+  auto* const hosts = new MpiHosts<Handle>(library, timeout_seconds);
+  on_exit(finish_at_exit<Handle>, hosts);
+  return hosts;
 }
 
 }  // namespace
 
 std::shared_ptr<Hosts> join_mpi_hosts(double timeout_seconds) {
   // MPI starts once in a process, so this lives until the process ends.
-  static MpiHosts* const hosts = [&] {
-    auto* const joined = new MpiHosts(timeout_seconds);
-    on_exit(finish_at_exit, joined);
-    return joined;
+  static Hosts* const hosts = [&] {
+    const SharedLibrary library = load_mpi();
+    return is_open_mpi(library) ? start_mpi_hosts<OpenMpiHandle>(library, timeout_seconds)
+                                : start_mpi_hosts<MpichHandle>(library, timeout_seconds);
   }();
   return {hosts, [](Hosts* /*kept*/) {}};
 }

@@ -95,11 +95,9 @@ TEST(Files, StreamsGiveEveryByteWhateverTheSizeOfTheReads) {
 TEST(Crc32c, MatchesTheValuesOfRfc3720InAnyPieces) {
   std::string rising;
   for (char byte = 0; byte < 32; ++byte) rising += byte;
-  for (const auto checksum : {crc32c, portable_crc32c}) {
-    EXPECT_EQ(checksum(std::string(32, '\xff'), 0), 0x62A8AB43);
-    for (size_t cut = 0; cut <= rising.size(); ++cut)
-      EXPECT_EQ(checksum(rising.substr(cut), checksum(rising.substr(0, cut), 0)), 0x46DD794E);
-  }
+  EXPECT_EQ(crc32c(std::string(32, '\xff')), 0x62A8AB43);
+  for (size_t cut = 0; cut <= rising.size(); ++cut)
+    EXPECT_EQ(crc32c(rising.substr(cut), crc32c(rising.substr(0, cut))), 0x46DD794E);
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ import keras
 import numpy as np
 import pytest
 from cloud import Answer, as_json
-from harness import BIN, lockstep, normal, run, save_data
+from harness import BIN, lockstep, normal, run, save_data, without_libraries
 from small_model import X, Y, saved_classifier
 
 MIB = 1 << 20
@@ -108,6 +108,12 @@ def test_what_is_missing_or_forbidden_is_named(gateway, bucket):
     gateway.fail("POST", as_json(403, error={"message": "no storage.objects.create"}))
     assert "denied: HTTP 403: no storage.objects.create" in files("probe", bucket / "a", status=1)
     assert gateway.faults == bucket.names() == []
+
+
+def test_without_curl_only_buckets_fail(tmp_path, gateway, bucket):
+    tool = [*without_libraries("libcurl.so.4", "libcurl-gnutls.so.4"), BIN / "file_tool"]
+    assert run(*tool, "cat", local(tmp_path, b"text")).stdout == "text"
+    assert "Install libcurl4" in run(*tool, "cat", bucket / "a", status=1).stderr
 
 
 def test_every_request_outlasts_faults(tmp_path, gateway, bucket):

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import harness
 import pytest
-from harness import LOCAL_MPIRUN, ROOT, save_data
+from harness import ROOT, save_data
 from small_model import X, Y, saved_classifier
 
 # Nothing of the checkout may be found by accident. The rest lets builds share ccache's objects.
@@ -33,7 +33,7 @@ run = partial(harness.run, env=ENVIRONMENT, cwd=tempfile.gettempdir(), timeout=3
 # protozero and stb, which are only headers, are the system's.
 CONDA_PACKAGES = """gcc gxx cmake ninja pkg-config cli11 fmt hdf5 libcurl libhwy libjpeg-turbo
 libpng libzip nlohmann_json openmpi openssl zlib giflib libutf8proc libwebp
-libhwloc""".split()
+libhwloc isa-l""".split()
 
 
 def last_commit():
@@ -68,12 +68,14 @@ def test_the_installed_package(tmp_path):
     prefix = (tmp_path / "first").rename(tmp_path / "moved")
     assert_no_path_in(prefix, ROOT)
     assert_program_trains(prefix / "bin/lockstep", tmp_path)
-    build_consumer(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
+    consumer = build_consumer(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
+    loaded = run("ldd", consumer).stdout
+    assert "liblockstep" in loaded and "libcurl" not in loaded and "libmpi" not in loaded
 
 
 @pytest.mark.packages
 def test_fetch_content_without_the_optional_parts(tmp_path):
-    off = [f"-DLOCKSTEP_WITH_{name}=OFF" for name in ("PJRT", "MPI", "GCS")]
+    off = [f"-DLOCKSTEP_WITH_{name}=OFF" for name in ("PJRT", "GCS")]
     source = [f"-DLOCKSTEP_URL={ROOT.as_uri()}", f"-DLOCKSTEP_COMMIT={last_commit()}"]
     consumer = build_consumer(tmp_path, *source, *off, "-DLOCKSTEP_WERROR=ON")
     output = tmp_path / "unused.keras"
@@ -81,8 +83,6 @@ def test_fetch_content_without_the_optional_parts(tmp_path):
     # First, so that a build which does have Cloud Storage is never sent there.
     assert b"googleapis.com" not in consumer.read_bytes()
     assert "LOCKSTEP_WITH_GCS=ON" in run(consumer, "cpu", "gs://none/m.keras", status=1).stderr
-    job = run(*LOCAL_MPIRUN, "-n", 2, consumer, "cpu", output, status=1)
-    assert "LOCKSTEP_WITH_MPI=ON" in job.stderr
 
 
 @pytest.mark.packages

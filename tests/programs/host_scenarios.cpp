@@ -35,8 +35,30 @@ struct AtStep : Callback {
   }
 };
 
+std::string run_collectives() {
+  const std::shared_ptr<Hosts> hosts = join_hosts(60);
+  const int host = hosts->index();
+  const auto summed = [&](auto value, DType dtype) {
+    hosts->all_reduce(&value, 1, dtype, 60);
+    return value;
+  };
+  std::string gathered(hosts->count(), '?');
+  gathered[host] = static_cast<char>('a' + host);
+  hosts->all_gather(gathered.data(), 1, 60);
+  std::string sent;
+  for (int to = 0; to < hosts->count(); ++to) sent += text("{}{}", host, to);
+  std::string got(sent.size(), '?');
+  hosts->all_to_all(sent.data(), got.data(), 2, 60);
+  const std::string sums[] = {text("{}", summed(0.5F + host, DType::Float32)),
+                              text("{}", summed(0.5 + host, DType::Float64)),
+                              text("{}", summed(1 + host, DType::Int32)),
+                              text("{}", summed(int64_t{1} << 31, DType::Int64))};
+  return text("sums {} gathered {} got {}", join(sums, " "), gathered, got);
+}
+
 std::string run_scenario(const std::string& name, const Strategy& strategy) {
   const int host = strategy.host_index();
+  if (name == "collectives") return run_collectives();
   if (name == "store") {
     const std::shared_ptr<Hosts> hosts = join_hosts(60);
     hosts->put(std::to_string(host), std::string(100'000 + host, 'x'));

@@ -19,6 +19,7 @@ MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "pml", "o
 # Shared memory and loopback only.
 LOCAL_MPIRUN = [*MPIRUN, "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]
 PRIVATE_MOUNTS = ["unshare", "--mount", *([] if os.geteuid() == 0 else ["--map-root-user"])]
+ONLY_LOOPBACK = [*PRIVATE_MOUNTS, "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
 def run(*command, status=0, timeout=900, **options):
@@ -27,6 +28,14 @@ def run(*command, status=0, timeout=900, **options):
     )
     assert done.returncode == status, done.stdout + done.stderr
     return done
+
+
+def without_libraries(*names):
+    """The start of a command, for which these libraries of the system cannot be loaded."""
+    known = run("/sbin/ldconfig", "--print-cache").stdout.splitlines()
+    paths = [line.split()[-1] for line in known if line.split()[0] in names]
+    mounts = "".join(f"mount --bind /dev/null {path} && " for path in paths)
+    return [*PRIVATE_MOUNTS, "sh", "-c", mounts + 'exec "$@"', "sh"]
 
 
 def lockstep(*arguments, **options):

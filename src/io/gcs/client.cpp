@@ -1,10 +1,9 @@
 #include "io/gcs/client.h"
 
-#include <openssl/evp.h>
-
 #include <charconv>
 
 #include "core/fail.h"
+#include "io/gcs/libraries.h"
 
 namespace lockstep::gcs {
 namespace {
@@ -79,8 +78,8 @@ std::optional<uint32_t> checksum_of_object(const Config& metadata) {
   std::array<unsigned char, 6> bytes{};
   if (!given.is_text() || given.text().size() != 8 ||
       metadata["contentEncoding"] == Config("gzip") ||
-      EVP_DecodeBlock(bytes.data(), reinterpret_cast<const unsigned char*>(given.text().data()),
-                      8) < 0)
+      crypto().decode_base64(bytes.data(),
+                             reinterpret_cast<const unsigned char*>(given.text().data()), 8) < 0)
     return std::nullopt;
   uint32_t crc = 0;
   for (int i = 0; i < 4; ++i) crc = (crc << 8U) | bytes[i];

@@ -1,11 +1,10 @@
 #include "io/gcs/credentials.h"
 
-#include <openssl/pem.h>
-
 #include <fstream>
 
 #include "core/fail.h"
 #include "io/file.h"
+#include "io/gcs/libraries.h"
 
 namespace lockstep::gcs {
 namespace {
@@ -61,21 +60,22 @@ std::string base64_url(std::string_view bytes) {
 }
 
 std::string sign_rs256(const std::string& pem, const std::string& message) {
-  const std::unique_ptr<BIO, decltype(&BIO_free)> source(BIO_new_mem_buf(pem.data(), count_of(pem)),
-                                                         BIO_free);
+  const Crypto& ssl = crypto();
+  const std::unique_ptr<BIO, decltype(&BIO_free)> source(ssl.new_source(pem.data(), count_of(pem)),
+                                                         ssl.free_source);
   pem_password_cb* const never_ask = [](char*, int, int, void*) { return 0; };
   const std::unique_ptr<EVP_PKEY, decltype(&EVP_PKEY_free)> key(
-      PEM_read_bio_PrivateKey(source.get(), nullptr, never_ask, nullptr), EVP_PKEY_free);
-  require(key != nullptr && EVP_PKEY_base_id(key.get()) == EVP_PKEY_RSA,
+      ssl.read_key(source.get(), nullptr, never_ask, nullptr), ssl.free_key);
+  require(key != nullptr && ssl.type_of_key(key.get()) == EVP_PKEY_RSA,
           "the private_key of the credentials is not an RSA key in PEM form");
-  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> signer(EVP_MD_CTX_new(),
-                                                                       EVP_MD_CTX_free);
-  size_t size = EVP_PKEY_size(key.get());
+  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> signer(ssl.new_signer(),
+                                                                       ssl.free_signer);
+  // A signature is as long as the key's modulus, which the text holds.
+  size_t size = pem.size();
   std::string signature(size, '\0');
-  require(EVP_DigestSignInit(signer.get(), nullptr, EVP_sha256(), nullptr, key.get()) == 1 &&
-              EVP_DigestSign(signer.get(), reinterpret_cast<unsigned char*>(signature.data()),
-                             &size, reinterpret_cast<const unsigned char*>(message.data()),
-                             message.size()) == 1,
+  require(ssl.start_signing(signer.get(), nullptr, ssl.sha256(), nullptr, key.get()) == 1 &&
+              ssl.sign(signer.get(), reinterpret_cast<unsigned char*>(signature.data()), &size,
+                       reinterpret_cast<const unsigned char*>(message.data()), message.size()) == 1,
           "the private_key of the credentials could not sign");
   return signature.substr(0, size);
 }

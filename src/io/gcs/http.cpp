@@ -1,8 +1,6 @@
 #include "io/gcs/http.h"
 
 #include <arpa/inet.h>
-#include <curl/curl.h>
-#include <openssl/evp.h>
 
 #include <atomic>
 #include <charconv>
@@ -12,6 +10,7 @@
 #include <thread>
 
 #include "core/fail.h"
+#include "io/gcs/libraries.h"
 #include "lockstep/config.h"
 
 namespace lockstep::gcs {
@@ -35,16 +34,15 @@ int patience_seconds() {
 
 /// Each thread keeps one, and with it its open connections.
 CURL* fresh_curl_handle() {
-  static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
   thread_local const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle(
-      started == CURLE_OK ? curl_easy_init() : nullptr, curl_easy_cleanup);
+      curl().started == CURLE_OK ? curl().easy_init() : nullptr, curl().easy_cleanup);
   require(handle != nullptr, "libcurl could not be started");
-  curl_easy_reset(handle.get());
+  curl().easy_reset(handle.get());
   return handle.get();
 }
 
 struct Exchange {
-  CURL* curl;
+  CURL* handle;
   const Request& request;
   Response response{};
 
@@ -63,7 +61,7 @@ struct Exchange {
   static size_t on_body(char* data, size_t /*one*/, size_t size, Exchange* self) {
     Response& response = self->response;
     const std::span<char> target = self->request.target;
-    curl_easy_getinfo(self->curl, CURLINFO_RESPONSE_CODE, &response.status);
+    curl().easy_getinfo(self->handle, CURLINFO_RESPONSE_CODE, &response.status);
     if (target.empty() || response.status / 100 != 2) {
       if (response.body.size() + size > kLongestAnswer) return 0;
       response.body.append(data, size);
@@ -118,16 +116,18 @@ std::string Response::describe() const {
 
 Response send_once(const Request& request) {
   std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(
-      curl_slist_append(nullptr, "Expect:"), curl_slist_free_all);
+      curl().slist_append(nullptr, "Expect:"), curl().slist_free_all);
   for (const std::string& header : request.headers) {
     require(std::all_of(header.begin(), header.end(), [](char c) { return c >= ' ' && c <= '~'; }),
             "the header {} would hold a character that is not allowed",
             header.substr(0, header.find(':')));
-    headers.reset(curl_slist_append(headers.release(), header.c_str()));
+    headers.reset(curl().slist_append(headers.release(), header.c_str()));
   }
-  CURL* const curl = fresh_curl_handle();
-  Exchange exchange{curl, request};
-  const auto set = [&](CURLoption option, auto value) { curl_easy_setopt(curl, option, value); };
+  CURL* const handle = fresh_curl_handle();
+  Exchange exchange{handle, request};
+  const auto set = [&](CURLoption option, auto value) {
+    curl().easy_setopt(handle, option, value);
+  };
   set(CURLOPT_URL, request.url.c_str());
   set(CURLOPT_CUSTOMREQUEST, request.method.c_str());
   set(CURLOPT_HTTPHEADER, headers.get());
@@ -150,12 +150,12 @@ Response send_once(const Request& request) {
   set(CURLOPT_WRITEFUNCTION, Exchange::on_body);
   set(CURLOPT_WRITEDATA, &exchange);
 
-  const CURLcode code = curl_easy_perform(curl);
+  const CURLcode code = curl().easy_perform(handle);
   Response& response = exchange.response;
-  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &response.status);
+  curl().easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &response.status);
   if (code != CURLE_OK) {
-    response.failure =
-        code == CURLE_WRITE_ERROR ? "the answer is longer than expected" : curl_easy_strerror(code);
+    response.failure = code == CURLE_WRITE_ERROR ? "the answer is longer than expected"
+                                                 : curl().easy_strerror(code);
   }
   response.is_transient = may_pass(code, response.status);
   if (response.status != 0) any_server_answered = true;
@@ -185,30 +185,31 @@ Response patiently(const std::function<Response()>& attempt) {
 }
 
 std::string percent_encoded(std::string_view bytes) {
-  constexpr std::string_view kUnreserved =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~";
-  std::string encoded;
-  for (const unsigned char byte : bytes)
-    contains(kUnreserved, byte) ? encoded += byte : encoded += text("%{:02X}", int{byte});
-  return encoded;
+  // To curl, a length of 0 means up to the first NUL.
+  if (bytes.empty()) return "";
+  const std::unique_ptr<char, decltype(&curl_free)> encoded(
+      curl().easy_escape(nullptr, bytes.data(), count_of(bytes)), curl().free);
+  require(encoded != nullptr, "{} bytes are too many for a URL or a form", bytes.size());
+  return encoded.get();
 }
 
 std::string base64(std::string_view bytes) {
   std::string encoded(4 * ceil_div(std::ssize(bytes), 3) + 1, '\0');
-  encoded.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(encoded.data()),
-                                 reinterpret_cast<const unsigned char*>(bytes.data()),
-                                 count_of(bytes)));
+  encoded.resize(crypto().encode_base64(reinterpret_cast<unsigned char*>(encoded.data()),
+                                        reinterpret_cast<const unsigned char*>(bytes.data()),
+                                        count_of(bytes)));
   return encoded;
 }
 
 bool is_loopback(const std::string& url) {
-  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
+  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl().url(),
+                                                                   curl().url_cleanup);
   char* part = nullptr;
-  if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK ||
-      curl_url_get(parsed.get(), CURLUPART_HOST, &part, 0) != CURLUE_OK)
+  if (curl().url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK ||
+      curl().url_get(parsed.get(), CURLUPART_HOST, &part, 0) != CURLUE_OK)
     return false;
   const std::string host = part;
-  curl_free(part);
+  curl().free(part);
   in_addr address{};
   return host == "localhost" || host == "[::1]" ||
          (host.starts_with("127.") && inet_pton(AF_INET, host.c_str(), &address) == 1);
