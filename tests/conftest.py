@@ -11,9 +11,11 @@ import cloud
 import keras
 import pytest
 from keras.src.utils import module_utils
+from shared_objects import hold_serialized_objects
 
 # TensorFlow is installed for tf-keras alone. Keras would import it in every worker, which is slow.
 module_utils.tensorflow._available = False
+hold_serialized_objects()
 
 # It holds a port and never listens, so every connection to that port is refused.
 closed_socket = socket.socket()

@@ -55,6 +55,7 @@ def _serve():
     os.dup2(2, 1)
     # Keras would import it, which is slow.
     sys.modules["tensorflow"] = None
+    importlib.import_module("shared_objects").hold_serialized_objects()
     while sys.stdin.buffer.peek(1):
         module, name, args, kwargs = pickle.load(sys.stdin.buffer)
         try:
