@@ -10,6 +10,8 @@ lockstep doctor --device "$device"
 
 lockstep explain model.keras --device "$device" --batch-size 1024
 
+lockstep explain model.keras --topology v5e:4x4 --shard weights --batch-size 128
+
 lockstep tune model.keras --data train.npz --device "$device"
 
 lockstep train model.keras --data train.npz --device "$device" --epochs 3 \

@@ -19,13 +19,13 @@ file(GLOB thread_sources CONFIGURE_DEPENDS backend/threads/*.cpp)
 add_executable(thread_tests EXCLUDE_FROM_ALL ${thread_sources})
 lockstep_defaults(thread_tests LIGHT)
 target_include_directories(thread_tests PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(thread_tests PRIVATE lockstep_core lockstep_graph lockstep_ops lockstep_backend
+target_link_libraries(thread_tests PRIVATE lockstep_core lockstep_io lockstep_graph lockstep_ops lockstep_backend
                       lockstep_runtime fmt::fmt GTest::gmock_main)
 
-foreach(program file_tool host_scenarios long_run op_values)
+foreach(program file_tool host_scenarios long_run op_values sharded_models)
   add_executable(${program} programs/${program}.cpp)
   lockstep_defaults(${program} LIGHT)
-  target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_include_directories(${program} PRIVATE . ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${program} PRIVATE lockstep fmt::fmt)
 endforeach()
 

@@ -54,6 +54,9 @@ struct StrategyOptions {
   /// Makes a step whose results would hold a NaN fail, and name the op and layer that made it. Each
   /// step then takes several times as long.
   bool debug_nans = false;
+  /// What the replicas divide among themselves, to save memory: "none", the state of the
+  /// "optimizer", or the "weights" too. "auto" takes the least of those that fits.
+  std::string shard = "auto";
 };
 
 /// Where the time of all steps so far went, on the first replica.
@@ -91,6 +94,8 @@ class Strategy {
   std::string device() const;
   /// Over all hosts.
   int replicas() const;
+  /// "none", "optimizer" or "weights". Under "auto", the most that any step has needed so far.
+  std::string shard() const;
   int hosts() const;
   int host_index() const;
   /// Whether this is the one host that writes files and prints progress.

@@ -10,6 +10,8 @@ class Placement(TypedDict, total=False):
     """One of "cpu", "tpu", "cuda", "xla-cpu", "reference" or "pjrt:PATH"."""
     replicas: int | None
     threads: int | None
+    shard: str | None
+    """One of "none", "optimizer", "weights", or "auto" for the least that fits."""
     timeout_seconds: float | None
     """The longest that a host waits for the others."""
 

@@ -33,18 +33,25 @@ def set_strategy(
     *,
     replicas: int | None = None,
     threads: int | None = None,
+    shard: str = "auto",
     timeout_seconds: float | None = None,
     debug_nans: bool = False,
     profile: bool = False,
 ) -> None:
     """Says where `fit`, `evaluate`, `predict` and each `lockstep.function` run from now on.
 
-    That changes their speed, never their result. With `debug_nans`, a step that makes a NaN fails
-    and names the op. With `profile`, every kernel is timed for `lockstep.profile()`.
+    That changes their speed, never their result. `shard` is what the replicas divide among them:
+    "none", "optimizer", "weights", or "auto" for the least that fits. With `debug_nans`, a step
+    that makes a NaN fails and names the op.
+    With `profile`, every kernel is timed for `lockstep.profile()`.
     """
     global _choice
     placement = Placement(
-        device=device, replicas=replicas, threads=threads, timeout_seconds=timeout_seconds
+        device=device,
+        replicas=replicas,
+        threads=threads,
+        shard=shard,
+        timeout_seconds=timeout_seconds,
     )
     _choice = _Choice(placement, debug_nans=bool(debug_nans), profile=bool(profile))
 

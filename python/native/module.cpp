@@ -10,7 +10,7 @@ Strategy open_strategy(const nb::kwargs& given) {
   StrategyOptions options;
   const Keywords read(given);
   read("device", device)("replicas", options.replicas)("threads", options.threads);
-  read("timeout_seconds", options.timeout_seconds);
+  read("timeout_seconds", options.timeout_seconds)("shard", options.shard);
   read("debug_nans", options.debug_nans)("profile", options.profile);
   return without_gil([&] { return Strategy::on(device, options); });
 }
@@ -20,6 +20,7 @@ void bind_devices(nb::module_& module) {
       .def_static("on", open_strategy)
       .def("device", &Strategy::device)
       .def("replicas", &Strategy::replicas)
+      .def("shard", &Strategy::shard)
       .def("hosts", &Strategy::hosts)
       .def("is_chief", &Strategy::is_chief)
       .def("executions", [](const Strategy& strategy) { return strategy.statistics().executions; })

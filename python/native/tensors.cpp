@@ -62,8 +62,7 @@ void bind_values(nb::module_& module) {
   nb::borrow<nb::class_<Variable>>(nb::type<Variable>())
       .def("__init__",
            [](Variable* self, const Tensor& value, const std::string& name) {
-             new (self)
-                 Variable(without_gil([&] { return shared_value_of(value); }), {.name = name});
+             new (self) Variable(without_gil([&] { return deferred_variable(value, name); }));
            })
       .def("read", &Variable::read)
       .def("assign",

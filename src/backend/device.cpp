@@ -1,6 +1,8 @@
 #include "backend/device.h"
 
 #include "core/fail.h"
+#include "graph/cost.h"
+#include "graph/passes/passes.h"
 
 namespace lockstep {
 
@@ -25,6 +27,16 @@ std::unique_ptr<Feeds> Executable::stage(std::vector<Array> arrays, int steps) {
   feeds->arrays = std::move(arrays);
   feeds->steps = steps;
   return feeds;
+}
+
+Array Buffer::download_part(int /*replica*/) const { fail("this value is not held in parts"); }
+
+int64_t Device::estimate_scratch_bytes(const Program& program) const {
+  return estimate_working_bytes(decompose_all(program.graph));
+}
+
+std::shared_ptr<Buffer> Device::upload_parts(std::vector<Array> /*parts*/) {
+  fail("the device {} cannot hold values", name());
 }
 
 }  // namespace lockstep

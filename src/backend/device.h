@@ -28,6 +28,8 @@ struct Program {
   int state_count = 0;
   /// For each new value, the parameter that it replaces.
   std::vector<int> updated;
+  /// For each of the state, whether a replica holds only its part of it. May be empty if none does.
+  std::vector<bool> sharded;
   /// For each feed, whether a replica gets its own rows of it, rather than all of it.
   std::vector<bool> split_feeds;
   /// The most steps that one run may take.
@@ -42,12 +44,14 @@ struct Program {
   }
 };
 
-/// A value on a device, equal on every replica.
+/// A value on a device, equal on every replica; or the parts of one.
 class Buffer {
  public:
   virtual ~Buffer() = default;
   /// A copy on the host.
   virtual Array download() const = 0;
+  /// Of one of this process's replicas, if they hold parts.
+  virtual Array download_part(int replica) const;
 };
 
 /// The feeds of some steps, step after step. Each array holds the rows of this process's replicas.
@@ -130,6 +134,10 @@ class Device {
   virtual std::string name() const = 0;
   virtual ReplicaLayout layout() const = 0;
   virtual ExecutionBudget budget() const { return {}; }
+  /// What one replica may use, the same on every host. 0 if that is unknown.
+  virtual int64_t memory_bytes() const { return 0; }
+  /// The working memory of one replica, roughly and without compiling.
+  virtual int64_t estimate_scratch_bytes(const Program& program) const;
   /// Throws unless the device was opened to profile.
   virtual KernelTimes kernel_times() const;
   /// Nothing, unless the device plans its own kernels.
@@ -140,6 +148,8 @@ class Device {
   virtual void free_scratch() {}
   /// May keep the memory of `value`, and later write to it.
   virtual std::shared_ptr<Buffer> upload(Array value) = 0;
+  /// As `upload`, with a value of its own for each of this process's replicas.
+  virtual std::shared_ptr<Buffer> upload_parts(std::vector<Array> parts);
   virtual std::unique_ptr<Executable> compile(const Program& program) = 0;
 };
 

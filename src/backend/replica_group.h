@@ -9,7 +9,7 @@
 
 namespace lockstep {
 
-/// One operand of an all-reduce, as one replica has it.
+/// One operand of a collective, as one replica has it.
 struct Summand {
   const void* input;
   void* output;
@@ -31,6 +31,12 @@ class ReplicaGroup {
     void all_reduce(std::span<const Summand> summands, DType dtype) const {
       group->all_reduce(index, summands, dtype);
     }
+    /// The input is a part of `count` bytes, and the output has room for those of all replicas.
+    void all_gather(const Summand& part) const { group->all_gather(index, part); }
+    /// The output is a part of `count` floats, and the input has so many for each replica.
+    void reduce_scatter(const Summand& part, DType dtype) const {
+      group->reduce_scatter(index, part, dtype);
+    }
   };
 
   /// `hosts` may be null. `places` are those of the replicas' threads, as ThreadPool takes them.
@@ -38,11 +44,19 @@ class ReplicaGroup {
                std::span<const cpu::Processors> places = {});
 
   const ReplicaLayout& layout() const { return layout_; }
+  /// The least of what the hosts give.
+  int64_t least_of_hosts(int64_t own) const;
   /// Runs `action` for each replica at once. If one throws, the others stop and this throws.
   void run(const std::function<void(const Member&)>& action);
 
  private:
   void all_reduce(int index, std::span<const Summand> summands, DType dtype);
+  void all_gather(int index, const Summand& part);
+  void reduce_scatter(int index, const Summand& part, DType dtype);
+  /// Sums `count` values from `first` of every replica's offer at `operand`.
+  void sum_offered(size_t operand, int64_t first, int64_t count, DType dtype, void* total) const;
+  /// Memory that the replicas share. All of them must ask.
+  std::byte* staging(int index, int64_t bytes);
   void wait_for_all();
 
   ReplicaLayout layout_;
@@ -50,7 +64,7 @@ class ReplicaGroup {
   double timeout_seconds_;
   cpu::ThreadPool threads_;
   std::vector<std::span<const Summand>> offered_;
-  Array totals_;
+  Array staging_;
   std::atomic<int> arrived_ = 0;
   std::atomic<uint32_t> round_ = 0;
   std::atomic<bool> failed_ = false;

@@ -34,6 +34,11 @@ void add_device_options(CLI::App& command, Arguments& arguments) {
                   "In this process; by default, the fastest setting")
       ->check(at_least(1));
   command
+      .add_option("--shard", arguments.strategy.shard,
+                  "What the replicas divide to save memory; auto takes the least that fits")
+      ->check(CLI::IsMember({"auto", "none", "optimizer", "weights"}))
+      ->capture_default_str();
+  command
       .add_option("--threads", arguments.strategy.threads,
                   "CPU threads; by default, every usable core")
       ->check(at_least(1));

@@ -78,7 +78,7 @@ ModelFile read_keras_archive(const KerasArchive& archive) {
   std::vector<NamedWeight> stored;
   for (const Variable& weight : read_layer_weights(weights, model.network, network))
     stored.push_back({weight, ""});
-  model.optimizer_state = load_all(find_numbered_arrays(weights, kOptimizerFolder));
+  model.optimizer_state = find_numbered_arrays(weights, kOptimizerFolder);
   model.compile_config = training_config_of(config);
   if (keras2 && !model.compile_config.is_null()) upgrade_training(model, stored);
   return model;

@@ -124,7 +124,7 @@ void PendingWeights::add(const Layer& layer, const std::vector<Variable>& variab
 }
 
 void PendingWeights::assign() {
-  for (const auto& [variable, value] : values_) variable.state().take_over(value.load);
+  for (const auto& [variable, value] : values_) load_variable(variable, value.load);
 }
 
 std::vector<PlacedLayer> place_layers(const Hdf5File& file, const Layer& layer,

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "io/lazy_array.h"
 #include "lockstep/layer.h"
 
 namespace lockstep {
@@ -20,7 +21,7 @@ struct ModelFile {
   /// Keras 3's arguments to `compile`; null if it has none.
   Config compile_config{};
   /// As it was read, in the order of Optimizer::variables.
-  std::vector<Array> optimizer_state{};
+  std::vector<LazyArray> optimizer_state{};
   /// Set if Keras 2 wrote the file: puts `optimizer_state` into that order, or throws.
   std::function<std::vector<Array>(const std::vector<Array>&)> upgrade_optimizer_state{};
   /// For writing, which reads them one at a time.

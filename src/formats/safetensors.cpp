@@ -75,8 +75,7 @@ void fill_by_name(const Group<Variable>& variables, const Group<LazyArray>& stor
             "the weight \"{}\" is {}, but the file's is {}", names[i], variables[i].dtype(),
             array.dtype);
   }
-  for (size_t i = 0; i < names.size(); ++i)
-    variables[i].state().take_over(arrays.at(names[i]).load);
+  for (size_t i = 0; i < names.size(); ++i) load_variable(variables[i], arrays.at(names[i]).load);
 }
 
 void write_safetensors(const std::string& path, const Group<LazyArray>& arrays) {

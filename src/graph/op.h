@@ -99,6 +99,8 @@ enum class Op : std::uint8_t {
 
   ReplicaId,
   AllReduce,  // The sum of each operand over all replicas.
+  AllGather,  // (part[, after]): all replicas' parts along the first axis, once `after` is known.
+  ReduceScatter,  // A replica's own rows of the sum over all replicas.
 
   Private,
 
@@ -121,6 +123,10 @@ enum class Op : std::uint8_t {
 
   Count,
 };
+
+inline bool is_collective(Op op) {
+  return op == Op::AllReduce || op == Op::AllGather || op == Op::ReduceScatter;
+}
 
 struct SliceSpec {
   int axis = 0;

@@ -3,7 +3,8 @@
 #include "core/convert.h"
 #include "core/fail.h"
 #include "graph/cost.h"
-#include "graph/passes/partition.h"
+#include "runtime/distribution.h"
+#include "runtime/part_exchange.h"
 
 namespace lockstep {
 namespace {
@@ -13,23 +14,6 @@ bool have_same_structure(const Element& a, const Element& b) {
     return p.size() == q.size() && p.names() == q.names();
   };
   return alike(a.x, b.x) && alike(a.y, b.y) && alike(a.sample_weight, b.sample_weight);
-}
-
-/// The batch axis is the first of the first feed, and every feed that starts with that size has it.
-/// A batch of one row needs no splitting: all replicas would hold that row.
-void distribute(Program& program, const std::vector<Type>& feeds, int replicas) {
-  const auto has_rows = [](const Type& feed) {
-    return !feed.shape.empty() && feed.shape.elements() > 0;
-  };
-  const auto first = std::find_if(feeds.begin(), feeds.end(), has_rows);
-  const int64_t rows = first != feeds.end() && replicas > 1 ? first->shape[0] : 1;
-  for (const Type& feed : feeds)
-    program.split_feeds.push_back(rows > 1 && has_rows(feed) && feed.shape[0] == rows);
-  if (rows == 1) return;
-  std::vector<bool> is_split(program.state_count);
-  append(is_split, program.split_feeds);
-  program.graph = partition(program.graph, is_split, {rows, replicas});
-  verify(program.graph);
 }
 
 Array own_rows(const Array& whole, const ReplicaLayout& layout) {
@@ -88,10 +72,8 @@ CompiledStep::Variant CompiledStep::trace(const Element& batch,
   auto type = feed_types.begin();
   const Batch feeds = batch.map([&](const Array&) { return context.add_feed(*type++); });
   variant.traced = context.finish(function_(feeds), strategy_->debugs_nans);
+  variant.sharding = distribute(variant.traced, *strategy_);
   Program& program = variant.traced.program;
-  distribute(program, feed_types, strategy_->device->layout().total);
-  if (std::optional<Probe>& probe = variant.traced.probe)
-    distribute(probe->program, feed_types, strategy_->device->layout().total);
   program.stack_outputs = options_.stack_outputs;
   program.most_steps = options_.steps_per_execution > 0
                            ? options_.steps_per_execution
@@ -102,7 +84,8 @@ CompiledStep::Variant CompiledStep::trace(const Element& batch,
 CompiledStep::Variant& CompiledStep::find_or_trace(const Element& structure,
                                                    const std::vector<Type>& feed_types) {
   const auto found = std::find_if(variants_.begin(), variants_.end(), [&](const Variant& variant) {
-    return variant.feed_types == feed_types && have_same_structure(variant.signature, structure);
+    return variant.sharding >= strategy_->sharding && variant.feed_types == feed_types &&
+           have_same_structure(variant.signature, structure);
   });
   const bool is_new = found == variants_.end();
   Variant& variant = is_new ? variants_.emplace_back(trace(structure, feed_types)) : *found;
@@ -180,12 +163,24 @@ CompiledStep::Staged CompiledStep::stage_picked(const Element& first,
   return {&variant, variant.executable->stage_stack(stacks, steps)};
 }
 
+void CompiledStep::adopt_sharding(Sharding sharding) const {
+  if (sharding <= strategy_->sharding) return;
+  strategy_->sharding = sharding;
+  if (strategy_->device->layout().first > 0) return;
+  warn(text(
+      "the step would not fit in a replica's {:.1f} GiB, so the replicas shard the {}",
+      static_cast<double>(strategy_->device->memory_bytes()) / (1 << 30),
+      sharding == Sharding::Weights ? "weights and the optimizer's state" : "optimizer's state"));
+}
+
 Logs CompiledStep::run(const Staged& staged, const std::function<void()>& meanwhile) {
   const TracedStep& traced = staged.variant->traced;
+  adopt_sharding(staged.variant->sharding);
+  if (strategy_->device->layout().hosts() > 1) answer_other_hosts();
   std::vector<Buffer*> state;
   state.reserve(traced.variables.size());
   for (const Variable& variable : traced.variables)
-    state.push_back(variable.state().bring_to(strategy_));
+    state.push_back(variable.state().bring_to(strategy_, traced.program.sharded[state.size()]));
   for (const int index : traced.program.updated) ++traced.variables[index].state().version;
   ++strategy_->executions;
   const Outcome outcome = staged.variant->executable->run(state, *staged.feeds, meanwhile);

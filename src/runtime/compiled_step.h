@@ -44,6 +44,7 @@ class CompiledStep {
     std::vector<Type> feed_types;
     TracedStep traced;
     std::unique_ptr<Executable> executable;
+    Sharding sharding = Sharding::None;
     /// 0 once its program has gone.
     int64_t last_use = 0;
     /// Whether it was the first to use or to assign some variable. Its trace then stays.
@@ -84,6 +85,7 @@ class CompiledStep {
   Variant trace(const Element& batch, const std::vector<Type>& feed_types) const;
   DType feed_dtype(const Array& array) const;
   void drop_oldest_program();
+  void adopt_sharding(Sharding sharding) const;
   Variant& find_or_trace(const Element& structure, const std::vector<Type>& feed_types);
 
   std::shared_ptr<Strategy::State> strategy_;

@@ -72,6 +72,13 @@ void FiniteChecks::note_gradients(const std::vector<Variable>& weights) {
   if (!StepContext::current().is_lazy()) append(differentiated_, weights);
 }
 
+std::set<const Variable::State*> FiniteChecks::trained() const {
+  std::set<const Variable::State*> weights;
+  for (const Gradient& witness : witnesses_) weights.insert(&witness.variable.state());
+  for (const Variable& weight : differentiated_) weights.insert(&weight.state());
+  return weights;
+}
+
 // A NaN spreads backwards from where it arose, so the last weight that has one says the most.
 void FiniteChecks::add_to(StepContext& context) const {
   if (!is_on) return;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "lockstep/variable.h"
@@ -17,6 +18,8 @@ class FiniteChecks {
   void note_update(const Gradient& gradient, bool clips_values);
   /// The step takes these gradients, and may use them in an update of its own.
   void note_gradients(const std::vector<Variable>& weights);
+  /// The variables of both.
+  std::set<const Variable::State*> trained() const;
   /// Call it last, so that a loss which is not finite is reported as that.
   void add_to(StepContext& context) const;
 

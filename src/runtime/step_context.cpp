@@ -125,7 +125,10 @@ TracedStep StepContext::finish(const Logs& logs, bool finds_nans) {
   TensorList parameters;
   TensorList results = {Trace::read(fault_cell(&StepContext::fault_code_, DType::Int32)),
                         Trace::read(fault_cell(&StepContext::fault_value_, DType::Float32))};
+  const std::set<const Variable::State*> trained = finite_checks.trained();
   for (const Use& use : uses_) {
+    step.is_optimizer_state.push_back(use.versions.size() > 1 &&
+                                      !trained.contains(&use.variable.state()));
     if (use.versions.size() > 1) {
       step.program.updated.push_back(count_of(parameters));
       results.push_back(use.versions.back());

@@ -28,6 +28,8 @@ struct TracedStep {
   std::vector<std::string> output_names;
   std::vector<Check> checks;
   std::optional<Probe> probe{};
+  /// For each variable, whether the step changes it without taking its gradient.
+  std::vector<bool> is_optimizer_state{};
 };
 
 /// Collects what a step does besides computing: the variables that it reads and assigns, its

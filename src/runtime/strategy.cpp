@@ -7,9 +7,13 @@
 #include "backend/reference/reference_device.h"
 #include "core/fail.h"
 #include "runtime/compiled_step.h"
+#include "runtime/part_exchange.h"
+#include "runtime/set_aside.h"
 
 namespace lockstep {
 namespace {
+
+constexpr std::array kShardingNames = {"none", "optimizer", "weights"};
 
 void check_strategy_options(const std::string& device, const StrategyOptions& options) {
   constexpr int kMost = 4096;
@@ -17,6 +21,8 @@ void check_strategy_options(const std::string& device, const StrategyOptions& op
           kMost, options.threads);
   require(options.replicas >= 0 && options.replicas <= kMost,
           "replicas must be from 0 to {}, got {}", kMost, options.replicas);
+  require(options.shard == "auto" || contains(kShardingNames, options.shard),
+          "shard must be auto, none, optimizer or weights, got \"{}\"", options.shard);
   require(options.timeout_seconds > 0, "the timeout must be positive, got {}",
           options.timeout_seconds);
   require(options.topology.empty() || device == "tpu", "a topology needs the device tpu, not {}",
@@ -35,6 +41,7 @@ std::shared_ptr<Device> open_device(const std::string& name, const StrategyOptio
           "unknown device \"{}\"; the devices are cpu, reference, tpu, cuda, xla-cpu and pjrt:PATH",
           name);
   check_strategy_options(name, options);
+  answer_other_hosts();
   // libtpu joins the hosts of a slice itself.
   const DeviceOptions settings{options.replicas,
                                options.threads,
@@ -58,6 +65,8 @@ DeviceReport report_plugin(const std::string& device, bool has_hardware,
 
 }  // namespace
 
+std::string to_string(Sharding sharding) { return kShardingNames[static_cast<size_t>(sharding)]; }
+
 bool Strategy::is_device_name(const std::string& name) {
   return contains(std::array{"cpu", "reference", "tpu", "cuda", "xla-cpu"}, name) ||
          name.starts_with("pjrt:");
@@ -67,7 +76,18 @@ Strategy Strategy::on(const std::string& device, const StrategyOptions& options)
   Strategy strategy;
   strategy.state_ = std::make_shared<State>();
   strategy.state_->device = open_device(device, options);
-  strategy.state_->debugs_nans = options.debug_nans;
+  State& state = *strategy.state_;
+  state.debugs_nans = options.debug_nans;
+  state.only_compiles = !options.topology.empty();
+  state.chooses_sharding = options.shard == "auto";
+  if (!state.chooses_sharding && strategy.replicas() > 1) {
+    state.sharding = static_cast<Sharding>(std::ranges::find(kShardingNames, options.shard) -
+                                           kShardingNames.begin());
+  }
+  if (device != "tpu" && strategy.hosts() > 1)
+    state.processes_on_machine =
+        std::max(join_hosts(options.timeout_seconds)->count_on_machine(), 1);
+  if (!state.only_compiles) expect_sharding(strategy.state_);
   return strategy;
 }
 
@@ -89,6 +109,7 @@ Step Strategy::compile(StepFunction function, const FunctionOptions& options) co
 
 std::string Strategy::device() const { return state()->device->name(); }
 int Strategy::replicas() const { return state()->device->layout().total; }
+std::string Strategy::shard() const { return to_string(state()->sharding.load()); }
 int Strategy::hosts() const { return state()->device->layout().hosts(); }
 int Strategy::host_index() const { return state()->device->layout().host_index(); }
 

@@ -12,62 +12,6 @@ namespace lockstep {
 
 namespace {
 
-/// So that running out of memory says for what.
-template <class Make>
-auto naming_variable(const Variable::State& variable, const Make& make) {
-  try {
-    return make();
-  } catch (const Error& error) {
-    fail("variable \"{}\": {}", variable.options.name, error.what());
-  }
-}
-
-}  // namespace
-
-Array Variable::State::copy_to_host() const {
-  return naming_variable(*this, [&] {
-    if (!on_device)
-      return on_host.defined() ? on_host.clone() : Array::zeros(type.shape, type.dtype);
-    if (const auto strategy = holder.lock()) ++strategy->variable_downloads;
-    return on_device->download();
-  });
-}
-
-void Variable::State::take_over(const std::function<Array()>& make) {
-  lazy_value = {};
-  ++version;
-  on_host = naming_variable(*this, [&] { return make().astype(type.dtype); });
-  is_shared = false;
-  on_device.reset();
-}
-
-Buffer* Variable::State::bring_to(const std::shared_ptr<Strategy::State>& strategy) {
-  lazy_value = {};
-  if (!on_device || holder.owner_before(strategy) || strategy.owner_before(holder)) {
-    on_device =
-        strategy->device->upload(on_host.defined() && !is_shared ? on_host : copy_to_host());
-    on_host = {};
-    holder = strategy;
-  }
-  return on_device.get();
-}
-
-void Variable::State::set_to_zero() {
-  ++version;
-  lazy_value = {};
-  on_host = {};
-  on_device.reset();
-}
-
-Variable zero_variable(const Type& type, std::string name) {
-  Variable variable(Array::zeros({}), {.name = std::move(name), .trainable = false});
-  variable.state().type = type;
-  variable.state().set_to_zero();
-  return variable;
-}
-
-namespace {
-
 /// Code that is traced runs once. That suits only giving a new variable its first value.
 bool is_frozen_by_trace(const Variable& variable) {
   if (!Trace::active()) return false;
@@ -87,6 +31,7 @@ Tensor read_outside_bodies(const Variable& variable) {
   StepContext& context = StepContext::current();
   if (!context.is_lazy()) return context.versions_of(variable).back();
   Variable::State& state = variable.state();
+  state.compute_initial_value();
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
   if (!state.lazy_value.defined()) {

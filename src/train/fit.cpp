@@ -67,7 +67,8 @@ class Training {
   History run() {
     model_.state().stop_requested = false;
     if (!is_resuming()) expect_same_weights_everywhere(model_);
-    if (is_printing()) print_replicas(model_.compile_options().strategy, batch_rows_);
+    if (is_printing())
+      print_replicas(model_.compile_options().strategy, batch_rows_, to_string(sharding_));
     callbacks_.call(&Callback::on_train_begin);
     if (is_resuming()) resume();
     while (!is_over() && !model_.state().is_stopped()) run_epoch();
@@ -98,11 +99,13 @@ class Training {
     require(stream.has_next(), "the data is empty");
     const BatchGroup& sample = stream.peek();
     if (resumption_) resumption_->set_sample(phase, sample);
-    if (phase == Phase::Train) batch_rows_ = whole_rows(sample);
-    return model_.state()
-        .step_of(model_, phase)
-        ->prepare(sample.batches.front(), sample.global_rows)
-        .traced.output_names;
+    const CompiledStep::Variant& variant =
+        model_.state().step_of(model_, phase)->prepare(sample.batches.front(), sample.global_rows);
+    if (phase == Phase::Train) {
+      batch_rows_ = whole_rows(sample);
+      sharding_ = variant.sharding;
+    }
+    return variant.traced.output_names;
   }
 
   std::vector<std::string> trace_on_first_batch(Phase phase, const Dataset& batches) {
@@ -243,6 +246,7 @@ class Training {
   FitProgress progress_;
   std::unique_ptr<Resumption> resumption_;
   int64_t batch_rows_ = 0;
+  Sharding sharding_ = Sharding::None;
   std::unique_ptr<BatchStream> stream_;
   CallbackList callbacks_;
 };

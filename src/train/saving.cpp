@@ -1,3 +1,4 @@
+#include "formats/keras_weights.h"
 #include "formats/model_file.h"
 #include "lockstep/files.h"
 #include "nn/catalog.h"
@@ -26,17 +27,16 @@ std::vector<Variable> weights_with_slots(const Optimizer& optimizer, const Model
 }
 
 void restore_optimizer(const Optimizer& optimizer, const Model& model,
-                       const std::vector<Array>& stored) {
+                       const std::vector<LazyArray>& stored) {
   const std::vector<Variable> variables =
       optimizer.variables(weights_with_slots(optimizer, model, stored.size()));
   require(stored.size() == variables.size(), "it holds {} arrays, but the optimizer has {}",
           stored.size(), variables.size());
   for (size_t i = 0; i < stored.size(); ++i) {
-    require(stored[i].shape() == variables[i].shape(), "array {} has shape {}, not {}", i,
-            stored[i].shape(), variables[i].shape());
+    require(stored[i].shape == variables[i].shape(), "array {} has shape {}, not {}", i,
+            stored[i].shape, variables[i].shape());
   }
-  for (size_t i = 0; i < stored.size(); ++i)
-    variables[i].state().take_over([&] { return stored[i]; });
+  for (size_t i = 0; i < stored.size(); ++i) load_variable(variables[i], stored[i].load);
 }
 
 void expect_finite_weights(const Model& model, const std::string& path) {
@@ -74,7 +74,8 @@ void Model::save_weights(const std::string& path) const {
 void Model::load_weights(const std::string& path) const { read_weights_file(path, *this); }
 
 Model load_model(const std::string& path, const Strategy& strategy) {
-  const ModelFile file = read_model_file(path);
+  const LeaveWeightsInFile never_used(strategy.state()->only_compiles);
+  ModelFile file = read_model_file(path);
   Model model(file.network);
   model.set_notes(file.notes);
   model.compile({.strategy = strategy});
@@ -84,9 +85,11 @@ Model load_model(const std::string& path, const Strategy& strategy) {
   const std::optional<Optimizer>& optimizer = model.compile_options().optimizer;
   if (!optimizer || file.optimizer_state.empty()) return model;
   try {
-    const auto& upgrade = file.upgrade_optimizer_state;
-    restore_optimizer(*optimizer, model,
-                      upgrade ? upgrade(file.optimizer_state) : file.optimizer_state);
+    if (const auto& upgrade = file.upgrade_optimizer_state) {
+      const std::vector<Array> upgraded = upgrade(load_all(file.optimizer_state));
+      file.optimizer_state.assign(upgraded.begin(), upgraded.end());
+    }
+    restore_optimizer(*optimizer, model, file.optimizer_state);
   } catch (const Error& error) {
     warn(text("{}: its optimizer state is left out: {}", path, error.what()));
   }

@@ -8,7 +8,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
-from harness import LOCAL_MPIRUN, ROOT, run
+from harness import LOCAL_MPIRUN, ROOT, assert_same_variables, run
 
 import lockstep
 
@@ -51,6 +51,15 @@ def test_two_hosts_give_the_result_of_one(without_other_libraries, monkeypatch):
     assert printed.count("trained on 2 replicas") == 2
     assert printed.count("Epoch 2/2") == 1
     assert len(Path("log.csv").read_text().splitlines()) == 3
+
+
+def test_sharded_hosts_save_the_result_of_one(without_other_libraries, monkeypatch):
+    monkeypatch.setenv("KERAS_BACKEND", "lockstep")
+    monkeypatch.setenv("KERAS_ALLOW_UNOFFICIAL_BACKEND", "1")
+    script = [sys.executable, FOLDER / "sharded_hosts.py"]
+    run(*script, "one", "none")
+    run(*LOCAL_MPIRUN, "-n", 2, *script, "two", "weights")
+    assert_same_variables(*map(keras.saving.load_model, ["two.keras", "one.keras"]))
 
 
 def test_the_readme_shows_a_program_that_works(without_other_libraries):

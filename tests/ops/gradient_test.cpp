@@ -39,7 +39,8 @@ TEST(Gradients, MatchFiniteDifferences) {
 TEST(Gradients, TheCasesUseEveryOp) {
   // Only passes emit the first three, after differentiation. An assign needs a variable in a body,
   // and a shortcut needs float32.
-  std::set<Op> used = {Op::ReplicaId, Op::AllReduce, Op::Private, Op::Assign, Op::Shortcut};
+  std::set<Op> used = {Op::ReplicaId, Op::AllReduce, Op::AllGather, Op::ReduceScatter,
+                       Op::Private,   Op::Assign,    Op::Shortcut};
   for (const OpCase& op : op_cases()) {
     const Graph graph = trace_case(op, [&](const TensorList& x) { return op.with_gradients(x); });
     const Graph half_way = expand_composites(graph, [](const Graph& /*graph*/, const Node& node) {

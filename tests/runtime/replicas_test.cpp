@@ -1,5 +1,6 @@
 #include "support/models.h"
 #include "support/op_cases.h"
+#include "support/random_model.h"
 
 namespace lockstep {
 namespace {
@@ -172,53 +173,12 @@ TEST_P(Replicas, EveryOpMatchesTheReference) {
 
 INSTANTIATE_TEST_SUITE_P(Devices, Replicas, ::testing::Values("cpu", "xla-cpu"));
 
-/// Each row must pick out its own target among those of the batch.
-Tensor contrastive(const Tensor& targets, const Tensor& outputs) {
-  return -sum(log_softmax(matmul(outputs, transpose(targets))) *
-                  one_hot(arange(outputs.dim(0)), outputs.dim(0)),
-              {1});
-}
-
-std::vector<Array> train_random_model(int seed, int replicas) {
-  set_random_seed(seed);
-  Chooser choose(seed);
-  const Shape example = choose.among<Shape>({{5}, {4, 3}, {5, 4, 2}});
-  Sequential model({Input(example)});
-  if (example.rank() == 3)
-    model.add(Conv2D(
-        {.filters = 3, .kernel_size = 2, .strides = choose.between(1, 2), .activation = "tanh"}));
-  if (example.rank() == 3) model.add(MaxPooling2D({.padding = "same"}));
-  if (example.rank() == 2)
-    model.add(LSTM({.units = 3,
-                    .activation = choose.flip() ? "tanh" : "softsign",
-                    .return_sequences = choose.flip()}));
-  for (int count = choose.between(1, 3); count > 0; --count) {
-    model.add(choose.among<Layer>(
-        {Dense({.units = 4, .activation = "tanh", .activity_regularizer = "l2"}),
-         BatchNormalization({.epsilon = 0.1}), Dropout({.rate = 0.3})}));
-  }
-  model.add(Flatten());
-  model.add(Dense({.units = 3}));
-  model.compile({.optimizer = SGD({.learning_rate = 0.02, .global_clipnorm = 1}),
-                 .loss = seed % 2 == 0 ? Loss(contrastive) : Loss("mse"),
-                 .metrics = {"mae"},
-                 .strategy = Strategy::on("cpu", {.replicas = replicas})});
-  const int64_t rows = choose.between(2, 20);
-  const Data data(choose.normal(Shape{rows} + example), choose.normal({rows, 3}),
-                  random_uniform({rows}, seed));
-  const History history =
-      model.fit(data, {.batch_size = choose.between(2, 12), .epochs = 2, .verbose = 0});
-  std::vector<Array> results = model.get_weights();
-  append(results,
-         std::array<Array, 3>{Array(history["loss"]), Array(history["mae"]), model.predict(data)});
-  return results;
-}
-
 TEST(Partition, OneToEightReplicasAgreeOnRandomModels) {
   for (int seed = 0; seed < 14; ++seed) {
-    const std::vector<Array> expected = train_random_model(seed, 1);
+    const std::vector<Array> expected = train_random_model(seed, Strategy::on("cpu"));
     for (int replicas = 2; replicas <= 8; ++replicas) {
-      EXPECT_TRUE(are_close(train_random_model(seed, replicas), expected, 1e-4, 1e-2))
+      EXPECT_TRUE(are_close(train_random_model(seed, Strategy::on("cpu", {.replicas = replicas})),
+                            expected, 1e-4, 1e-2))
           << text("seed {}, {} replicas", seed, replicas);
     }
   }

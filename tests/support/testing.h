@@ -5,11 +5,11 @@
 
 #include <filesystem>
 #include <functional>
-#include <random>
 
 #include "core/fail.h"
 #include "graph/trace.h"
 #include "lockstep/lockstep.h"
+#include "support/chooser.h"
 
 namespace lockstep {
 
@@ -39,24 +39,6 @@ Array random_ids(const Shape& shape, int limit, int64_t seed);
 /// Traces a function of some arrays, and runs it as one step.
 std::vector<Array> run_function(const Strategy& strategy, const TracedFunction& function,
                                 const std::vector<Array>& arguments);
-
-/// A seeded source of choices for property tests.
-class Chooser {
- public:
-  explicit Chooser(int seed) : engine_(seed) {}
-
-  /// Both ends included.
-  int between(int low, int high) { return low + static_cast<int>(engine_() % (high - low + 1)); }
-  bool flip() { return between(0, 1) == 1; }
-  template <class T>
-  T among(const std::vector<T>& options) {
-    return options[between(0, count_of(options) - 1)];
-  }
-  Array normal(const Shape& shape) { return random_normal(shape, between(0, 1 << 30)); }
-
- private:
-  std::mt19937 engine_;
-};
 
 /// A new folder, removed with all in it.
 class TemporaryFolder {

@@ -125,6 +125,14 @@ def test_kills_under_mpirun(command, tmp_path):
     kill_until_done(lambda folder: [*LOCAL_MPIRUN, "-n", 2, *command(folder)], tmp_path, 5)
 
 
+def test_kills_of_sharded_ranks(command, tmp_path):
+    model = keras.Sequential([keras.Input((16,)), L.Dense(515, "relu"), L.Dense(2, "softmax")])
+    model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
+    model.save(tmp_path / "start.keras")
+    launch = [*LOCAL_MPIRUN, "-n", 2]
+    kill_until_done(lambda folder: [*launch, *command(folder, "--shard", "weights")], tmp_path, 4)
+
+
 def test_kills_on_xla(command, tmp_path):
     kill_until_done(lambda folder: command(folder, "--device", "xla-cpu"), tmp_path, 5)
 

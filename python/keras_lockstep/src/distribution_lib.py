@@ -15,8 +15,8 @@ def strategy() -> _native.Strategy:
         return current_strategy()
     if not any(base.__name__ == "DataParallel" for base in type(distribution).__mro__):
         raise ValueError(
-            f"Lockstep splits only batches, so it cannot run {type(distribution).__name__}; "
-            "use DataParallel or lockstep.set_strategy(replicas=...)"
+            f"Lockstep splits no layer, so it cannot run {type(distribution).__name__}; "
+            'to divide a large model, use lockstep.set_strategy(shard="weights")'
         )
     return current_strategy(distribution.num_model_replicas)
 

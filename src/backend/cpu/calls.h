@@ -19,6 +19,7 @@ inline uint64_t new_version() {
 struct CpuBuffer : Buffer {
   explicit CpuBuffer(std::vector<Array> stored) : copies(std::move(stored)) {}
   Array download() const override { return copies[0].clone(); }
+  Array download_part(int replica) const override { return copies[replica].clone(); }
 
   /// One for each replica; for an output, the first's alone.
   std::vector<Array> copies;

@@ -9,6 +9,7 @@
 #include "backend/cpu/profiler.h"
 #include "backend/cpu/threads/machine.h"
 #include "core/fail.h"
+#include "graph/cost.h"
 
 namespace lockstep {
 namespace cpu {
@@ -254,7 +255,16 @@ class CpuExecutable : public Executable {
 class CpuDevice : public Device {
  public:
   CpuDevice(const DeviceOptions& options, const SlicingLimits& limits)
-      : machine_(std::make_shared<Machine>(options, ThreadLayout(options), limits)) {}
+      : machine_(std::make_shared<Machine>(options, ThreadLayout(options), limits)),
+        memory_bytes_(machine_->replicas.least_of_hosts(
+            usable_memory() / (options.hosts ? std::max(options.hosts->count_on_machine(), 1) : 1) /
+            machine_->replicas.layout().local)) {}
+
+  // The rest is for the system, the data and a checkpoint's copy of the variables.
+  int64_t memory_bytes() const override { return memory_bytes_ / 4 * 3; }
+  int64_t estimate_scratch_bytes(const Program& program) const override {
+    return estimate_working_bytes(program.graph);
+  }
 
   KernelTimes kernel_times() const override {
     const Calls::Call between_steps(machine_->calls, {});
@@ -291,6 +301,10 @@ class CpuDevice : public Device {
     return std::make_shared<CpuBuffer>(std::move(copies));
   }
 
+  std::shared_ptr<Buffer> upload_parts(std::vector<Array> parts) override {
+    return std::make_shared<CpuBuffer>(std::move(parts));
+  }
+
   std::unique_ptr<Executable> compile(const Program& program) override {
     try {
       return std::make_unique<CpuExecutable>(program, machine_);
@@ -302,6 +316,7 @@ class CpuDevice : public Device {
 
  private:
   std::shared_ptr<Machine> machine_;
+  int64_t memory_bytes_;
 };
 
 }  // namespace

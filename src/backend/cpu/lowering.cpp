@@ -15,9 +15,9 @@ namespace {
 /// are.
 bool computes_in_halves(const Graph& graph, const Node& node) {
   using enum Op;
-  constexpr std::array kMovers = {Convert,   Bitcast,      Select,       Reshape, Broadcast,
-                                  Transpose, Reverse,      Slice,        Pad,     Concat,
-                                  Gather,    DynamicSlice, DynamicUpdate};
+  constexpr std::array kMovers = {Convert,   Bitcast,      Select,        Reshape,  Broadcast,
+                                  Transpose, Reverse,      Slice,         Pad,      Concat,
+                                  Gather,    DynamicSlice, DynamicUpdate, AllGather};
   return node.bodies() == nullptr && !contains(kMovers, node.op) &&
          std::ranges::any_of(node.inputs,
                              [&](ValueId x) { return is_half(graph.type(x).dtype); }) &&

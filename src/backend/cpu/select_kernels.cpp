@@ -51,7 +51,7 @@ Kernel plan_node(const Graph& graph, const Node& node, const Epilogue& epilogue,
   using enum Op;
   if (node.bodies() != nullptr) return plan_bodies(graph, node, planning.threads);
   if (node.op == Private) return plan_slices(graph, node, planning.threads);
-  if (node.op == ReplicaId || node.op == AllReduce) return plan_collective(graph, node);
+  if (node.op == ReplicaId || is_collective(node.op)) return plan_collective(graph, node);
   if (contains(std::array{Transpose, Reverse, Slice, Pad, Concat}, node.op))
     return plan_movement(graph, node);
   if (node.op == Gather && node.get<LookupSpec>().axis == 0) return plan_gather(graph, node);

@@ -149,15 +149,38 @@ MlirValue write_single(MlirWriter& out, const Node& node, const MlirValues& in, 
   }
 }
 
+std::string all_replicas(int replicas) {
+  return text("replica_groups = dense<[[{}]]> : tensor<1x{}xi64>", counting(0, replicas), replicas);
+}
+
+MlirValue write_all_gather(MlirWriter& out, const MlirValues& in, const Type& type, int replicas) {
+  MlirValues ready = in;
+  if (in.size() > 1) {
+    for (MlirValue& value : ready) value = out.fresh(value.type);
+    out.line(text("{0} = \"stablehlo.optimization_barrier\"({1}) : ({2}) -> ({2})",
+                  mlir_names(ready), mlir_names(in), mlir_types(in)));
+  }
+  return out.op(
+      type,
+      text("\"stablehlo.all_gather\"($) {{all_gather_dim = 0 : i64, {}}}", all_replicas(replicas)),
+      {ready[0]});
+}
+
+MlirValue write_reduce_scatter(MlirWriter& out, const MlirValue& x, const Type& type,
+                               int replicas) {
+  return out.op(type,
+                text("\"stablehlo.reduce_scatter\"($) ({}) {{scatter_dimension = 0 : i64, {}}}",
+                     out.combiner("add", type.dtype, type.dtype), all_replicas(replicas)),
+                {x});
+}
+
 MlirValues write_all_reduce(MlirWriter& out, const MlirValues& in, int replicas) {
   MlirValues sums;
   for (const MlirValue& value : in) sums.push_back(out.fresh(value.type));
   const DType dtype = in[0].type.dtype;
-  out.line(
-      text("{0} = \"stablehlo.all_reduce\"({1}) ({2}) {{replica_groups = dense<[[{3}]]> : "
-           "tensor<1x{4}xi64>}} : ({5}) -> ({5})",
-           mlir_names(sums), mlir_names(in), out.combiner("add", dtype, dtype),
-           counting(0, replicas), replicas, mlir_types(in)));
+  out.line(text("{0} = \"stablehlo.all_reduce\"({1}) ({2}) {{{3}}} : ({4}) -> ({4})",
+                mlir_names(sums), mlir_names(in), out.combiner("add", dtype, dtype),
+                all_replicas(replicas), mlir_types(in)));
   return sums;
 }
 
@@ -180,6 +203,10 @@ MlirValues write_graph(MlirWriter& out, const Graph& graph, const MlirValues& ar
       outputs = write_bodies(out, node, inputs, graph.types(node.outputs), replicas);
     } else if (node.op == Op::AllReduce) {
       outputs = write_all_reduce(out, inputs, replicas);
+    } else if (node.op == Op::AllGather) {
+      outputs = {write_all_gather(out, inputs, graph.type(node.output()), replicas)};
+    } else if (node.op == Op::ReduceScatter) {
+      outputs = {write_reduce_scatter(out, inputs[0], graph.type(node.output()), replicas)};
     } else {
       outputs = {write_single(out, node, inputs, graph.type(node.output()))};
     }

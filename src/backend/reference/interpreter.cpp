@@ -62,6 +62,13 @@ Values run_node(const Graph& graph, const Node& node, const Values& inputs,
     replica.all_reduce(summands, inputs[0].dtype());
     return outputs;
   }
+  if (is_collective(node.op)) {
+    const bool gathers = node.op == Op::AllGather;
+    const Summand part{inputs[0].bytes(), outputs[0].bytes(),
+                       gathers ? static_cast<int64_t>(inputs[0].byte_size()) : outputs[0].size()};
+    gathers ? replica.all_gather(part) : replica.reduce_scatter(part, inputs[0].dtype());
+    return outputs;
+  }
   Task task{node, {}, view_of(outputs[0])};
   for (const Array& input : inputs) task.inputs.push_back(view_of(input));
   compute(task);

@@ -7,10 +7,12 @@ namespace lockstep {
 namespace {
 
 struct ReferenceBuffer : Buffer {
-  explicit ReferenceBuffer(Array array) : value(std::move(array)) {}
-  Array download() const override { return value.clone(); }
+  explicit ReferenceBuffer(std::vector<Array> arrays) : values(std::move(arrays)) {}
+  Array download() const override { return values[0].clone(); }
+  Array download_part(int replica) const override { return values[replica].clone(); }
 
-  Array value;
+  /// One for each replica; for an output, the first's alone.
+  std::vector<Array> values;
 };
 
 class ReferenceExecutable : public Executable {
@@ -25,14 +27,18 @@ class ReferenceExecutable : public Executable {
     Outcome outcome;
     std::vector<std::vector<Array>> history(program_.outputs().size());
     for (; outcome.steps < feeds.steps; ++outcome.steps) {
-      const std::vector<Array> results = run_step(
+      const std::vector<std::vector<Array>> of_replicas = run_step(
           state,
           std::span(feeds.arrays).subspan(size_t{1} * outcome.steps * program_.feed_count()));
+      const std::vector<Array>& results = of_replicas[0];
       outcome.fault_code = static_cast<int>(results[Program::kFaultCode].item());
       outcome.fault_value = static_cast<float>(results[Program::kFaultValue].item());
       if (outcome.fault_code != 0) return outcome;
-      for (int i = 0; i < count_of(program_.updated); ++i)
-        stored(state[program_.updated[i]]) = results[Program::kFirstUpdate + i];
+      for (int i = 0; i < count_of(program_.updated); ++i) {
+        for (size_t replica = 0; replica < of_replicas.size(); ++replica)
+          stored(state[program_.updated[i]])[replica] =
+              of_replicas[replica][Program::kFirstUpdate + i];
+      }
       for (size_t i = 0; i < history.size(); ++i) {
         const Array& output = results[program_.first_output() + i];
         history[i].push_back(output.reshape(Shape{1} + output.shape()));
@@ -40,7 +46,7 @@ class ReferenceExecutable : public Executable {
     }
     for (const std::vector<Array>& steps : history) {
       outcome.outputs.push_back(std::make_shared<ReferenceBuffer>(
-          program_.stack_outputs ? concatenate(steps) : steps.back().row(0)));
+          std::vector{program_.stack_outputs ? concatenate(steps) : steps.back().row(0)}));
     }
     return outcome;
   }
@@ -53,13 +59,16 @@ class ReferenceExecutable : public Executable {
   }
 
  private:
-  static Array& stored(Buffer* buffer) { return static_cast<ReferenceBuffer*>(buffer)->value; }
+  static std::vector<Array>& stored(Buffer* buffer) {
+    return static_cast<ReferenceBuffer*>(buffer)->values;
+  }
 
-  std::vector<Array> run_step(std::span<Buffer* const> state, std::span<const Array> feeds) const {
-    std::vector<Array> results;
+  std::vector<std::vector<Array>> run_step(std::span<Buffer* const> state,
+                                           std::span<const Array> feeds) const {
+    std::vector<std::vector<Array>> results(replicas_->layout().local);
     replicas_->run([&](const ReplicaGroup::Member& replica) {
       std::vector<Array> arguments;
-      for (Buffer* const buffer : state) arguments.push_back(stored(buffer));
+      for (Buffer* const buffer : state) arguments.push_back(stored(buffer)[replica.index]);
       for (int i = 0; i < program_.feed_count(); ++i) {
         const Type& type = program_.graph.type(program_.graph.parameters[program_.state_count + i]);
         arguments.push_back(
@@ -67,8 +76,7 @@ class ReferenceExecutable : public Executable {
                                             replicas_->layout().local),
                            type.dtype, type.shape));
       }
-      std::vector<Array> own = reference::interpret(program_.graph, arguments, replica);
-      if (replica.index == 0) results = std::move(own);
+      results[replica.index] = reference::interpret(program_.graph, arguments, replica);
     });
     return results;
   }
@@ -86,7 +94,10 @@ class ReferenceDevice : public Device {
   std::string name() const override { return "reference"; }
   ReplicaLayout layout() const override { return replicas_->layout(); }
   std::shared_ptr<Buffer> upload(Array value) override {
-    return std::make_shared<ReferenceBuffer>(std::move(value));
+    return upload_parts(std::vector(layout().local, value));
+  }
+  std::shared_ptr<Buffer> upload_parts(std::vector<Array> parts) override {
+    return std::make_shared<ReferenceBuffer>(std::move(parts));
   }
   std::unique_ptr<Executable> compile(const Program& program) override {
     return std::make_unique<ReferenceExecutable>(program, replicas_);

@@ -67,7 +67,7 @@ ModelFile read_hdf5_model(const Hdf5File& file) {
     model.compile_config = parse_attribute(file, "training_config");
     rename_key(model.compile_config, "optimizer_config", "optimizer");
   }
-  model.optimizer_state = load_all(find_listed_arrays(file, kOptimizerWeights));
+  model.optimizer_state = find_listed_arrays(file, kOptimizerWeights);
   if (keras2) upgrade_training(model, stored);
   return model;
 }

@@ -194,7 +194,7 @@ Graph partition(const Graph& graph, const std::vector<bool>& is_split, const Bat
   Partitioner replica(whole, split, parameters, false);
   TensorList results;
   for (const ValueId result : whole.results) results.push_back(replica.values.get(result, {}));
-  return bucket_all_reduces(simplify(trace->finish(results)));
+  return simplify(trace->finish(results));
 }
 
 }  // namespace lockstep

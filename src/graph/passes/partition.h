@@ -16,7 +16,7 @@ struct BatchSplit {
 
 /// Turns a graph of the whole batch into the graph that each replica runs. The parameters that
 /// `is_split` marks shrink to a replica's rows. Every result stays whole, and equal on all
-/// replicas.
+/// replicas. Each all-reduce has one operand.
 Graph partition(const Graph& graph, const std::vector<bool>& is_split, const BatchSplit& split);
 
 /// Delays all-reduces until nothing else can run, and merges those that wait together.

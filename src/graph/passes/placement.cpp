@@ -18,15 +18,15 @@ Tensor zero_unless(const Tensor& condition, const Tensor& x) {
               {emit_broadcast(condition, x.shape()), x, emit_filled(x.shape(), 0, x.dtype())});
 }
 
+Tensor swap_first_axes(const Tensor& x) { return emit(Op::Transpose, {x}, Axes{1, 0, 2}); }
+
+}  // namespace
+
 Tensor sum_over_replicas(const Tensor& x) {
   DType wide = accumulator_of(x.dtype());
   if (is_unsigned(wide)) wide = wide == DType::UInt32 ? DType::Int32 : DType::Int64;
   return emit(Op::Convert, {emit(Op::AllReduce, {emit(Op::Convert, {x}, wide)})}, x.dtype());
 }
-
-Tensor swap_first_axes(const Tensor& x) { return emit(Op::Transpose, {x}, Axes{1, 0, 2}); }
-
-}  // namespace
 
 PlacedValues::PlacedValues(const Graph& graph, const BatchSplit& split)
     : graph_(graph), split_(split), placements_(graph.value_count()), forms_(graph.value_count()) {}
@@ -61,10 +61,15 @@ Tensor PlacedValues::own_rows() const {
                emit_iota(count)});
 }
 
-// An all-reduce in which each replica fills its own slot. So back ends need one collective, and
-// gathers share its buckets.
+// A small one is an all-reduce in which each replica fills its own slot, so that it shares a
+// bucket.
 Tensor PlacedValues::collect(const Tensor& local) const {
+  constexpr int64_t kMostInBucket = 4096;
   const Shape slots{split_.replicas, local.shape().elements()};
+  if (slots.elements() > kMostInBucket) {
+    return emit_reshape(emit(Op::AllGather, {emit_reshape(local, {1, -1})}, slots),
+                        Shape{slots[0]} + local.shape());
+  }
   const Tensor is_own =
       emit(Op::Equal, {emit_iota(slots[0]), emit_broadcast(emit(Op::ReplicaId, {}), {slots[0]})});
   const Tensor spread = zero_unless(emit_reshape(is_own, {-1, 1}),

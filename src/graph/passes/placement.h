@@ -41,6 +41,8 @@ struct BatchAxis {
   }
 };
 
+Tensor sum_over_replicas(const Tensor& x);
+
 /// The values of a graph as one replica holds them in the current trace, in any placement.
 class PlacedValues {
  public:

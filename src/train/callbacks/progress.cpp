@@ -147,11 +147,11 @@ std::vector<CallbackRef> with_progress(std::vector<CallbackRef> callbacks, int v
   return callbacks;
 }
 
-void print_replicas(const Strategy& strategy, int64_t rows) {
+void print_replicas(const Strategy& strategy, int64_t rows, const std::string& shard) {
   if (strategy.replicas() == 1) return;
-  std::cout << text("Training on {} {} replicas: a global batch of {}, {} per replica\n",
-                    strategy.replicas(), strategy.device(), rows,
-                    ceil_div(rows, strategy.replicas()));
+  std::cout << text(
+      "Training on {} {} replicas: a global batch of {}, {} per replica, sharding {}\n",
+      strategy.replicas(), strategy.device(), rows, ceil_div(rows, strategy.replicas()), shard);
 }
 
 void print_resumption(int64_t steps, int epoch, bool is_over) {

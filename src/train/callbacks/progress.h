@@ -7,8 +7,8 @@ namespace lockstep {
 /// The callbacks, and after them one that prints progress as `verbose` asks.
 std::vector<CallbackRef> with_progress(std::vector<CallbackRef> callbacks, int verbose);
 
-/// On several replicas, prints how a batch of `rows` is shared.
-void print_replicas(const Strategy& strategy, std::int64_t rows);
+/// On several replicas, prints how a batch of `rows` is shared, and what is sharded.
+void print_replicas(const Strategy& strategy, std::int64_t rows, const std::string& shard);
 void print_resumption(std::int64_t steps, int epoch, bool is_over);
 void print_replay(std::int64_t batches);
 /// Prints the time spent waiting for input, if it is a good part of the run.

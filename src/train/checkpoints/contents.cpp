@@ -7,6 +7,7 @@
 #include "data/source.h"
 #include "nn/layers/lora.h"
 #include "nn/metrics/metric.h"
+#include "runtime/set_aside.h"
 
 namespace lockstep {
 namespace {
@@ -64,6 +65,10 @@ bool Checkpoint::Contents::is_trained(const Variable& variable) const {
 }
 
 bool Checkpoint::Contents::copy_variables(const std::vector<Variable>& frozen) {
+  for (const auto& [state, stored] : stored_variables) {
+    if ((state->sharded() != nullptr || state->on_disk) && !contains(frozen, stored.variable))
+      return false;
+  }
   std::vector<LazyArray> copies = file.arrays;
   try {
     for (const auto& [state, stored] : stored_variables) {
@@ -192,7 +197,9 @@ void Checkpoint::keep_variables(const std::string& name, const std::vector<Varia
           stored.size(), variables.size());
   const std::map<int, ArrayPlace>& elsewhere = contents_->file.elsewhere;
   for (size_t i = 0; i < variables.size(); ++i) {
-    variables[i].state().take_over(stored[names[i]]->load);
+    Variable::State& state = variables[i].state();
+    const std::function<Array()>& load = stored[names[i]]->load;
+    should_wait_on_disk(state.type) ? state.defer(load) : state.take_over(load);
     if (indices.contains(names[i]) && elsewhere.contains(indices[names[i]]))
       contents_->on_frozen_restored(variables[i], elsewhere.at(indices[names[i]]));
   }

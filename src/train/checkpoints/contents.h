@@ -29,7 +29,8 @@ struct Checkpoint::Contents {
   const LazyArray& array_at(const Config& index) const;
   /// Whether the next steps are likely to change it.
   bool is_trained(const Variable& variable) const;
-  /// Copies the other variables, so that training can go on. False if there is no memory for that.
+  /// Copies the other variables, so that training can go on. False if there is no memory for that,
+  /// as for sharded ones.
   bool copy_variables(const std::vector<Variable>& frozen);
   /// The name of a trainable one of the others that holds NaN or inf, if there is one.
   std::optional<std::string> non_finite_weight(const std::vector<Variable>& frozen) const;

@@ -10,6 +10,17 @@ Kernel plan_collective(const Graph& graph, const Node& node) {
     };
     return kernel;
   }
+  if (node.op != Op::AllReduce) {
+    const bool gathers = node.op == Op::AllGather;
+    kernel.run = [gathers, input = node.inputs[0], output = node.output(),
+                  count = gathers ? byte_size(graph.type(node.inputs[0]))
+                                  : graph.elements(node.output()),
+                  dtype = graph.type(node.output()).dtype](const Frame& frame) {
+      const Summand part{frame.at(input), frame.at(output), count};
+      gathers ? frame.replica.all_gather(part) : frame.replica.reduce_scatter(part, dtype);
+    };
+    return kernel;
+  }
   std::vector<Summand> summands;
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     summands.push_back({nullptr, nullptr, graph.elements(node.inputs[i])});

@@ -45,7 +45,7 @@ void Stages::place(int index) {
   const RowRule structure = reads_batch ? structure_of(node) : RowRule{};
   const bool reduces = node.op == Op::ReduceSum || node.op == Op::ReduceMax;
   const bool ends_batch = structure.kind == RowRule::Kind::SumOfRows || node.op == Op::AllReduce ||
-                          (reduces && !has_rows(node.output()));
+                          node.op == Op::AllGather || (reduces && !has_rows(node.output()));
   for (const ValueId output : node.outputs) from_batch_[output] = reads_batch && !ends_batch;
   if (structure.kind != RowRule::Kind::Whole) rules_[index] = weigh(unwrapped(node), structure);
 

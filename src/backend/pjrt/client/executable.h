@@ -8,7 +8,10 @@ namespace lockstep::pjrt {
 struct DeviceBuffer : Buffer {
   DeviceBuffer(std::shared_ptr<const Client> owner, Type held)
       : client(std::move(owner)), type(std::move(held)) {}
-  Array download() const override { return client->download(copies.front().get(), type); }
+  Array download() const override { return download_part(0); }
+  Array download_part(int replica) const override {
+    return client->download(copies[replica].get(), type);
+  }
 
   std::shared_ptr<const Client> client;
   Type type;

@@ -23,9 +23,14 @@ class PjrtDevice : public Device {
   }
 
   std::shared_ptr<Buffer> upload(Array value) override {
-    const auto buffer = std::make_shared<DeviceBuffer>(client_, Type{value.dtype(), value.shape()});
+    return upload_parts(std::vector(layout().local, value));
+  }
+
+  std::shared_ptr<Buffer> upload_parts(std::vector<Array> parts) override {
+    const auto buffer =
+        std::make_shared<DeviceBuffer>(client_, Type{parts[0].dtype(), parts[0].shape()});
     for (int replica = 0; replica < layout().local; ++replica)
-      buffer->copies.push_back(client_->upload(value.bytes(), buffer->type, replica));
+      buffer->copies.push_back(client_->upload(parts[replica].bytes(), buffer->type, replica));
     return buffer;
   }
 
