@@ -158,6 +158,9 @@ class MpiHosts : public Hosts {
 
   template <class Start>
   void run_collective(double timeout_seconds, const Start& start) {
+    int has_ended = 0;
+    mpi_.finalized(&has_ended);
+    require(has_ended == 0, "the program has ended MPI, so the hosts can exchange nothing more");
     // A collective that was given up must never be driven on: its memory is gone.
     require(!broken_.exchange(true), "this job has lost a host, and cannot go on");
     Handle request{};

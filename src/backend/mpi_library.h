@@ -64,6 +64,7 @@ struct Mpi {
   Handle int64 = constant("ompi_mpi_int64_t", 0x4c00083a);
 
   Function<int*> initialized{library, "MPI_Initialized"};
+  Function<int*> finalized{library, "MPI_Finalized"};
   Function<int*, char***, int, int*> init_thread{library, "MPI_Init_thread"};
   Function<> finalize{library, "MPI_Finalize"};
   Function<int, char*, int*> error_string{library, "MPI_Error_string"};
