@@ -37,7 +37,8 @@ def own_working_folder(monkeypatch, tmp_path):
 @pytest.fixture(autouse=True)
 def no_real_cloud(monkeypatch, tmp_path_factory):
     """Whatever this machine is and has, gs:// finds no credentials and leads to loopback."""
-    monkeypatch.delenv("GOOGLE_APPLICATION_CREDENTIALS", raising=False)
+    for name in ("GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_QUOTA_PROJECT"):
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("CLOUDSDK_CONFIG", str(tmp_path_factory.getbasetemp() / "no_gcloud"))
     for name in ("STORAGE_EMULATOR_HOST", "GCE_METADATA_HOST"):
         monkeypatch.setenv(name, f"{cloud.LOOPBACK}:{closed_socket.getsockname()[1]}")

@@ -5,22 +5,12 @@
 #include <tuple>
 
 #include "core/fail.h"
+#include "io/folder_fence.h"
 #include "io/joined_file.h"
 #include "io/storage.h"
 
 namespace lockstep {
 namespace {
-
-Storage& storage_of(const std::string& path) {
-  require(!contains(path, '\0'), "the path holds a NUL character");
-  if (is_local(path)) return local_storage();
-  require(path.starts_with("gs://"), "a path must be local or start with gs://");
-#ifdef LOCKSTEP_HAS_GCS
-  return cloud_storage();
-#else
-  fail("this build has no Cloud Storage; configure it with -DLOCKSTEP_WITH_GCS=ON");
-#endif
-}
 
 /// Adds the files that `pattern` matches below `folder`, which is empty or ends in a slash.
 void add_matches(const std::string& folder, const std::string& pattern,
@@ -55,6 +45,17 @@ bool is_lfs_pointer(const RandomFile& file) {
 
 }  // namespace
 
+Storage& storage_of(const std::string& path) {
+  require(!contains(path, '\0'), "the path holds a NUL character");
+  if (is_local(path)) return local_storage();
+  require(path.starts_with("gs://"), "a path must be local or start with gs://");
+#ifdef LOCKSTEP_HAS_GCS
+  return cloud_storage();
+#else
+  fail("this build has no Cloud Storage; configure it with -DLOCKSTEP_WITH_GCS=ON");
+#endif
+}
+
 bool is_local(const std::string& path) { return path.find("://") == std::string::npos; }
 
 bool file_exists(const std::string& path) {
@@ -62,7 +63,10 @@ bool file_exists(const std::string& path) {
 }
 
 void remove_file(const std::string& path) {
-  with_context("cannot remove " + path, [&] { storage_of(path).remove(path); });
+  with_context("cannot remove " + path, [&] {
+    const std::shared_ptr<FolderFence> fence = FolderFence::around(path);
+    fence ? fence->remove(path) : storage_of(path).remove(path);
+  });
 }
 
 std::vector<FileEntry> list_folder(const std::string& path) {
@@ -141,7 +145,10 @@ void for_each_piece(const RandomFile& file, uint64_t offset,
 }
 
 void write_file(const std::string& path, const RandomFile& contents) {
-  with_context("cannot write " + path, [&] { storage_of(path).write(path, contents); });
+  with_context("cannot write " + path, [&] {
+    const std::shared_ptr<FolderFence> fence = FolderFence::around(path);
+    fence ? fence->write(path, contents) : storage_of(path).write(path, contents);
+  });
 }
 
 void write_file(const std::string& path, std::string_view contents) {

@@ -5,12 +5,11 @@
 #include <unistd.h>
 
 #include <chrono>
-#include <random>
 #include <system_error>
 #include <thread>
 
 #include "core/fail.h"
-#include "io/file.h"
+#include "io/folder_fence.h"
 
 namespace lockstep {
 namespace {
@@ -29,44 +28,25 @@ int take_folder_lock(int descriptor) {
 
 }  // namespace
 
-FolderLock::FolderLock(const std::string& folder) : folder_(folder) {
+FolderLock::FolderLock(const std::string& folder, const std::string& guarded) {
   const std::string path = folder + "/.lock";
   check_writable(path);
-  if (!is_local(folder)) {
-    writer_ = read_writer();
-    return;
+  int error = ENOLCK;
+  if (is_local(folder)) {
+    descriptor_ = ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    require(descriptor_ >= 0, "cannot write {}: {}", path, std::generic_category().message(errno));
+    error = take_folder_lock(descriptor_);
+    if (error == 0) return;
+    ::close(std::exchange(descriptor_, -1));
   }
-  descriptor_ = ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  require(descriptor_ >= 0, "cannot write {}: {}", path, std::generic_category().message(errno));
-  const int error = take_folder_lock(descriptor_);
-  if (error == EWOULDBLOCK) {
-    ::close(descriptor_);
-    fail("{} is in use by another job that is still running; stop that one, or use another folder",
-         folder);
-  }
-  is_locked_ = error == 0;
-  if (!is_locked_) writer_ = read_writer();
-}
-
-std::string FolderLock::read_writer() const {
-  const std::string path = folder_ + "/.writer";
-  return file_exists(path) ? read_file(path) : "";
-}
-
-void FolderLock::confirm() {
-  if (is_locked_) return;
-  require(read_writer() == writer_,
-          "another job has written to {} since this one started; give each job a folder of its own",
-          folder_);
-  if (is_writer_) return;
-  std::random_device random;
-  const std::string mark = text("{:08x}{:08x}\n", random(), random());
-  write_file(folder_ + "/.writer", mark);
-  writer_ = mark;
-  is_writer_ = true;
+  if (error != EWOULDBLOCK) fence_ = FolderFence::raise(folder, guarded);
+  require(fence_ != nullptr,
+          "{} is in use by another job that is still running; stop that one, or use another folder",
+          folder);
 }
 
 FolderLock::~FolderLock() {
+  if (fence_) fence_->lower();
   if (descriptor_ >= 0) ::close(descriptor_);
 }
 

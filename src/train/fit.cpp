@@ -64,6 +64,9 @@ class Training {
                         : std::make_unique<Resumption>(model, data_, options, progress_)),
         callbacks_(with_progress(options.callbacks, options.verbose), model, prepare()) {}
 
+  // Before the folder is given up.
+  ~Training() { model_.state().log_writer.finish_or_warn(); }
+
   History run() {
     model_.state().stop_requested = false;
     if (!is_resuming()) expect_same_weights_everywhere(model_);
@@ -76,6 +79,7 @@ class Training {
     if (resumption_) resumption_->finish();
     if (const auto& optimizer = model_.compile_options().optimizer)
       optimizer->finalize(model_.trainable_variables());
+    model_.state().log_writer.finish();
     callbacks_.call(&Callback::on_train_end, progress_.logs);
     if (is_printing()) print_input_wait(progress_.history, options_.slow_input_advice);
     return progress_.history;

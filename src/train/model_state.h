@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 
+#include "io/background_writer.h"
 #include "runtime/host_exchange.h"
 #include "train/objective.h"
 
@@ -35,6 +36,8 @@ struct Model::State {
   /// The learning rate at the start and at the end of the last `fit` that had checkpoints. With
   /// them the next can tell a rate that the user chose from one that a callback left.
   std::pair<std::optional<double>, std::optional<double>> rates_of_last_fit;
+  /// For the files that callbacks replace after each epoch. `fit` waits for it before it ends.
+  BackgroundWriter log_writer;
   /// The handle whose virtual functions a trace calls.
   Model* caller = nullptr;
 };

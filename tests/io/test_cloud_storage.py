@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 from cloud import Answer, as_json
 from harness import BIN, lockstep, normal, run, save_data, without_libraries
-from small_model import X, Y, saved_classifier
 
 MIB = 1 << 20
 
@@ -158,6 +157,15 @@ def test_a_damaged_or_expired_upload_starts_again_and_never_replaces(tmp_path, g
     assert bucket.read("a") == b"good"
 
 
+@pytest.mark.parametrize("status", [429, 410])
+def test_writes_in_a_row_outlast_the_limit(tmp_path, gateway, bucket, status):
+    gateway.write_limit = status
+    (tmp_path / "new").write_text("new")
+    files("take", local(tmp_path, b"old"), "put", bucket / "a", "take", "new", "put", bucket / "a")
+    assert bucket.read("a") == b"new"
+    assert len(gateway.limited) <= 5
+
+
 def test_reads_are_ranged_and_go_on_after_a_cut(gateway, bucket):
     def cut(call):
         answer = gateway.forward(call)
@@ -188,6 +196,9 @@ def test_a_damaged_or_replaced_download_is_noticed(gateway, bucket):
     assert "CRC32C" in files("stream", bucket / "a", status=1)
     gateway.fail("alt=media", gateway.forward, Answer(404))
     assert "replaced or removed" in files("stream", bucket / "a", status=1)
+    bucket.write("small", b"old")
+    gateway.fail("alt=media", lambda call: bucket.write("small", b"newer") or Answer(404))
+    assert files("cat", bucket / "small") == b"newer"
 
 
 def test_an_object_stored_with_gzip_encoding_is_inflated(gateway, bucket):
@@ -209,7 +220,8 @@ def test_a_server_that_is_down_or_silent_ends_in_an_error(monkeypatch, gateway, 
 
 def log_in(monkeypatch, folder, gateway, name="key.json", **fields):
     user = {"client_id": "app7", "client_secret": "secret&1", "refresh_token": "secret/2"}
-    fields = {"type": "authorized_user", "token_uri": f"http://{gateway.host}/token"} | fields
+    urls = dict.fromkeys(["token_uri", "token_url"], f"http://{gateway.host}/token")
+    fields = {"type": "authorized_user"} | urls | fields
     (folder / name).write_text(json.dumps(user | fields))
     if name == "key.json":
         monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(folder / name))
@@ -252,6 +264,102 @@ def test_the_login_of_gcloud_is_found(monkeypatch, tmp_path, gateway, bucket):
     assert used.headers["X-Goog-User-Project"] == "billed"
 
 
+def test_the_quota_project_of_the_environment_wins(monkeypatch, tmp_path, gateway, bucket):
+    monkeypatch.setenv("GOOGLE_CLOUD_QUOTA_PROJECT", "named")
+    monkeypatch.setenv("GCE_METADATA_HOST", gateway.host)
+    files("exists", bucket / "a")
+    log_in(monkeypatch, tmp_path, gateway, quota_project_id="billed")
+    files("exists", bucket / "a")
+    assert [call.headers["X-Goog-User-Project"] for call in gateway.seen("/o/a")] == 2 * ["named"]
+
+
+FEDERATED = {"type": "external_account", "audience": "//pool", "subject_token_type": "urn:jwt"}
+SCOPES = "https://www.googleapis.com/auth/"
+
+
+def test_a_federated_token_is_read_anew_from_its_file(monkeypatch, tmp_path, gateway, bucket):
+    def replace_it(call):
+        subject.write_text("second")
+        return Answer(401)
+
+    subject = local(tmp_path, b"first+\n")
+    more = {"credential_source": {"file": str(subject)}, "workforce_pool_user_project": "p"}
+    log_in(monkeypatch, tmp_path, gateway, **FEDERATED, **more, client_id=None)
+    gateway.fail("/o/a", replace_it)
+    assert files("exists", bucket / "a") == b"no\n"
+    first, second = (parse_qs(call.body.decode()) for call in gateway.seen("POST /token"))
+    assert json.loads(first.pop("options")[0]) == {"userProject": "p"}
+    assert first == {
+        "grant_type": ["urn:ietf:params:oauth:grant-type:token-exchange"],
+        "requested_token_type": ["urn:ietf:params:oauth:token-type:access_token"],
+        "scope": [SCOPES + "devstorage.read_write"],
+        "audience": ["//pool"],
+        "subject_token_type": ["urn:jwt"],
+        "subject_token": ["first+"],
+    }
+    assert second["subject_token"] == ["second"]
+    assert gateway.calls[-1].headers["Authorization"] == "Bearer secret-token-1"
+
+
+def test_a_federated_token_from_a_url_acts_as_an_account(monkeypatch, tmp_path, gateway, bucket):
+    source = {
+        "url": f"http://{gateway.host}/subject",
+        "headers": {"Authorization": "bearer secret-9"},
+        "format": {"type": "json", "subject_token_field_name": "value"},
+    }
+    account = {
+        "service_account_impersonation_url": f"http://{gateway.host}/robot:generateAccessToken",
+        "service_account_impersonation": {"token_lifetime_seconds": 600},
+    }
+    log_in(monkeypatch, tmp_path, gateway, **FEDERATED, **account, credential_source=source)
+    gateway.fail("GET /subject", as_json(200, value="mine"))
+    gateway.fail("POST /robot", as_json(200, accessToken="robot's"))
+    files("exists", bucket / "a")
+    asked, exchanged, impersonated, used = gateway.calls
+    assert asked.headers["Authorization"] == "bearer secret-9"
+    form = parse_qs(exchanged.body.decode())
+    assert (form["subject_token"], form["scope"]) == (["mine"], [SCOPES + "cloud-platform"])
+    assert base64.b64decode(exchanged.headers["Authorization"].split()[1]) == b"app7:secret&1"
+    assert impersonated.headers["Authorization"] == "Bearer secret-token-0"
+    assert json.loads(impersonated.body)["lifetime"] == "600s"
+    assert used.headers["Authorization"] == "Bearer robot's"
+
+    gateway.fail("GET /subject", as_json(403, error="secret-9 has expired"))
+    assert "/subject: HTTP 403: *** has expired" in files("exists", bucket / "a", status=1)
+
+
+@pytest.mark.parametrize("kind", ["authorized_user", "external_account_authorized_user"])
+def test_a_user_impersonates_a_service_account(monkeypatch, tmp_path, gateway, bucket, kind):
+    log_in(monkeypatch, tmp_path, gateway, type=kind)
+    account = {
+        "type": "impersonated_service_account",
+        "service_account_impersonation_url": f"http://{gateway.host}/robot:generateAccessToken",
+        "source_credentials": json.loads((tmp_path / "key.json").read_text()),
+        "delegates": ["between"],
+    }
+    (tmp_path / "key.json").write_text(json.dumps(account))
+    gateway.fail("POST /token", as_json(200, access_token="user's", refresh_token="newer"))
+    gateway.fail("POST /robot", as_json(200, accessToken="old"), as_json(200, accessToken="new"))
+    gateway.fail("/o/a", Answer(401))
+    files("exists", bucket / "a")
+    forms = [parse_qs(call.body.decode()) for call in gateway.seen("POST /token")]
+    assert [form["refresh_token"] for form in forms] == [["secret/2"], ["newer"]]
+    impersonated = gateway.seen("POST /robot")[0]
+    assert impersonated.headers["Authorization"] == "Bearer user's"
+    assert json.loads(impersonated.body) == {
+        "scope": [SCOPES + "devstorage.read_write"],
+        "lifetime": "3600s",
+        "delegates": ["between"],
+    }
+    assert gateway.calls[-1].headers["Authorization"] == "Bearer new"
+
+
+def test_a_vm_that_may_only_read_is_told_about_its_scope(monkeypatch, gateway, bucket):
+    monkeypatch.setenv("GCE_METADATA_HOST", gateway.host)
+    gateway.fail("POST", as_json(403, error={"message": "Provided scope(s) are not authorized"}))
+    assert "the scope storage-rw" in files("probe", bucket / "a", status=1)
+
+
 def test_tokens_are_renewed_when_old_or_refused(monkeypatch, gateway, bucket):
     monkeypatch.setenv("GCE_METADATA_HOST", gateway.host)
     gateway.demands_token, gateway.token_life = True, 2
@@ -287,7 +395,11 @@ def test_no_error_shows_a_secret(monkeypatch, tmp_path, gateway, bucket):
 @pytest.mark.parametrize(
     "fields, cause",
     [
-        ({"type": "external_account"}, '"external_account"; only service_account and'),
+        ({"type": "gdch_service_account"}, '"gdch_service_account"; those supported are'),
+        (FEDERATED | {"credential_source": {"environment_id": "aws1"}}, "source is AWS"),
+        (FEDERATED | {"credential_source": {"executable": {}}}, "source is an executable"),
+        (FEDERATED, "needs either a file or a url"),
+        (FEDERATED | {"credential_source": {"file": "none"}}, "no subject token came from none"),
         ({"type": "service_account"}, "they have no client_email"),
         ({"type": "service_account", "client_email": "a", "private_key": "b"}, "not an RSA key"),
     ],
@@ -308,19 +420,3 @@ def test_without_a_token_nothing_goes_to_the_real_service(monkeypatch, gateway):
     gateway.fail("/token", Answer(404))
     assert "no access token came" in files("cat", "gs://bucket/a", status=1)
     assert gateway.calls == gateway.seen("GET /computeMetadata")
-
-
-def test_a_job_stops_once_another_has_written_to_its_folder(bucket, tmp_path):
-    np.savez("d.npz", x=X, y=Y)
-    words = ["train", saved_classifier(tmp_path), "--data", "d.npz", "--model-dir", bucket / "run"]
-    lockstep(*words)
-    first_mark = bucket.read("run/checkpoints/.writer")
-    command = list(map(str, [BIN / "lockstep", *words, "--epochs", 10**6, "--verbose", 0]))
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as job:
-        try:
-            while job.poll() is None and bucket.read("run/checkpoints/.writer") == first_mark:
-                time.sleep(0.01)
-            bucket.write("run/checkpoints/.writer", b"the mark of a third job")
-            assert "another job has written to" in job.communicate(timeout=60)[1]
-        finally:
-            job.kill()

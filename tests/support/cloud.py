@@ -5,9 +5,10 @@ import json
 import re
 import socket
 import threading
+import time
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, quote, urlsplit
+from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 from gcp_storage_emulator.server import create_server
 
@@ -45,6 +46,10 @@ class Bucket:
         url = f"/upload/storage/v1/b/bucket/o?uploadType=media&name={quote(name, '')}"
         assert self.send("POST", url, contents).status == 200
 
+    def generation(self, name):
+        answer = self.send("GET", f"/storage/v1/b/bucket/o/{quote(name, '')}")
+        return json.loads(answer.body)["generation"] if answer.status == 200 else "0"
+
     def names(self):
         items = json.loads(self.send("GET", "/storage/v1/b/bucket/o").body)["items"]
         return [item["name"] for item in items]
@@ -74,8 +79,16 @@ def as_json(status, **fields):
     return Answer(status, json.dumps(fields).encode())
 
 
+def query_of(url):
+    return {key: values[0] for key, values in parse_qs(urlsplit(url).query).items()}
+
+
 class Gateway(ThreadingHTTPServer):
-    """Gives out tokens, and passes the rest to a bucket. Lists come two entries to a page."""
+    """Gives out tokens, and passes the rest to a bucket. Lists come two entries to a page.
+
+    It adds what the emulator lacks: a change may be conditional on the object's generation, which
+    counts when the last byte comes, and with `write_limit` an object takes one change a second.
+    """
 
     def __init__(self, bucket):
         super().__init__((LOOPBACK, 0), Handler)
@@ -83,6 +96,9 @@ class Gateway(ThreadingHTTPServer):
         self.bucket, self.calls, self.faults = bucket, [], []
         self.tokens, self.token_life, self.demands_token = [], 3600, False
         self.closing = threading.Event()
+        # The status for a change that comes too soon, and the names that got it.
+        self.write_limit, self.limited = None, []
+        self.sessions, self.changes, self.one_at_a_time = {}, {}, threading.Lock()
 
     def fail(self, pattern, *faults):
         """Each of the next calls that match gets one fault: an Answer, None for a cut connection,
@@ -107,14 +123,44 @@ class Gateway(ThreadingHTTPServer):
             return Answer(401)
         return self.forward(call)
 
+    def target(self, call):
+        """The object that a call replaces or removes, if any, and the generation it demands."""
+        url = urlsplit(call.url)
+        query = query_of(call.url)
+        if call.method == "DELETE" and "upload_id" not in query:
+            return unquote(url.path.rpartition("/")[2]), query.get("ifGenerationMatch")
+        ends = re.fullmatch(r"bytes \d+-(\d+)/(\d+)", call.headers.get("Content-Range", ""))
+        if ends and int(ends[1]) + 1 == int(ends[2]):
+            return self.sessions[query["upload_id"]]
+        return None, None
+
     def forward(self, call):
-        answer = self.bucket.send(call.method, call.url, call.body, call.headers)
-        query = parse_qs(urlsplit(call.url).query)
-        if "delimiter" not in query or answer.status != 200:
-            return answer
-        listing, page = json.loads(answer.body), {}
+        with self.one_at_a_time:
+            name, demanded = self.target(call)
+            times = self.changes.get(name, [])
+            if demanded and demanded != self.bucket.generation(name):
+                return Answer(412)
+            if self.write_limit and times and time.monotonic() - times[-1] < 1:
+                self.limited.append(name)
+                return Answer(self.write_limit)
+            answer = self.bucket.send(call.method, call.url, call.body, call.headers)
+            if name and answer.status < 300:
+                self.changes[name] = [*times, time.monotonic()]
+            return self.amend(call, answer) if answer.status == 200 else answer
+
+    def amend(self, call, answer):
+        query = query_of(call.url)
+        if query.get("uploadType") == "resumable" and call.method == "POST":
+            session = query_of(answer.headers["Location"])["upload_id"]
+            self.sessions[session] = query["name"], query.get("ifGenerationMatch")
+        elif "delimiter" in query:
+            return self.page_of(json.loads(answer.body), query)
+        return answer
+
+    def page_of(self, listing, query):
+        page = {}
         entries = [(kind, entry) for kind in ("items", "prefixes") for entry in listing[kind]]
-        start = int(query.get("pageToken", ["a+b=0"])[0].removeprefix("a+b="))
+        start = int(query.get("pageToken", "a+b=0").removeprefix("a+b="))
         for kind, entry in entries[start : start + 2]:
             page.setdefault(kind, []).append(entry)
         if start + 2 < len(entries):

@@ -62,6 +62,12 @@ Response Client::send(const Request& request) {
 
 void Client::refuse(const Response& response) const {
   if (response.is_transient) fail("{} kept failing: {}", root_, response.describe());
+  if (response.status == 403 && tokens_.uses_metadata_server()) {
+    fail(
+        "access is denied: {}. The machine's account needs the role Storage Object User, and a VM "
+        "needs the scope storage-rw or cloud-platform too: by default it may only read",
+        response.describe());
+  }
   if (response.status == 401 || response.status == 403)
     fail("access is denied: {}", response.describe());
   fail("{} answered: {}", root_, response.describe());

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "io/file.h"
-#include "io/gcs/credentials.h"
+#include "io/gcs/tokens.h"
+#include "io/storage.h"
 
 // Cloud Storage's JSON API.
 namespace lockstep::gcs {
@@ -43,7 +43,9 @@ std::optional<uint32_t> checksum_of_object(const Config& metadata);
 uint64_t size_of_object(const Config& metadata);
 
 std::unique_ptr<RandomFile> open_object(Client& client, const ObjectPath& path);
-void upload_object(Client& client, const ObjectPath& path, const RandomFile& contents);
+/// False if the precondition does not hold.
+bool upload_object(Client& client, const ObjectPath& path, const RandomFile& contents,
+                   const Precondition& precondition);
 /// Starts an upload and cancels it.
 void check_upload(Client& client, const ObjectPath& path);
 

@@ -13,11 +13,36 @@ class CloudStorage : public Storage {
     return open_object(client_, ObjectPath(path));
   }
   void write(const std::string& path, const RandomFile& contents) override {
-    upload_object(client_, ObjectPath(path), contents);
+    upload_object(client_, ObjectPath(path), contents, {});
   }
   void check_writable(const std::string& path) override { check_upload(client_, ObjectPath(path)); }
   bool exists(const std::string& path) override { return reaches("GET", ObjectPath(path)); }
   void remove(const std::string& path) override { reaches("DELETE", ObjectPath(path)); }
+
+  FileVersion version_of(const std::string& path) override {
+    const ObjectPath object(path);
+    require(!object.name.empty() && !object.name.ends_with('/'), "it is a folder");
+    const Response response = client_.send({.url = object.url()});
+    if (response.status == 404) return {.generation = "0"};
+    if (!response.succeeded()) client_.refuse(response);
+    const Config metadata = Config::parse(response.body);
+    return {true, text_field(metadata, "generation"), checksum_of_object(metadata)};
+  }
+  bool write_if(const std::string& path, const RandomFile& contents,
+                const Precondition& precondition) override {
+    return upload_object(client_, ObjectPath(path), contents, precondition);
+  }
+  bool remove_if(const std::string& path, const Precondition& precondition) override {
+    const std::string& generation = precondition.generation;
+    if (generation == "0") return true;
+    const std::string query =
+        generation.empty() ? "" : "?ifGenerationMatch=" + percent_encoded(generation);
+    const Response response =
+        client_.send({.method = "DELETE", .url = ObjectPath(path).url() + query});
+    if (response.status == 412) return false;
+    if (!response.succeeded() && response.status != 404) client_.refuse(response);
+    return true;
+  }
 
   std::vector<FileEntry> list(const std::string& folder, const std::string& prefix) override {
     const ObjectPath path(folder + "/");

@@ -4,46 +4,84 @@
 
 #include "core/fail.h"
 #include "io/file.h"
-#include "io/gcs/libraries.h"
+#include "io/gcs/http.h"
 
 namespace lockstep::gcs {
 namespace {
 
-std::string text_field(const Config& file, const char* key) {
-  return file[key].is_text() ? file[key].text() : "";
+/// Each type of credentials, with the members that it needs.
+const std::map<std::string, std::vector<const char*>>& types_of_credentials() {
+  static const std::map<std::string, std::vector<const char*>> types = {
+      {"authorized_user", {"client_id", "client_secret", "refresh_token"}},
+      {"external_account", {"audience", "subject_token_type"}},
+      {"external_account_authorized_user", {"client_id", "refresh_token", "token_url"}},
+      {"impersonated_service_account", {"service_account_impersonation_url"}},
+      {"service_account", {"client_email", "private_key"}}};
+  return types;
 }
 
-/// The parser's own message would quote the text, and so the secret.
-Config parse_secret(const std::string& json) {
-  try {
-    return Config::parse(json);
-  } catch (const Error&) {
-    fail("it is not valid JSON");
+bool has_source_credentials(const Config& file) {
+  return text_field(file, "type") == "impersonated_service_account";
+}
+
+/// Those to which secrets are sent.
+std::vector<std::string> token_urls(const Config& file) {
+  std::vector<std::string> urls = {
+      token_url_of(has_source_credentials(file) ? file["source_credentials"] : file)};
+  const std::string impersonation = text_field(file, "service_account_impersonation_url");
+  if (!impersonation.empty()) urls.push_back(impersonation);
+  return urls;
+}
+
+bool stays_on_this_machine(const Config& file) {
+  const Config& own = has_source_credentials(file) ? file["source_credentials"] : file;
+  const std::string source = text_field(own["credential_source"], "url");
+  return std::ranges::all_of(token_urls(file), is_loopback) &&
+         (source.empty() || is_loopback(source));
+}
+
+void check_subject_source(const Config& source) {
+  for (const auto& [key, what] :
+       {std::pair("environment_id", "AWS"), std::pair("executable", "an executable"),
+        std::pair("certificate", "a certificate")}) {
+    require(source[key].is_null(),
+            "their credential_source is {}; only a file or a url is supported", what);
   }
+  const std::string path = text_field(source, "file");
+  const std::string url = text_field(source, "url");
+  require(path.empty() != url.empty(), "their credential_source needs either a file or a url");
+  require(is_local(path), "the file of their credential_source must be local");
+  require(url.empty() || url.starts_with("https://") || url.starts_with("http://"),
+          "the url of their credential_source must start with https:// or http://");
+  const std::string format = text_field(source["format"], "type");
+  require(format.empty() || format == "text" || format == "json",
+          "the format of their credential_source must be text or json, got \"{}\"",
+          format.substr(0, 40));
 }
 
-Credentials read_credentials(const std::string& path) {
-  require(is_local(path), "it must be a local file");
-  const Config file = parse_secret(read_prefix(path, size_t{1} << 20));
-  const std::string url = text_field(file, "token_uri");
-  return {url.empty() ? "https://oauth2.googleapis.com/token" : url, file};
-}
-
-void check_credentials(const Credentials& credentials) {
-  const std::string type = text_field(credentials.file, "type");
-  require(type == "service_account" || type == "authorized_user",
-          "their type is \"{}\"; only service_account and authorized_user are supported",
-          type.substr(0, 40));
-  for (const char* key : type == "service_account"
-                             ? std::vector{"client_email", "private_key"}
-                             : std::vector{"client_id", "client_secret", "refresh_token"})
-    require(!text_field(credentials.file, key).empty(), "they have no {}", key);
-  const std::string universe = text_field(credentials.file, "universe_domain");
+void check_credentials(const Config& file) {
+  const std::string type = text_field(file, "type");
+  std::vector<std::string> known;
+  for (const auto& entry : types_of_credentials()) known.push_back(entry.first);
+  require(contains(known, type), "their type is \"{}\"; those supported are {}", type.substr(0, 40),
+          join(known));
+  for (const char* key : types_of_credentials().at(type))
+    require(!text_field(file, key).empty(), "they have no {}", key);
+  const std::string universe = text_field(file, "universe_domain");
   require(universe.empty() || universe == "googleapis.com",
           "their universe_domain is {}; only googleapis.com is supported", universe);
-  const std::string& url = credentials.token_url;
-  require(url.starts_with("https://") || (url.starts_with("http://") && is_loopback(url)),
-          "their token_uri must start with https://");
+  if (type == "external_account") check_subject_source(file["credential_source"]);
+  if (has_source_credentials(file)) {
+    with_context("source_credentials", [&] {
+      require(text_field(file["source_credentials"], "service_account_impersonation_url").empty(),
+              "they impersonate too; name the accounts in between as delegates");
+      check_credentials(file["source_credentials"]);
+    });
+  }
+  for (const std::string& url : token_urls(file)) {
+    require(url.starts_with("https://") || (url.starts_with("http://") && is_loopback(url)),
+            "the address of their tokens, {}, must start with https://", url);
+  }
 }
 
 std::string gcloud_login_file() {
@@ -52,66 +90,40 @@ std::string gcloud_login_file() {
          "/application_default_credentials.json";
 }
 
-std::string base64_url(std::string_view bytes) {
-  std::string encoded = base64(bytes);
-  std::replace(encoded.begin(), encoded.end(), '+', '-');
-  std::replace(encoded.begin(), encoded.end(), '/', '_');
-  return encoded.substr(0, encoded.find('='));
-}
-
-std::string sign_rs256(const std::string& pem, const std::string& message) {
-  const Crypto& ssl = crypto();
-  const std::unique_ptr<BIO, decltype(&BIO_free)> source(ssl.new_source(pem.data(), count_of(pem)),
-                                                         ssl.free_source);
-  pem_password_cb* const never_ask = [](char*, int, int, void*) { return 0; };
-  const std::unique_ptr<EVP_PKEY, decltype(&EVP_PKEY_free)> key(
-      ssl.read_key(source.get(), nullptr, never_ask, nullptr), ssl.free_key);
-  require(key != nullptr && ssl.type_of_key(key.get()) == EVP_PKEY_RSA,
-          "the private_key of the credentials is not an RSA key in PEM form");
-  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> signer(ssl.new_signer(),
-                                                                       ssl.free_signer);
-  // A signature is as long as the key's modulus, which the text holds.
-  size_t size = pem.size();
-  std::string signature(size, '\0');
-  require(ssl.start_signing(signer.get(), nullptr, ssl.sha256(), nullptr, key.get()) == 1 &&
-              ssl.sign(signer.get(), reinterpret_cast<unsigned char*>(signature.data()), &size,
-                       reinterpret_cast<const unsigned char*>(message.data()), message.size()) == 1,
-          "the private_key of the credentials could not sign");
-  return signature.substr(0, size);
-}
-
-/// A JSON Web Token by which a service account asks for access.
-std::string signed_assertion(const Credentials& credentials) {
-  Config header = Config::object({{"alg", "RS256"}, {"typ", "JWT"}});
-  if (credentials.file.has("private_key_id")) header.set("kid", credentials.file["private_key_id"]);
-  const int64_t now = std::time(nullptr);
-  const Config claims =
-      Config::object({{"iss", credentials.file["client_email"]},
-                      {"scope", "https://www.googleapis.com/auth/devstorage.read_write"},
-                      {"aud", credentials.token_url},
-                      {"iat", now},
-                      {"exp", now + 3600}});
-  const std::string message = base64_url(header.dump()) + "." + base64_url(claims.dump());
-  return message + "." + base64_url(sign_rs256(credentials.file["private_key"].text(), message));
-}
-
-/// Adds what it sends to `secrets`.
-std::string token_form(const Credentials& credentials, std::vector<std::string>& secrets) {
-  std::string form;
-  const auto add = [&](const char* key, const std::string& value) {
-    form += text("&{}={}", key, percent_encoded(value));
-    append(secrets, std::array{value, percent_encoded(value)});
-  };
-  if (credentials.file["type"] == Config("service_account")) {
-    add("assertion", signed_assertion(credentials));
-    return "grant_type=" + percent_encoded("urn:ietf:params:oauth:grant-type:jwt-bearer") + form;
-  }
-  for (const char* key : {"client_id", "client_secret", "refresh_token"})
-    add(key, credentials.file[key].text());
-  return "grant_type=refresh_token" + form;
+/// Google's libraries also ask the metadata server on any machine. We ask only where something
+/// says that there is one.
+bool is_on_google_cloud(const std::string& product_name_file) {
+  if (environment("NO_GCE_CHECK") == "true") return false;
+  std::string product;
+  std::getline(std::ifstream(product_name_file), product);
+  // Cloud Run and App Engine have sandboxes without DMI.
+  return product.starts_with("Google") ||
+         std::ranges::any_of(
+             std::array{"K_SERVICE", "CLOUD_RUN_JOB", "CLOUD_RUN_WORKER_POOL", "GAE_INSTANCE"},
+             [](const char* name) { return !environment(name).empty(); });
 }
 
 }  // namespace
+
+std::string text_field(const Config& object, const std::string& key) {
+  return object[key].is_text() ? object[key].text() : "";
+}
+
+Config parse_secret(const std::string& json) {
+  try {
+    return Config::parse(json);
+  } catch (const Error&) {
+    fail("it is not valid JSON");
+  }
+}
+
+std::string token_url_of(const Config& file) {
+  const bool is_external = text_field(file, "type").starts_with("external_account");
+  std::string url = text_field(file, is_external ? "token_url" : "token_uri");
+  if (!url.empty()) return url;
+  return is_external ? "https://sts.googleapis.com/v1/token"
+                     : "https://oauth2.googleapis.com/token";
+}
 
 std::optional<Credentials> find_credentials(bool for_emulator,
                                             const std::string& product_name_file) {
@@ -119,74 +131,24 @@ std::optional<Credentials> find_credentials(bool for_emulator,
   const std::string path = named.empty() ? gcloud_login_file() : named;
   if (!named.empty() || (is_local(path) && file_exists(path))) {
     return with_context("the credentials in " + path, [&]() -> std::optional<Credentials> {
-      Credentials credentials = read_credentials(path);
-      const bool is_unused = for_emulator && !is_loopback(credentials.token_url);
-      if (!is_unused || !named.empty()) check_credentials(credentials);
-      return is_unused ? std::nullopt : std::optional(credentials);
+      require(is_local(path), "it must be a local file");
+      const Config file = parse_secret(read_prefix(path, size_t{1} << 20));
+      const bool is_unused = for_emulator && !stays_on_this_machine(file);
+      if (!is_unused || !named.empty()) check_credentials(file);
+      if (is_unused) return std::nullopt;
+      return Credentials{token_urls(file).back(), file};
     });
   }
   std::string host = environment("GCE_METADATA_HOST");
-  std::string product;
-  std::getline(std::ifstream(product_name_file), product);
-  if (host.empty() && product.starts_with("Google")) host = "metadata.google.internal";
+  if (host.empty() && is_on_google_cloud(product_name_file)) host = "metadata.google.internal";
   const std::string url =
       text("http://{}/computeMetadata/v1/instance/service-accounts/default/token", host);
   if (for_emulator && (host.empty() || !is_loopback(url))) return std::nullopt;
   require(!host.empty(),
           "there are no Google Cloud credentials. Set GOOGLE_APPLICATION_CREDENTIALS to a service "
-          "account's key, or run `gcloud auth application-default login`");
+          "account's key, or run `gcloud auth application-default login`. In a sandbox on Google "
+          "Cloud, such as GKE's, set GCE_METADATA_HOST=metadata.google.internal");
   return Credentials{url};
-}
-
-std::string TokenCache::authorize(Request& request) {
-  const std::scoped_lock lock(mutex_);
-  if (credentials_ && (token_.empty() || std::chrono::system_clock::now() >= refresh_at_))
-    refresh();
-  if (!credentials_) return "";
-  request.headers.push_back("Authorization: Bearer " + token_);
-  const std::string project = text_field(credentials_->file, "quota_project_id");
-  if (!project.empty()) request.headers.push_back("X-Goog-User-Project: " + project);
-  return token_;
-}
-
-void TokenCache::forget(const std::string& token) {
-  const std::scoped_lock lock(mutex_);
-  if (token == token_) token_.clear();
-}
-
-void TokenCache::refresh() {
-  if (!credentials_) return;
-  const Credentials credentials = *credentials_;
-  const bool from_metadata = credentials.file.is_null();
-  std::vector<std::string> secrets;
-  const std::string form = from_metadata ? "" : token_form(credentials, secrets);
-  const Request request{
-      .method = from_metadata ? "GET" : "POST",
-      .url = credentials.token_url,
-      .headers = {from_metadata ? "Metadata-Flavor: Google"
-                                : "Content-Type: application/x-www-form-urlencoded"},
-      .body = form,
-      .bypasses_proxy = from_metadata};
-  Response response = send_once(request);
-  // An emulator needs no token, so it does not wait for a metadata server that is not there.
-  const bool never_served = refresh_at_ == std::chrono::system_clock::time_point();
-  if (for_emulator_ && from_metadata && never_served &&
-      (response.status == 0 || response.status == 404))
-    return credentials_.reset();
-  if (response.is_transient) response = patiently([&] { return send_once(request); });
-  response.secrets = secrets;
-
-  with_context("no access token came from " + credentials.token_url, [&] {
-    require(response.succeeded(), "{}", response.describe());
-    const Config answer = parse_secret(response.body);
-    token_ = text_field(answer, "access_token");
-    require(!token_.empty(), "the answer has no access_token");
-    const Config& given = answer["expires_in"];
-    const double life =
-        given.is_number() && given.number() >= 0 ? std::min(given.number(), 86400.0) : 3600;
-    refresh_at_ = std::chrono::system_clock::now() +
-                  std::chrono::seconds(static_cast<int64_t>(std::max(life - 180, life / 2)));
-  });
 }
 
 }  // namespace lockstep::gcs

@@ -1,10 +1,7 @@
 #pragma once
 
-#include <chrono>
-#include <mutex>
 #include <optional>
 
-#include "io/gcs/http.h"
 #include "lockstep/config.h"
 
 namespace lockstep::gcs {
@@ -12,7 +9,7 @@ namespace lockstep::gcs {
 /// Where access tokens come from.
 struct Credentials {
   std::string token_url;
-  /// A service account's key or a user's login. Null for the metadata server.
+  /// A key, a login or a federation, as Google's tools write them. Null for the metadata server.
   Config file{};
 };
 
@@ -23,25 +20,11 @@ struct Credentials {
 std::optional<Credentials> find_credentials(
     bool for_emulator, const std::string& product_name_file = "/sys/class/dmi/id/product_name");
 
-/// Keeps a fresh access token. Threads may share it.
-class TokenCache {
- public:
-  explicit TokenCache(bool for_emulator)
-      : for_emulator_(for_emulator), credentials_(find_credentials(for_emulator)) {}
-
-  /// Adds the headers, and returns the token, which is empty if there are no credentials.
-  std::string authorize(Request& request);
-  /// For a token that was refused.
-  void forget(const std::string& token);
-
- private:
-  void refresh();
-
-  std::mutex mutex_;
-  bool for_emulator_;
-  std::optional<Credentials> credentials_;
-  std::string token_;
-  std::chrono::system_clock::time_point refresh_at_;
-};
+/// Where the credentials of a file are exchanged for a token.
+std::string token_url_of(const Config& file);
+/// Empty unless the member is text.
+std::string text_field(const Config& object, const std::string& key);
+/// As Config::parse, whose own message would quote the text.
+Config parse_secret(const std::string& json);
 
 }  // namespace lockstep::gcs

@@ -9,6 +9,10 @@ namespace {
 /// Up to this size, an object is fetched whole when it is opened.
 constexpr uint64_t kSmallObject = uint64_t{1} << 20;
 
+struct Replaced : Error {
+  Replaced() : Error("it was replaced or removed while it was read") {}
+};
+
 /// One generation of an object. The API has a checksum only for the whole, so it is compared once
 /// the reads have covered the object from start to end.
 class RemoteFile : public RandomFile {
@@ -44,12 +48,11 @@ class RemoteFile : public RandomFile {
       // Otherwise the server inflates it, and ignores the range.
       if (is_gzip_encoded_) request.headers.emplace_back("Accept-Encoding: gzip");
       const Response response = client_.send_once(request);
-      constexpr const char* kChanged = "it was replaced or removed while it was read";
-      require(response.status != 404 && response.status != 416, kChanged);
+      if (response.status == 404 || response.status == 416) throw Replaced();
       require(response.status != 200 || offset == 0, "the server does not serve ranges of bytes");
-      require(response.status != 206 ||
-                  response.header("content-range") == text("bytes {}/{}", range, size_),
-              kChanged);
+      if (response.status == 206 &&
+          response.header("content-range") != text("bytes {}/{}", range, size_))
+        throw Replaced();
       if (!response.succeeded() && !response.is_transient) client_.refuse(response);
       offset += response.received;
       target = target.subspan(response.received);
@@ -107,17 +110,32 @@ std::string inflate_whole(const std::shared_ptr<const RandomFile>& file) {
   return bytes;
 }
 
+Config metadata_of(Client& client, const ObjectPath& path) {
+  const Response response = client.send({.url = path.url()});
+  require(response.status != 404, "No such file or bucket");
+  if (!response.succeeded()) client.refuse(response);
+  return Config::parse(response.body);
+}
+
+std::unique_ptr<RandomFile> open_generation(Client& client, const ObjectPath& path,
+                                            const Config& metadata) {
+  auto file = std::make_unique<RemoteFile>(client, path, metadata);
+  if (file->is_gzip_encoded()) return std::make_unique<FetchedFile>(inflate_whole(std::move(file)));
+  if (file->size() > kSmallObject) return file;
+  return std::make_unique<FetchedFile>(read_prefix(*file, SIZE_MAX));
+}
+
 }  // namespace
 
 std::unique_ptr<RandomFile> open_object(Client& client, const ObjectPath& path) {
   require(!path.name.empty() && !path.name.ends_with('/'), "it is a folder, not a file");
-  const Response response = client.send({.url = path.url()});
-  require(response.status != 404, "No such file or bucket");
-  if (!response.succeeded()) client.refuse(response);
-  auto file = std::make_unique<RemoteFile>(client, path, Config::parse(response.body));
-  if (file->is_gzip_encoded()) return std::make_unique<FetchedFile>(inflate_whole(std::move(file)));
-  if (file->size() > kSmallObject) return file;
-  return std::make_unique<FetchedFile>(read_prefix(*file, SIZE_MAX));
+  const Config metadata = metadata_of(client, path);
+  try {
+    return open_generation(client, path, metadata);
+  } catch (const Replaced&) {
+    // Nothing has been passed on yet, so the newer one will do. A running job's log is such a file.
+    return open_generation(client, path, metadata_of(client, path));
+  }
 }
 
 }  // namespace lockstep::gcs

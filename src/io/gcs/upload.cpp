@@ -7,22 +7,25 @@ namespace {
 
 /// The API asks for a multiple of 256 KiB.
 constexpr size_t kUploadChunk = size_t{16} << 20;
-constexpr int kMostSessions = 3;
+constexpr int kMostDamagedUploads = 3;
 
-/// Returns the session's URL, which lets anyone write the object and so is never shown.
+/// Returns the session's URL, which lets anyone write the object and so is never shown. Empty if
+/// the object has another generation, though the server may wait with that until the last byte.
 std::string start_session(Client& client, const ObjectPath& path, uint64_t size,
-                          const std::string& checksum) {
+                          const std::string& checksum, const std::string& generation = "") {
   require(!path.name.empty() && !path.name.ends_with('/'), "it is a folder");
   const std::string metadata = Config::object({{"crc32c", checksum}}).dump();
-  const Response response =
-      client.send({.method = "POST",
-                   .url = text("/upload{}?uploadType=resumable&name={}", path.list_url(),
-                               percent_encoded(path.name)),
-                   .headers = {"Content-Type: application/json; charset=UTF-8",
-                               "X-Upload-Content-Type: application/octet-stream",
-                               text("X-Upload-Content-Length: {}", size)},
-                   .body = metadata});
+  const Response response = client.send(
+      {.method = "POST",
+       .url = text("/upload{}?uploadType=resumable&name={}{}", path.list_url(),
+                   percent_encoded(path.name),
+                   generation.empty() ? "" : "&ifGenerationMatch=" + percent_encoded(generation)),
+       .headers = {"Content-Type: application/json; charset=UTF-8",
+                   "X-Upload-Content-Type: application/octet-stream",
+                   text("X-Upload-Content-Length: {}", size)},
+       .body = metadata});
   require(response.status != 404, "there is no bucket {}", path.bucket);
+  if (response.status == 412 && !generation.empty()) return "";
   if (!response.succeeded()) client.refuse(response);
   // Whatever host it names, data and tokens go to the one that we asked.
   const std::string location = response.header("location");
@@ -48,7 +51,8 @@ size_t stored_bytes(const Response& response) {
 }
 
 /// Returns the answer that ends the session, for better or worse.
-Response send_chunks(Client& client, const std::string& session, const RandomFile& contents) {
+Response send_chunks(Client& client, const std::string& session, const RandomFile& contents,
+                     const Precondition& precondition) {
   std::string chunk;
   size_t stored = 0;
   size_t furthest = 0;
@@ -57,6 +61,8 @@ Response send_chunks(Client& client, const std::string& session, const RandomFil
   for (Backoff backoff;;) {
     chunk.resize(std::min<uint64_t>(contents.size() - stored, asks ? 0 : kUploadChunk));
     contents.read_at(stored, chunk.data(), chunk.size());
+    const bool ends_long_upload = stored > 0 && stored + chunk.size() == contents.size();
+    if (ends_long_upload && precondition.confirm) precondition.confirm();
     Response response = client.send_once(chunk_request(session, chunk, stored, contents.size()));
     const bool is_incomplete = response.failure.empty() && response.status == 308;
     if (!is_incomplete && !response.is_transient) return response;
@@ -73,25 +79,36 @@ Response send_chunks(Client& client, const std::string& session, const RandomFil
 
 }  // namespace
 
-void upload_object(Client& client, const ObjectPath& path, const RandomFile& contents) {
+bool upload_object(Client& client, const ObjectPath& path, const RandomFile& contents,
+                   const Precondition& precondition) {
   const std::string checksum = encode_checksum(checksum_of(contents));
-  for (int attempt = 1;; ++attempt) {
-    const std::string session = start_session(client, path, contents.size(), checksum);
-    Response response = send_chunks(client, session, contents);
+  std::string generation = precondition.generation;
+  int damaged = 0;
+  // It starts with the first failure, since an upload may take any time.
+  std::optional<Backoff> backoff;
+  while (true) {
+    const std::string session = start_session(client, path, contents.size(), checksum, generation);
+    if (session.empty()) return false;
+    Response response = send_chunks(client, session, contents, precondition);
+    if (response.status == 412 && !generation.empty()) return false;
     if (response.succeeded()) {
-      const Config stored =
-          response.body.empty() ? Config() : Config::parse(response.body)["crc32c"];
-      if (!stored.is_text() || stored.text() == checksum) return;
-      require(attempt < kMostSessions, "it was damaged on its way: the object has another CRC32C");
+      const Config stored = response.body.empty() ? Config() : Config::parse(response.body);
+      if (!stored["crc32c"].is_text() || stored["crc32c"].text() == checksum) return true;
+      require(++damaged < kMostDamagedUploads,
+              "it was damaged on its way: the object has another CRC32C");
+      if (!generation.empty()) generation = text_field(stored, "generation");
       continue;
     }
-    // The session has expired, or what came had the wrong checksum.
-    const bool may_pass = contains(std::array{400, 404, 409, 410}, response.status);
     const size_t id = session.find("upload_id=");
     response.secrets.push_back(id == std::string::npos
                                    ? session
                                    : session.substr(id + 10, session.find('&', id) - id - 10));
-    if (!may_pass || attempt == kMostSessions) client.refuse(response);
+    // What came had the wrong checksum.
+    if (response.status == 400 && ++damaged < kMostDamagedUploads) continue;
+    // The session is lost. That is also an answer to writing one object too often.
+    const bool is_lost = contains(std::array{404, 409, 410}, response.status);
+    if (!backoff) backoff.emplace();
+    if (!is_lost || !backoff->wait_after(response)) client.refuse(response);
   }
 }
 

@@ -5,6 +5,7 @@
 #include "data/readers/csv/records.h"
 #include "io/joined_file.h"
 #include "lockstep/callbacks.h"
+#include "train/model_state.h"
 
 namespace lockstep {
 namespace {
@@ -90,13 +91,13 @@ void CSVLogger::on_epoch_end(int epoch, Logs& logs) {
       contents_.resize(at + 1);
   }
   contents_ += line;
-  write_file(filename_, contents_);
+  model().state().log_writer.write(filename_, contents_);
 }
 
 void CSVLogger::on_checkpoint(Checkpoint& checkpoint) {
   checkpoint.keep("contents", contents_);
   if (checkpoint.is_restoring() && run().is_chief && !contents_.empty())
-    write_file(filename_, contents_);
+    model().state().log_writer.write(filename_, contents_);
 }
 
 }  // namespace lockstep

@@ -7,6 +7,7 @@
 #include "lockstep/callbacks.h"
 #include "lockstep/files.h"
 #include "train/callbacks/scalars.h"
+#include "train/model_state.h"
 
 namespace lockstep {
 
@@ -49,7 +50,7 @@ void PlotCurves::draw() const {
   for (LineChart& chart : charts_->all) {
     if (best) chart.mark = LineChart::Mark{best->x, text("best epoch: {:.0f}", best->x)};
   }
-  write_file(filename_, draw_svg(charts_->all));
+  model().state().log_writer.write(filename_, draw_svg(charts_->all));
 }
 
 void PlotCurves::on_train_begin() {

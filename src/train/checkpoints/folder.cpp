@@ -26,7 +26,7 @@ CheckpointFolder::CheckpointFolder(const std::string& model_dir,
   require(!model_dir.empty(), "the folder for checkpoints is empty text");
   require(keep >= 1, "at least 1 checkpoint must be kept, got {}", keep);
   if (!is_chief()) return;
-  lock_.emplace(folder_);
+  lock_.emplace(folder_, model_dir);
   remove_abandoned_writes(folder_);
   remove_abandoned_writes(model_dir);
 }
@@ -147,7 +147,6 @@ void CheckpointFolder::save(int64_t step, const Lister& list) {
     return warn(text("the checkpoint of step {} is left out: the weight \"{}\" holds NaN or inf",
                      step, *weight));
   }
-  if (lock_ && !frozen.empty()) lock_->confirm();
   frozen_.store(frozen, step, *contents);
   // Without memory for a copy, training waits while the variables go out one at a time.
   if (!is_copied) return commit(step, contents->file);
@@ -158,7 +157,6 @@ void CheckpointFolder::save(int64_t step, const Lister& list) {
 
 // Older files go only once the new one is safe.
 void CheckpointFolder::commit(int64_t step, const CheckpointFile& file) {
-  if (lock_) lock_->confirm();
   write_file(path_of(step), *with_context("cannot write " + path_of(step),
                                           [&] { return encode_checkpoint(file); }));
   committed_step_ = step;
