@@ -1,5 +1,7 @@
-"""A folder of src/ includes only itself and the folders before it."""
+"""A folder of src/ includes only itself and the folders before it, and Python has no circles."""
 
+import ast
+import graphlib
 import re
 
 from harness import ROOT
@@ -43,3 +45,21 @@ def test_the_program_and_the_public_headers_use_only_the_public_api():
     outside = [pair for pair in includes() if pair[0].startswith(("cli/", "lockstep/"))]
     assert outside
     assert [pair for pair in outside if not pair[1].startswith(("cli/", "lockstep/"))] == []
+
+
+def imported_modules(file):
+    """At any depth, so also those for type checkers alone."""
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{file} has a relative import"
+            names = [f"lockstep.{alias.name}" for alias in node.names]
+            yield from names if node.module == "lockstep" else [node.module]
+
+
+def test_the_modules_of_the_python_package_import_in_no_circle():
+    files = (ROOT / "python/lockstep").glob("*.py*")
+    imports = {f"lockstep.{file.stem}": set(imported_modules(file)) for file in files}
+    order = list(graphlib.TopologicalSorter(imports).static_order())
+    assert order.index("lockstep._hooks") < order.index("lockstep._model")

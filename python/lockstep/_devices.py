@@ -1,4 +1,4 @@
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict, cast
 
 from lockstep import _native
 
@@ -27,10 +27,33 @@ def list_devices() -> list[Device]:
     return [Device(*report) for report in _native.list_devices()]
 
 
+def placement_of(
+    device: str | None,
+    replicas: int | None,
+    threads: int | None,
+    shard: str | None,
+    timeout_seconds: float | None,
+) -> Placement:
+    """Without those that are None."""
+    given = Placement(
+        device=device,
+        replicas=replicas,
+        threads=threads,
+        shard=shard,
+        timeout_seconds=timeout_seconds,
+    )
+    return cast(Placement, {name: value for name, value in given.items() if value is not None})
+
+
 def open_strategy(
     placement: Placement, *, debug_nans: bool = False, profile: bool = False
 ) -> _native.Strategy:
-    options: dict[str, object] = dict.fromkeys(Placement.__annotations__)
-    if unknown := placement.keys() - options.keys():
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    return _native.Strategy.on(**{**options, **placement}, debug_nans=debug_nans, profile=profile)
+    return _native.Strategy.on(
+        device=placement.get("device"),
+        replicas=placement.get("replicas"),
+        threads=placement.get("threads"),
+        shard=placement.get("shard"),
+        timeout_seconds=placement.get("timeout_seconds"),
+        debug_nans=debug_nans,
+        profile=profile,
+    )

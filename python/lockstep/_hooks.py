@@ -6,13 +6,21 @@ from contextlib import nullcontext
 from typing import Any
 
 from lockstep import _native
-from lockstep._arguments import Logs, is_from_keras
+from lockstep._arguments import Logs, Path, is_from_keras
 from lockstep._callback_state import CallbackState
-from lockstep.callbacks import Callback, Resumable
 
-_HOOKS = [name for name in vars(Callback) if name.startswith("on_")]
+_STAGES = ("train", "epoch", "test", "predict", "train_batch", "test_batch", "predict_batch")
+_HOOKS = [f"on_{stage}_{moment}" for stage in _STAGES for moment in ("begin", "end")]
 _OLD_NAMES = {"on_train_batch_begin": "on_batch_begin", "on_train_batch_end": "on_batch_end"}
-_BASES = {Callback.__module__, "keras.src.callbacks.callback"}
+_BASES = {"lockstep.callbacks", "keras.src.callbacks.callback"}
+
+
+class CheckpointRequest:
+    """A callback that has no hooks, but asks the loop for checkpoints."""
+
+    model_dir: Path
+    checkpoint_every: int | None
+    keep_checkpoints: int
 
 
 def own_method(callback: object, name: str) -> Any:
@@ -83,5 +91,5 @@ def to_callbacks(
         if isinstance(callback, _native.Callback)
         else _native.PythonCallback(Hooks(callback, model, verbose))
         for callback in callbacks or ()
-        if not isinstance(callback, Resumable)
+        if not isinstance(callback, CheckpointRequest)
     ]

@@ -7,22 +7,19 @@ import os
 import sys
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal
 
-from lockstep._arguments import Batches, Inputs, describe, is_from_keras
-from lockstep._devices import Placement
+from lockstep._arguments import Batches, Inputs, Path, Verbose, describe, is_from_keras
+from lockstep._devices import Placement, placement_of
 from lockstep._history import History
-from lockstep._model import Model, load_model
+from lockstep._model import Model
 from lockstep._seeds import follow_keras_seed
 from lockstep._sources import Plan, Source, to_batches
 from lockstep._twins import Twins
 from lockstep._weight_decay import excluded_weights
 from lockstep.errors import Error, _error, _warn
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 
 def _refuse_python_code(keras_model: Any) -> None:
@@ -46,7 +43,7 @@ def _refuse_python_code(keras_model: Any) -> None:
         )
 
 
-def _copy_network(keras_model: Any, options: dict[str, Any]) -> Model:
+def _copy_network(keras_model: Any, steps_per_execution: int, placement: Placement) -> Model:
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, "model.keras")
         # A file would give the training settings with less than the live objects hold.
@@ -56,7 +53,7 @@ def _copy_network(keras_model: Any, options: dict[str, Any]) -> Model:
         finally:
             keras_model.compiled = was_compiled
         try:
-            return load_model(path, **options)
+            return Model(path, steps_per_execution, placement)
         except Error as error:
             raise Error(str(error).replace(path, f'the model "{keras_model.name}"')) from None
 
@@ -77,13 +74,15 @@ def _copy_training_settings(keras_model: Any, model: Model, twins: Twins) -> Non
         _warn(f"the copy starts without the optimizer's state: {error}")
 
 
-def _copy(keras_model: Any, options: dict[str, Any]) -> tuple[Model, Twins]:
+def copy_of(
+    keras_model: Any, steps_per_execution: int, placement: Placement
+) -> tuple[Model, Twins]:
     keras = sys.modules.get("keras")
     if keras is None or not isinstance(keras_model, keras.Model):
         raise TypeError(f"expected a keras.Model, got {keras_model!r:.80}")
     _refuse_python_code(keras_model)
     follows_keras_seed = follow_keras_seed()
-    model = _copy_network(keras_model, options)
+    model = _copy_network(keras_model, steps_per_execution, placement)
     twins = Twins(keras_model, model._native, follows_keras_seed)
     model._origins = [(weakref.ref(theirs), ours) for theirs, ours in twins.weights.values()]
     if keras_model.compiled:
@@ -92,10 +91,18 @@ def _copy(keras_model: Any, options: dict[str, Any]) -> tuple[Model, Twins]:
 
 
 def from_keras(
-    keras_model: Any, *, steps_per_execution: int = 0, **placement: Unpack[Placement]
+    keras_model: Any,
+    *,
+    steps_per_execution: int = 0,
+    device: str | None = None,
+    replicas: int | None = None,
+    threads: int | None = None,
+    shard: str | None = None,
+    timeout_seconds: float | None = None,
 ) -> Model:
     """Copies a Keras model with its training settings and all of its state."""
-    return _copy(keras_model, {"steps_per_execution": steps_per_execution, **placement})[0]
+    placement = placement_of(device, replicas, threads, shard, timeout_seconds)
+    return copy_of(keras_model, steps_per_execution, placement)[0]
 
 
 def built_on(keras_model: Any, x: Any) -> Any:
@@ -114,12 +121,6 @@ def built_on(keras_model: Any, x: Any) -> Any:
     else:
         keras_model(inputs[0][:1] if len(inputs) == 1 else [array[:1] for array in inputs])
     return x
-
-
-def copy_for(keras_model: Any, options: dict[str, Any]) -> tuple[Model, Twins]:
-    """Takes the arguments of `from_keras` out of `options`."""
-    names = options.keys() & {"steps_per_execution", *Placement.__annotations__}
-    return _copy(keras_model, {name: options.pop(name) for name in names})
 
 
 def _build_optimizer(keras_model: Any) -> None:
@@ -142,14 +143,36 @@ def fit(
     y: Inputs | None = None,
     batch_size: int | None = None,
     epochs: int = 1,
-    **options: Any,
+    verbose: Verbose = "auto",
+    callbacks: Iterable[object] | None = None,
+    validation_split: float = 0.0,
+    validation_data: Sequence[Any] | Batches | None = None,
+    shuffle: bool = True,
+    class_weight: Mapping[int, float] | Literal["balanced"] | None = None,
+    sample_weight: Inputs | None = None,
+    initial_epoch: int = 0,
+    steps_per_epoch: int | None = None,
+    validation_steps: int | None = None,
+    validation_batch_size: int | None = None,
+    validation_freq: int | Collection[int] = 1,
+    *,
+    model_dir: Path | None = None,
+    checkpoint_every: int | None = None,
+    keep_checkpoints: int = 3,
+    steps_per_execution: int = 0,
+    device: str | None = None,
+    replicas: int | None = None,
+    threads: int | None = None,
+    shard: str | None = None,
+    timeout_seconds: float | None = None,
 ) -> History:
     """Stands in for `keras_model.fit`, with the options of `Model.fit` and of `from_keras`.
 
     The weights and all other state go back into `keras_model`, also after Ctrl-C or an error.
     """
     x = built_on(keras_model, x)
-    model, twins = copy_for(keras_model, options)
+    placement = placement_of(device, replicas, threads, shard, timeout_seconds)
+    model, twins = copy_of(keras_model, steps_per_execution, placement)
     if getattr(keras_model, "optimizer", None) is None:
         raise Error(f'compile "{keras_model.name}" with an optimizer that Lockstep has')
     # For one that cannot be run, this raises the reason.
@@ -165,7 +188,27 @@ def fit(
 
     keras_model.stop_training, model._around_hooks = False, around_hooks
     try:
-        history = model.fit(x, y, batch_size, epochs, **options)
+        history = model.fit(
+            x,
+            y,
+            batch_size=batch_size,
+            epochs=epochs,
+            verbose=verbose,
+            callbacks=callbacks,
+            validation_split=validation_split,
+            validation_data=validation_data,
+            shuffle=shuffle,
+            class_weight=class_weight,
+            sample_weight=sample_weight,
+            initial_epoch=initial_epoch,
+            steps_per_epoch=steps_per_epoch,
+            validation_steps=validation_steps,
+            validation_batch_size=validation_batch_size,
+            validation_freq=validation_freq,
+            model_dir=model_dir,
+            checkpoint_every=checkpoint_every,
+            keep_checkpoints=keep_checkpoints,
+        )
     finally:
         twins.copy_to_keras()
     keras_model.history = history

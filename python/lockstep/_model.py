@@ -4,24 +4,25 @@ import os
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal, TypedDict
 
 from numpy.typing import ArrayLike
 
 from lockstep import _arguments as arguments
 from lockstep import _native
 from lockstep._arguments import Array, Batches, Inputs, Logs, Path, Verbose
-from lockstep._devices import Placement, open_strategy
+from lockstep._devices import Placement, open_strategy, placement_of
 from lockstep._history import History
-from lockstep._hooks import to_callbacks
+from lockstep._hooks import CheckpointRequest, to_callbacks
 from lockstep._layer import Layer
 from lockstep._sources import Plan, is_source, to_batches
 from lockstep._weight_decay import Origins, excluded_weights
-from lockstep.callbacks import Resumable
 from lockstep.optimizers import Optimizer
 
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
+
+class _Reporting(TypedDict):
+    verbose: int
+    callbacks: list[_native.Callback]
 
 
 class Model:
@@ -51,7 +52,11 @@ class Model:
         *,
         steps_per_execution: int = 0,
         stop_on_nan: bool = True,
-        **placement: Unpack[Placement],
+        device: str | None = None,
+        replicas: int | None = None,
+        threads: int | None = None,
+        shard: str | None = None,
+        timeout_seconds: float | None = None,
     ) -> None:
         """Replaces the training settings. Of the placement, what is left out stays.
 
@@ -59,7 +64,9 @@ class Model:
         "config". A `steps_per_execution` of 0 lets the engine choose.
         """
         with self._turn:
-            placement = self._placement | placement
+            placement = self._placement | placement_of(
+                device, replicas, threads, shard, timeout_seconds
+            )
             strategy = self._strategy if placement == self._placement else open_strategy(placement)
             outputs = self._native.output_names()
             self._native.compile(
@@ -111,7 +118,7 @@ class Model:
         if isinstance(validation_freq, Collection):
             validation_freq = list(validation_freq)
         callbacks = list(callbacks or ())
-        for resumable in (item for item in callbacks if isinstance(item, Resumable)):
+        for resumable in (item for item in callbacks if isinstance(item, CheckpointRequest)):
             if model_dir is not None:
                 raise ValueError("a run has one folder of checkpoints, from model_dir or Resumable")
             model_dir, checkpoint_every = resumable.model_dir, resumable.checkpoint_every
@@ -218,7 +225,7 @@ class Model:
             self._native.set_weights([arguments.to_array(value, "a weight") for value in weights])
 
     def freeze(self, *patterns: str) -> None:
-        """The layers at any depth whose name or path fits, as in "base", "block*" or "base/*"."""
+        """The layers at any depth whose name or path fits, as in `base`, `block*` or `base/*`."""
         with self._turn:
             for pattern in patterns:
                 self._native.freeze(pattern)
@@ -305,7 +312,7 @@ class Model:
             names = losses + sorted(logs.keys() - losses)
         return logs["loss"] if len(names) == 1 else [logs[name] for name in names]
 
-    def _reporting(self, verbose: Verbose, callbacks: Iterable[object] | None) -> dict[str, Any]:
+    def _reporting(self, verbose: Verbose, callbacks: Iterable[object] | None) -> _Reporting:
         level = arguments.to_verbosity(verbose)
         return {"verbose": level, "callbacks": to_callbacks(callbacks, self, level)}
 
@@ -318,7 +325,18 @@ def _writable(filepath: Path, overwrite: bool) -> bytes:
 
 
 def load_model(
-    filepath: Path, *, steps_per_execution: int = 0, **placement: Unpack[Placement]
+    filepath: Path,
+    *,
+    steps_per_execution: int = 0,
+    device: str | None = None,
+    replicas: int | None = None,
+    threads: int | None = None,
+    shard: str | None = None,
+    timeout_seconds: float | None = None,
 ) -> Model:
-    """Reads a Keras file, local or gs://, with its training settings. Nothing in it is executed."""
+    """Reads a Keras file, local or gs://, with its training settings. Nothing in it is executed.
+
+    `Placement` describes the last five arguments.
+    """
+    placement = placement_of(device, replicas, threads, shard, timeout_seconds)
     return Model(filepath, steps_per_execution, placement)

@@ -1,25 +1,44 @@
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
 
-from lockstep import _ops
 from lockstep._arguments import Array, Arrays, Data, Logs
 from lockstep._ops import Tensor
+from lockstep._ops import Variable as Variable
 from lockstep._sources import Source
+
+# A keyword of None stands for the engine's default.
 
 version: str
 
 def set_random_seed(seed: int, /) -> None: ...
 def list_devices() -> list[tuple[str, bool, str]]: ...
 def file_exists(path: bytes, /) -> bool: ...
-def load_model(path: bytes, strategy: Strategy, /, **options: Any) -> Model: ...
-def tune(model: Model, data: Data | Source, /, **options: Any) -> tuple[str, str, str]: ...
+def load_model(path: bytes, strategy: Strategy, /, *, steps_per_execution: int) -> Model: ...
+def tune(
+    model: Model,
+    data: Data | Source,
+    /,
+    *,
+    batch_sizes: list[int],
+    max_memory_bytes: int | None,
+    trial_steps: int | None,
+    max_seconds: float | None,
+) -> tuple[str, str, str]: ...
 def scale_learning_rate(rate: float, old: int, new: int, is_linear: bool, /) -> float: ...
-def check_gradient(weight: _ops.Variable, value: Tensor, is_clipped: bool, /) -> None: ...
-def probe_update(weights: list[_ops.Variable], values: list[Tensor], /) -> Tensor | None: ...
+def check_gradient(weight: Variable, value: Tensor, is_clipped: bool, /) -> None: ...
+def probe_update(weights: list[Variable], values: list[Tensor], /) -> Tensor | None: ...
 
 class Strategy:
     @staticmethod
-    def on(**options: Any) -> Strategy: ...
+    def on(
+        *,
+        device: str | None,
+        replicas: int | None,
+        threads: int | None,
+        shard: str | None,
+        timeout_seconds: float | None,
+        debug_nans: bool,
+        profile: bool,
+    ) -> Strategy: ...
     def device(self) -> str: ...
     def replicas(self) -> int: ...
     def shard(self) -> str: ...
@@ -27,13 +46,6 @@ class Strategy:
     def is_chief(self) -> bool: ...
     def executions(self) -> int: ...
     def profile(self) -> tuple[str, str]: ...
-
-class Variable:
-    def name(self) -> str: ...
-    def shape(self) -> list[int]: ...
-    def value(self) -> Array: ...
-    def set_value(self, value: Array, /) -> None: ...
-    def is_same(self, other: Variable, /) -> bool: ...
 
 class Layer:
     def name(self) -> str: ...
@@ -61,18 +73,72 @@ class Optimizer:
     def iterations(self) -> int: ...
 
 class History:
-    epochs: list[int]
-    history: dict[str, list[float | None]]
-    epoch_seconds: list[float]
-    steps: int
+    @property
+    def epochs(self) -> list[int]: ...
+    @property
+    def history(self) -> dict[str, list[float | None]]: ...
+    @property
+    def epoch_seconds(self) -> list[float]: ...
+    @property
+    def steps(self) -> int: ...
 
 class Model:
-    def compile(self, **options: Any) -> None: ...
+    def compile(
+        self,
+        *,
+        optimizer: Optimizer | None,
+        loss: list[str] | dict[str, str],
+        loss_weights: list[float] | dict[str, float],
+        metrics: list[str] | dict[str, list[str]],
+        weighted_metrics: list[str] | dict[str, list[str]],
+        steps_per_execution: int,
+        stop_on_nan: bool,
+        strategy: Strategy,
+    ) -> None: ...
     def compile_from_json(self, settings: str, /) -> None: ...
     def set_optimizer(self, optimizer: Optimizer, /) -> None: ...
-    def fit(self, data: Data | Source, /, **options: Any) -> History: ...
-    def evaluate(self, data: Data | Source, /, **options: Any) -> Logs: ...
-    def predict(self, x: Data | Source, /, **options: Any) -> Arrays: ...
+    def fit(
+        self,
+        data: Data | Source,
+        /,
+        *,
+        batch_size: int | None,
+        epochs: int,
+        initial_epoch: int,
+        steps_per_epoch: int | None,
+        shuffle: bool,
+        class_weight: Mapping[int, float] | str | None,
+        validation_data: Data | Source,
+        validation_split: float | None,
+        validation_steps: int | None,
+        validation_batch_size: int | None,
+        validation_freq: int | Collection[int],
+        verbose: int,
+        callbacks: list[Callback],
+        model_dir: bytes,
+        checkpoint_every: int | None,
+        keep_checkpoints: int | None,
+    ) -> History: ...
+    def evaluate(
+        self,
+        data: Data | Source,
+        /,
+        *,
+        batch_size: int | None,
+        steps: int | None,
+        verbose: int,
+        callbacks: list[Callback],
+    ) -> Logs: ...
+    def predict(
+        self,
+        x: Data | Source,
+        /,
+        *,
+        batch_size: int | None,
+        steps: int | None,
+        verbose: int,
+        callbacks: list[Callback],
+    ) -> Arrays: ...
     def train_on_batch(self, data: Data, /) -> Logs: ...
     def test_on_batch(self, data: Data, /) -> Logs: ...
     def stop_training(self) -> None: ...
@@ -100,7 +166,7 @@ class TracedModel(Model):
         steps_per_execution: int,
         /,
     ) -> None: ...
-    def set_outline(self, variables: list[_ops.Variable], settings: str, /) -> None: ...
+    def set_outline(self, variables: list[Variable], settings: str, /) -> None: ...
     def trace(self, phase: int, batch: Data, /) -> None: ...
     def forget(self, phase: int, /) -> None: ...
     def run_batch(self, phase: int, batch: Data, /) -> dict[str, Array]: ...
@@ -120,8 +186,7 @@ class CompiledFunction:
         self, function: Callable[[list[Tensor]], list[Tensor]], arguments: list[Tensor], /
     ) -> list[Tensor]: ...
 
-class Callback:
-    def __init__(self, **options: Any) -> None: ...
+class Callback: ...
 
 class PythonCallback(Callback):
     def __init__(self, hooks: object, /) -> None: ...
@@ -133,6 +198,18 @@ class Relay(Callback):
     def __init__(self, target: object, phase: int, /) -> None: ...
 
 class EarlyStopping(Callback):
+    def __init__(
+        self,
+        *,
+        monitor: str,
+        mode: str,
+        verbose: int,
+        min_delta: float,
+        patience: int,
+        baseline: float | None,
+        restore_best_weights: bool,
+        start_from_epoch: int,
+    ) -> None: ...
     @property
     def best(self) -> float | None: ...
     @property
@@ -141,11 +218,42 @@ class EarlyStopping(Callback):
     def stopped_epoch(self) -> int | None: ...
 
 class ModelCheckpoint(Callback):
+    def __init__(
+        self,
+        *,
+        filepath: bytes,
+        monitor: str,
+        mode: str,
+        verbose: int,
+        save_best_only: bool,
+        save_weights_only: bool,
+        save_freq: int,
+        initial_value_threshold: float | None,
+    ) -> None: ...
     @property
     def best(self) -> float | None: ...
 
-class ReduceLROnPlateau(Callback): ...
-class CSVLogger(Callback): ...
-class TensorBoard(Callback): ...
-class PlotCurves(Callback): ...
+class ReduceLROnPlateau(Callback):
+    def __init__(
+        self,
+        *,
+        monitor: str,
+        mode: str,
+        verbose: int,
+        factor: float,
+        patience: int,
+        min_delta: float,
+        cooldown: int,
+        min_lr: float,
+    ) -> None: ...
+
+class CSVLogger(Callback):
+    def __init__(self, *, filename: bytes, separator: str, append: bool) -> None: ...
+
+class TensorBoard(Callback):
+    def __init__(self, *, log_dir: bytes, update_freq: int) -> None: ...
+
+class PlotCurves(Callback):
+    def __init__(self, *, filename: bytes) -> None: ...
+
 class TerminateOnNaN(Callback): ...

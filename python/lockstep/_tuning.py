@@ -9,7 +9,8 @@ from typing import Any, Literal
 from lockstep import _native
 from lockstep._arguments import Batches, Inputs
 from lockstep._backend import backend_module, is_keras_backend
-from lockstep._keras import built_on, copy_for
+from lockstep._devices import placement_of
+from lockstep._keras import built_on, copy_of
 from lockstep._model import Model
 from lockstep._sources import Plan, to_batches
 
@@ -47,23 +48,32 @@ def tune(
     max_memory_bytes: int | None = None,
     trial_steps: int | None = None,
     max_seconds: float | None = None,
-    **options: Any,
+    steps_per_execution: int | None = None,
+    device: str | None = None,
+    replicas: int | None = None,
+    threads: int | None = None,
+    shard: str | None = None,
+    timeout_seconds: float | None = None,
 ) -> Tuning:
     """Measures a compiled model on its device and advises how to train it, changing nothing.
 
     `model` is any Keras model if Lockstep is Keras's back end. Else it is a `Model`, or a Keras
-    model with the options of `from_keras`.
+    model, which alone takes the last six arguments, as `from_keras` does.
     """
+    placement = placement_of(device, replicas, threads, shard, timeout_seconds)
+    is_copied = not isinstance(model, Model) and not is_keras_backend()
+    if not is_copied and (placement or steps_per_execution is not None):
+        setter = "its compile" if isinstance(model, Model) else "set_strategy and compile"
+        name = min(placement, default="steps_per_execution")
+        raise TypeError(f"unexpected keyword argument {name!r}: this model has it from {setter}")
     turn: AbstractContextManager[Any] = nullcontext()
     if not isinstance(model, Model) and is_keras_backend():
         native, data = backend_module("trainer.tuning").for_tuner(model, x, y, sample_weight)
     else:
         if not isinstance(model, Model):
             x = built_on(model, x)
-            model, _ = copy_for(model, options)
+            model, _ = copy_of(model, steps_per_execution or 0, placement)
         native, data, turn = model._native, to_batches(Plan(), x, y, sample_weight), model._turn
-    if options:
-        raise TypeError(f"unexpected keyword argument {min(options)!r}")
     with turn:
         results, report, svg = _native.tune(
             native,

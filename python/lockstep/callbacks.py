@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from lockstep import _native
 from lockstep._arguments import Logs, Path
-
-if TYPE_CHECKING:
-    from lockstep._model import Model
+from lockstep._hooks import CheckpointRequest
+from lockstep._model import Model
 
 Mode = Literal["auto", "min", "max"]
+Hook = Callable[[Logs], object]
+#: It also gets the number of the epoch or the batch.
+IndexedHook = Callable[[int, Logs], object]
 
 
 class Callback:
@@ -56,11 +58,27 @@ class Callback:
 class LambdaCallback(Callback):
     """Takes hooks by name: `LambdaCallback(on_epoch_end=lambda epoch, logs: print(logs))`."""
 
-    def __init__(self, **hooks: Callable[..., object]) -> None:
-        for name, hook in hooks.items():
-            if not name.startswith("on_") or not hasattr(Callback, name):
-                raise TypeError(f"a callback has no hook named {name}")
-            setattr(self, name, hook)
+    def __init__(
+        self,
+        on_epoch_begin: IndexedHook | None = None,
+        on_epoch_end: IndexedHook | None = None,
+        on_train_begin: Hook | None = None,
+        on_train_end: Hook | None = None,
+        on_train_batch_begin: IndexedHook | None = None,
+        on_train_batch_end: IndexedHook | None = None,
+        *,
+        on_test_begin: Hook | None = None,
+        on_test_end: Hook | None = None,
+        on_test_batch_begin: IndexedHook | None = None,
+        on_test_batch_end: IndexedHook | None = None,
+        on_predict_begin: Hook | None = None,
+        on_predict_end: Hook | None = None,
+        on_predict_batch_begin: IndexedHook | None = None,
+        on_predict_batch_end: IndexedHook | None = None,
+    ) -> None:
+        for name, hook in dict(locals()).items():
+            if name.startswith("on_") and hook is not None:
+                setattr(self, name, hook)
 
 
 class LearningRateScheduler(Callback):
@@ -77,7 +95,7 @@ class LearningRateScheduler(Callback):
         logs["learning_rate"] = self.model.optimizer.learning_rate
 
 
-class Resumable(Callback):
+class Resumable(CheckpointRequest, Callback):
     """Saves checkpoints in `model_dir`, local or gs://, and resumes from the newest, bit for bit.
 
     It saves after each epoch or every `checkpoint_every` steps, and on SIGINT and SIGTERM.
@@ -100,7 +118,10 @@ class Resumable(Callback):
 
 
 class EarlyStopping(_native.EarlyStopping):
-    """Stops after `patience` scores in a row that are no better than the best."""
+    """Stops after `patience` scores in a row that are no better than the best.
+
+    It has the properties `best`, `best_epoch` and `stopped_epoch`.
+    """
 
     def __init__(
         self,

@@ -53,11 +53,15 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[[Tensor, Any], 
     return apply
 
 
+def _unary(name: str) -> Callable[[Tensor], Any]:
+    return lambda x: getattr(functions, name)(x)
+
+
 def _method(name: str) -> Callable[..., Any]:
     # NumPy's functions call these with their own defaults.
-    def apply(x: Tensor, *args: Any, **options: Any) -> Any:
+    def apply(self: Tensor, *args: Any, **options: Any) -> Any:
         given = {key: value for key, value in options.items() if value is not None}
-        return getattr(functions, name)(x, *args, **given)
+        return getattr(functions, name)(self, *args, **given)
 
     return apply
 
@@ -68,7 +72,6 @@ class _Members:
     __array_priority__ = 100
     __hash__ = object.__hash__
     __getitem__ = indexing.get_item
-    astype = cast
     T = property(_method("transpose"))
     size = property(lambda x: math.prod(x.shape))
 
@@ -118,6 +121,9 @@ class _Members:
     def __deepcopy__(self: Any, memo: dict[int, Any]) -> Any:
         return self.alias()
 
+    def astype(self: Any, dtype: Any) -> Any:
+        return cast(self, dtype)
+
     def item(self: Any) -> Any:
         return self.numpy().item()
 
@@ -141,7 +147,7 @@ def add_operators() -> None:
     members = {name: member for name, member in vars(_Members).items() if name not in own}
     members |= {f"__{key}__": _operator(name) for key, name in (_ARITHMETIC | _COMPARISONS).items()}
     members |= {f"__r{key}__": _operator(name, True) for key, name in _ARITHMETIC.items()}
-    members |= {key: _method(name) for key, name in _UNARY.items()}
+    members |= {key: _unary(name) for key, name in _UNARY.items()}
     members |= {name: _method(name) for name in _METHODS}
     for name, member in members.items():
         setattr(Tensor, name, member)
