@@ -16,7 +16,7 @@ add_test(NAME lockstep_tests COMMAND lockstep_tests)
 
 # Those of the tests that ThreadSanitizer runs. They need no folder above the runtime.
 file(GLOB thread_sources CONFIGURE_DEPENDS backend/threads/*.cpp)
-add_executable(thread_tests EXCLUDE_FROM_ALL ${thread_sources})
+add_executable(thread_tests EXCLUDE_FROM_ALL ${thread_sources} support/skip_log.cpp)
 lockstep_defaults(thread_tests LIGHT)
 target_include_directories(thread_tests PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(thread_tests PRIVATE lockstep_core lockstep_io lockstep_graph lockstep_ops lockstep_backend

@@ -52,6 +52,16 @@ need_python_tools() {
   cp tests/requirements.txt .venv/requirements.txt
 }
 
+need_docs_tools() {
+  local venv=build/docs/venv
+  cmp -s tools/reference/requirements.txt $venv/requirements.txt && return
+  python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+  echo "Installing Sphinx into $venv" >&2
+  python3 -m venv $venv
+  $venv/bin/pip install --quiet --no-compile --requirement tools/reference/requirements.txt
+  cp tools/reference/requirements.txt $venv
+}
+
 need_python_headers() {
   local folder
   folder=$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("include"))')

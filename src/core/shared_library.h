@@ -32,7 +32,9 @@ class SharedLibrary {
 };
 
 /// Declares a member that points to a function of a header, from the member `library` before it.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define LOCKSTEP_IMPORT(member, function) \
   decltype(&(function)) member = reinterpret_cast<decltype(&(function))>(library.get(#function))
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace lockstep

@@ -20,6 +20,14 @@ TEST(Cpu, SwitchesInstructionSets) {
   hwy::SetSupportedTargetsForTest(0);
   EXPECT_EQ(lanes.front(), cpu::panel_ops().lanes);
   EXPECT_GT(lanes.front(), lanes.back());
+
+  // For all the tests that go through the instruction sets.
+  std::vector<std::string> lacking;
+  for (int64_t left = HWY_TARGETS & ~hwy::SupportedTargets(); left != 0; left &= left - 1)
+    lacking.emplace_back(hwy::TargetName(left & -left));
+  if (!lacking.empty())
+    GTEST_SKIP() << "no test runs the kernels for " << join(lacking)
+                 << ", which this processor lacks";
 }
 
 TEST(Cpu, MatchesTheReferenceOnEveryOp) {
