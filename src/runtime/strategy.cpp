@@ -80,11 +80,13 @@ Strategy Strategy::on(const std::string& device, const StrategyOptions& options)
   state.debugs_nans = options.debug_nans;
   state.only_compiles = !options.topology.empty();
   state.chooses_sharding = options.shard == "auto";
-  if (!state.chooses_sharding && strategy.replicas() > 1) {
+  // Not through `strategy`: a default one comes here with the lock of `state()` held.
+  const ReplicaLayout layout = state.device->layout();
+  if (!state.chooses_sharding && layout.total > 1) {
     state.sharding = static_cast<Sharding>(std::ranges::find(kShardingNames, options.shard) -
                                            kShardingNames.begin());
   }
-  if (device != "tpu" && strategy.hosts() > 1)
+  if (device != "tpu" && layout.hosts() > 1)
     state.processes_on_machine =
         std::max(join_hosts(options.timeout_seconds)->count_on_machine(), 1);
   if (!state.only_compiles) expect_sharding(strategy.state_);
