@@ -33,6 +33,13 @@ add_library(failing_writes MODULE programs/failing_writes.cpp)
 lockstep_defaults(failing_writes LIGHT)
 set_target_properties(failing_writes PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
+if(LOCKSTEP_HAS_PJRT)
+  add_library(fake_accelerator MODULE programs/fake_accelerator.cpp)
+  lockstep_defaults(fake_accelerator LIGHT)
+  target_link_libraries(fake_accelerator PRIVATE lockstep_pjrt)
+  set_target_properties(fake_accelerator PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+endif()
+
 # It links only with LOCKSTEP_FUZZ. It is always declared, so that clang-tidy sees its sources.
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cpp)
 add_executable(lockstep_fuzz EXCLUDE_FROM_ALL ${fuzz_sources})

@@ -99,8 +99,12 @@ struct ExecutionBudget {
   /// Large batches may pass `feed_bytes` up to this, so that a few still share a call.
   double most_feed_bytes = 0;
   double most_steps = 256;
+  /// Whether integers of one or two bytes travel as they are, and are widened on the device.
+  bool narrow_feeds = false;
 
-  static ExecutionBudget for_accelerators() { return {16 << 20, 2e12}; }
+  static ExecutionBudget for_accelerators() {
+    return {.feed_bytes = 16 << 20, .flops = 2e12, .narrow_feeds = true};
+  }
 };
 
 /// How well a replica's threads share a step, on paper.

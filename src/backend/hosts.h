@@ -15,8 +15,6 @@ class Hosts {
 
   virtual int index() const = 0;
   virtual int count() const = 0;
-  /// The same two, among the processes on this machine.
-  virtual int index_on_machine() const = 0;
   virtual int count_on_machine() const = 0;
 
   /// Replaces float32 or int32 values by their sums over all processes.

@@ -8,6 +8,7 @@
 #include <map>
 #include <thread>
 
+#include "backend/launch.h"
 #include "backend/mpi_library.h"
 #include "core/fail.h"
 
@@ -50,16 +51,7 @@ class MpiHosts : public Hosts {
 
   int index() const override { return index_; }
   int count() const override { return count_; }
-  int index_on_machine() const override {
-    return from_environment(
-        "OMPI_COMM_WORLD_LOCAL_RANK",
-        from_environment("MPI_LOCALRANKID", from_environment("SLURM_LOCALID", 0)));
-  }
-  int count_on_machine() const override {
-    return from_environment(
-        "OMPI_COMM_WORLD_LOCAL_SIZE",
-        from_environment("MPI_LOCALNRANKS", from_environment("SLURM_STEP_TASKS_PER_NODE", 1)));
-  }
+  int count_on_machine() const override { return read_launch().count_on_machine; }
 
   void all_reduce(void* values, int64_t count, DType dtype, double timeout_seconds) override {
     require(count <= INT32_MAX, "cannot all-reduce {} values at once", count);

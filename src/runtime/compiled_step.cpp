@@ -3,6 +3,7 @@
 #include "core/convert.h"
 #include "core/fail.h"
 #include "graph/cost.h"
+#include "lockstep/ops/elementwise.h"
 #include "runtime/distribution.h"
 #include "runtime/part_exchange.h"
 
@@ -14,6 +15,11 @@ bool have_same_structure(const Element& a, const Element& b) {
     return p.size() == q.size() && p.names() == q.names();
   };
   return alike(a.x, b.x) && alike(a.y, b.y) && alike(a.sample_weight, b.sample_weight);
+}
+
+/// The narrowest that is widened on a device to what a model sees.
+DType narrow_dtype_of(DType dtype) {
+  return is_integer(dtype) && size_of(dtype) < 4 ? dtype : compute_dtype_of(dtype);
 }
 
 Array own_rows(const Array& whole, const ReplicaLayout& layout) {
@@ -53,7 +59,7 @@ bool have_same_signature(const Element& a, const Element& b, bool keep_dtypes) {
     return std::equal(p.begin(), p.end(), q.begin(), [&](const Array& first, const Array& second) {
       return first.shape() == second.shape() &&
              (keep_dtypes ? first.dtype() == second.dtype()
-                          : compute_dtype_of(first.dtype()) == compute_dtype_of(second.dtype()));
+                          : narrow_dtype_of(first.dtype()) == narrow_dtype_of(second.dtype()));
     });
   };
   return have_same_structure(a, b) && alike(a.x, b.x) && alike(a.y, b.y) &&
@@ -61,7 +67,10 @@ bool have_same_signature(const Element& a, const Element& b, bool keep_dtypes) {
 }
 
 CompiledStep::CompiledStep(const Strategy& strategy, StepFunction function, StepOptions options)
-    : strategy_(strategy.state()), function_(std::move(function)), options_(options) {}
+    : strategy_(strategy.state()),
+      function_(std::move(function)),
+      options_(options),
+      takes_narrow_feeds_(strategy_->device->budget().narrow_feeds) {}
 
 CompiledStep::Variant CompiledStep::trace(const Element& batch,
                                           const std::vector<Type>& feed_types) const {
@@ -70,7 +79,10 @@ CompiledStep::Variant CompiledStep::trace(const Element& batch,
   variant.feed_types = feed_types;
   StepContext context;
   auto type = feed_types.begin();
-  const Batch feeds = batch.map([&](const Array&) { return context.add_feed(*type++); });
+  const Batch feeds = batch.map([&](const Array&) {
+    const Tensor feed = context.add_feed(*type++);
+    return options_.keep_dtypes ? feed : cast(feed, compute_dtype_of(feed.dtype()));
+  });
   variant.traced = context.finish(function_(feeds), strategy_->debugs_nans);
   variant.sharding = distribute(variant.traced, *strategy_);
   Program& program = variant.traced.program;
@@ -81,12 +93,16 @@ CompiledStep::Variant CompiledStep::trace(const Element& batch,
   return variant;
 }
 
+bool CompiledStep::serves(const Variant& variant, const Element& structure,
+                          const std::vector<Type>& feed_types) const {
+  return variant.sharding >= strategy_->sharding && variant.feed_types == feed_types &&
+         have_same_structure(variant.signature, structure);
+}
+
 CompiledStep::Variant& CompiledStep::find_or_trace(const Element& structure,
                                                    const std::vector<Type>& feed_types) {
-  const auto found = std::find_if(variants_.begin(), variants_.end(), [&](const Variant& variant) {
-    return variant.sharding >= strategy_->sharding && variant.feed_types == feed_types &&
-           have_same_structure(variant.signature, structure);
-  });
+  const auto found = std::ranges::find_if(
+      variants_, [&](const Variant& variant) { return serves(variant, structure, feed_types); });
   const bool is_new = found == variants_.end();
   Variant& variant = is_new ? variants_.emplace_back(trace(structure, feed_types)) : *found;
   const bool was_kept = std::exchange(variant.last_use, ++uses_) > 0;
@@ -111,16 +127,28 @@ void CompiledStep::drop_oldest_program() {
 }
 
 DType CompiledStep::feed_dtype(const Array& array) const {
-  return options_.keep_dtypes ? array.dtype() : compute_dtype_of(array.dtype());
+  if (options_.keep_dtypes) return array.dtype();
+  return takes_narrow_feeds_ ? narrow_dtype_of(array.dtype()) : compute_dtype_of(array.dtype());
 }
 
-CompiledStep::Variant& CompiledStep::traced(const Element& batch, int64_t global_rows) {
+std::vector<Type> CompiledStep::feed_types_of(const Element& batch, int64_t global_rows) const {
   std::vector<Type> types;
   batch.for_each([&](const Array& array) {
     types.push_back(
         {feed_dtype(array), global_rows > 0 ? array.shape().with(0, global_rows) : array.shape()});
   });
-  return find_or_trace(batch, types);
+  return types;
+}
+
+CompiledStep::Variant& CompiledStep::traced(const Element& batch, int64_t global_rows) {
+  return find_or_trace(batch, feed_types_of(batch, global_rows));
+}
+
+int CompiledStep::compiled_steps(const Element& batch, int64_t global_rows) const {
+  const std::vector<Type> types = feed_types_of(batch, global_rows);
+  const auto found = std::ranges::find_if(
+      variants_, [&](const Variant& variant) { return serves(variant, batch, types); });
+  return found != variants_.end() && found->executable ? found->traced.program.most_steps : 0;
 }
 
 CompiledStep::Variant& CompiledStep::prepare(const Element& batch, int64_t global_rows, int steps) {
@@ -129,6 +157,8 @@ CompiledStep::Variant& CompiledStep::prepare(const Element& batch, int64_t globa
   if (!variant.executable || steps > program.most_steps) {
     program.most_steps = std::max(program.most_steps, steps);
     variant.executable.reset();
+    // Hosts may compile together, so none may still be waiting for a sharded value.
+    if (strategy_->device->layout().hosts() > 1) answer_other_hosts();
     const std::optional<Probe>& probe = variant.traced.probe;
     variant.executable = probe ? compile_with_probe(*strategy_->device, program, *probe)
                                : strategy_->device->compile(program);

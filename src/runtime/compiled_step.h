@@ -64,6 +64,8 @@ class CompiledStep {
   /// Traces and compiles, unless that is done. `steps` is the least that a run must be able to
   /// take.
   Variant& prepare(const Element& batch, int64_t global_rows = 0, int steps = 1);
+  /// The most steps that a run on such batches can take without compiling. It may be 0.
+  int compiled_steps(const Element& batch, int64_t global_rows) const;
   /// The batches must have one signature.
   Staged stage(std::span<const Element> batches, int64_t global_rows = 0);
   /// For one replica: `first`, and then batches like it from the rows picked for each of its
@@ -84,13 +86,17 @@ class CompiledStep {
  private:
   Variant trace(const Element& batch, const std::vector<Type>& feed_types) const;
   DType feed_dtype(const Array& array) const;
+  std::vector<Type> feed_types_of(const Element& batch, int64_t global_rows) const;
   void drop_oldest_program();
   void adopt_sharding(Sharding sharding) const;
+  bool serves(const Variant& variant, const Element& structure,
+              const std::vector<Type>& feed_types) const;
   Variant& find_or_trace(const Element& structure, const std::vector<Type>& feed_types);
 
   std::shared_ptr<Strategy::State> strategy_;
   StepFunction function_;
   StepOptions options_;
+  bool takes_narrow_feeds_;
   std::list<Variant> variants_;
   int64_t uses_ = 0;
   /// Variables, and whether they were assigned.

@@ -9,11 +9,13 @@ TEST(Discovery, ATpuIsKnownByVendorAndModel) {
   const TemporaryFolder bus;
   for (const auto& [slot, vendor, model] : {std::array{"a", "0x1ae0", "0x0063"},
                                             {"b", "0x1ae0", "0x0042"},
-                                            {"c", "0x8086", "0x0063"}}) {
+                                            {"c", "0x8086", "0x0063"},
+                                            {"d", "0x1ae0", "0x0083"},
+                                            {"e", "0x1ae0", "0x007c"}}) {
     write_file(bus / text("{}/vendor", slot), text("{}\n", vendor));
     write_file(bus / text("{}/device", slot), text("{}\n", model));
   }
-  EXPECT_THAT(pjrt::find_tpu_chips(bus / ""), ElementsAre("v5e"));
+  EXPECT_THAT(pjrt::find_tpu_chips(bus / ""), testing::UnorderedElementsAre("v5e", "8i", "8t"));
 }
 
 TEST(Discovery, AMissingPluginIsAnErrorAndNeverTheCpu) {

@@ -10,16 +10,12 @@
 #include <span>
 #include <sstream>
 
+#include "backend/launch.h"
 #include "core/fail.h"
 #include "core/numbers.h"
 
 namespace lockstep::pjrt {
 namespace {
-
-std::string environment_value(const char* name) {
-  const char* const value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 /// The paths below `folder` that match `pattern`, the highest version first.
 std::vector<std::string> find_below(const std::string& folder, const std::string& pattern) {
@@ -119,8 +115,8 @@ void prepare_cuda(const std::filesystem::path& plugin) {
 
 std::vector<std::string> find_tpu_chips(const std::string& pci_devices) {
   static const std::map<std::string, std::string> generations = {
-      {"0x0027", "v3"},  {"0x005e", "v4"},  {"0x0062", "v5p"},
-      {"0x0063", "v5e"}, {"0x006f", "v6e"}, {"0x0076", "7x"}};
+      {"0x0027", "v3"},  {"0x005e", "v4"}, {"0x0062", "v5p"}, {"0x0063", "v5e"},
+      {"0x006f", "v6e"}, {"0x0076", "7x"}, {"0x0083", "8i"},  {"0x007c", "8t"}};
   std::vector<std::string> chips;
   for (const std::string& folder : find_below(pci_devices, "*")) {
     std::string vendor;
@@ -149,7 +145,7 @@ std::string find_plugin(const std::string& device) {
   };
   static const std::map<std::string, Package> packages = {
       {"tpu", {"libtpu", "libtpu/libtpu.so"}},
-      {"cuda", {"jax-cuda13-pjrt", "jax_plugins/xla_cuda*/xla_cuda_plugin.so"}},
+      {"cuda", {"'jax-cuda13-plugin[with-cuda]'", "jax_plugins/xla_cuda*/xla_cuda_plugin.so"}},
       {"xla-cpu", {"xla-cpu-pjrt", "xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so"}}};
   if (device == "tpu" && !environment_value("TPU_LIBRARY_PATH").empty())
     return environment_value("TPU_LIBRARY_PATH");
@@ -172,6 +168,13 @@ void prepare_to_load(const std::string& plugin) {
     setenv("ALLOW_MULTIPLE_LIBTPU_LOAD", "1", 0);
     setenv("TPU_LOG_DIR", "disabled", 0);
   }
+  // With it, TPU hosts that launch different programs fail instead of waiting for each other.
+  constexpr std::string_view kBarrier = "xla_tpu_use_enhanced_launch_barrier";
+  if (const std::string flags = environment_value("LIBTPU_INIT_ARGS");
+      flags.find(kBarrier) == std::string::npos)
+    setenv("LIBTPU_INIT_ARGS", text("{} --{}=true", flags, kBarrier).c_str(), 1);
+  // Or a launch on a GPU would block until its loop ends, and no timeout could fire.
+  setenv("PJRT_GPU_ENABLE_ASYNC_DISPATCH", "1", 0);
   setenv("TF_CPP_MIN_LOG_LEVEL", "1", 0);
   if (plugin.ends_with("xla_cuda_plugin.so")) prepare_cuda(plugin);
 }

@@ -104,6 +104,13 @@ MlirValue MlirWriter::compare(const std::string& direction, const MlirValue& a,
             {a, b});
 }
 
+std::string MlirWriter::among(int replicas) {
+  return text(
+      "channel_handle = #stablehlo.channel_handle<handle = {}, type = 1>, replica_groups = "
+      "dense<[[{}]]> : tensor<1x{}xi64>, use_global_device_ids",
+      ++next_, counting(0, replicas), replicas);
+}
+
 MlirValue MlirWriter::zeros(const Type& type) {
   return op(type, "stablehlo.broadcast_in_dim $, dims = []", {scalar(0, type.dtype)});
 }

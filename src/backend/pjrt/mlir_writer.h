@@ -54,6 +54,12 @@ class MlirWriter {
   /// Item `index` along the first axis, and the same array with that item replaced.
   MlirValue item(const MlirValue& stacked, const MlirValue& index);
   MlirValue with_item(const MlirValue& stacked, const MlirValue& index, const MlirValue& value);
+  /// `a` if the scalar `condition` holds, and else `b`.
+  MlirValue choose(const MlirValue& condition, const MlirValue& a, const MlirValue& b) {
+    return simple("select", {condition, a, b});
+  }
+  /// The attributes of a collective over all replicas.
+  std::string among(int replicas);
   MlirValue zeros(const Type& type);
   MlirValue iota(const Shape& shape, int axis);
 
@@ -64,6 +70,17 @@ class MlirWriter {
   int next_ = 0;
 };
 
+/// An argument or a result of a program, as one replica has it.
+struct Port {
+  MlirValue value;
+  /// Without one, all replicas have the same.
+  std::optional<int> split_axis{};
+  /// The result that takes over this argument's memory.
+  std::optional<int> donated_to{};
+};
+/// The module in which each replica runs the code of `out`.
+std::string write_module(MlirWriter& out, const std::vector<Port>& arguments,
+                         const std::vector<Port>& results, int replicas);
 /// Writes the nodes of a graph of primitives, and returns its results.
 MlirValues write_graph(MlirWriter& out, const Graph& graph, const MlirValues& arguments,
                        int replicas);

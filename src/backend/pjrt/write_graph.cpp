@@ -124,7 +124,8 @@ MlirValue write_single(MlirWriter& out, const Node& node, const MlirValues& in, 
     case Op::Constant: return out.constant(node.get<Array>());
     case Op::Iota: return out.iota(type.shape, 0);
     case Op::ReplicaId:
-      return out.convert(out.op({DType::UInt32, {}}, "\"stablehlo.replica_id\"()", {}), type.dtype);
+      return out.convert(out.op({DType::UInt32, {}}, "\"stablehlo.partition_id\"()", {}),
+                         type.dtype);
     case Op::Reshape: return out.reshape(in[0], type.shape);
     case Op::Broadcast:
       return out.op(
@@ -149,10 +150,6 @@ MlirValue write_single(MlirWriter& out, const Node& node, const MlirValues& in, 
   }
 }
 
-std::string all_replicas(int replicas) {
-  return text("replica_groups = dense<[[{}]]> : tensor<1x{}xi64>", counting(0, replicas), replicas);
-}
-
 MlirValue write_all_gather(MlirWriter& out, const MlirValues& in, const Type& type, int replicas) {
   MlirValues ready = in;
   if (in.size() > 1) {
@@ -162,7 +159,7 @@ MlirValue write_all_gather(MlirWriter& out, const MlirValues& in, const Type& ty
   }
   return out.op(
       type,
-      text("\"stablehlo.all_gather\"($) {{all_gather_dim = 0 : i64, {}}}", all_replicas(replicas)),
+      text("\"stablehlo.all_gather\"($) {{all_gather_dim = 0 : i64, {}}}", out.among(replicas)),
       {ready[0]});
 }
 
@@ -170,17 +167,20 @@ MlirValue write_reduce_scatter(MlirWriter& out, const MlirValue& x, const Type& 
                                int replicas) {
   return out.op(type,
                 text("\"stablehlo.reduce_scatter\"($) ({}) {{scatter_dimension = 0 : i64, {}}}",
-                     out.combiner("add", type.dtype, type.dtype), all_replicas(replicas)),
+                     out.combiner("add", type.dtype, type.dtype), out.among(replicas)),
                 {x});
 }
 
+// One for each operand, since Shardy fails on one of several. XLA combines them again.
 MlirValues write_all_reduce(MlirWriter& out, const MlirValues& in, int replicas) {
   MlirValues sums;
-  for (const MlirValue& value : in) sums.push_back(out.fresh(value.type));
-  const DType dtype = in[0].type.dtype;
-  out.line(text("{0} = \"stablehlo.all_reduce\"({1}) ({2}) {{{3}}} : ({4}) -> ({4})",
-                mlir_names(sums), mlir_names(in), out.combiner("add", dtype, dtype),
-                all_replicas(replicas), mlir_types(in)));
+  for (const MlirValue& value : in) {
+    const DType dtype = value.type.dtype;
+    sums.push_back(out.op(value.type,
+                          text("\"stablehlo.all_reduce\"($) ({}) {{{}}}",
+                               out.combiner("add", dtype, dtype), out.among(replicas)),
+                          {value}));
+  }
   return sums;
 }
 

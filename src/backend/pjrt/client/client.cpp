@@ -1,9 +1,12 @@
 #include "backend/pjrt/client/client.h"
 
-#include <deque>
+#include <chrono>
+#include <filesystem>
 #include <map>
+#include <thread>
 
 #include "backend/hosts.h"
+#include "backend/launch.h"
 
 namespace lockstep::pjrt {
 namespace {
@@ -73,7 +76,43 @@ PJRT_Buffer_Type buffer_type(DType dtype) {
   return kTypes[static_cast<int>(dtype)];
 }
 
+Platform platform_of(const Plugin& plugin, PJRT_Client* client) {
+  const auto told = plugin.ask(&PJRT_Api::PJRT_Client_PlatformName,
+                               &PJRT_Client_PlatformName_Args::client, client);
+  const std::string_view name(told.platform_name, told.platform_name_size);
+  if (name == "cpu") return Platform::Cpu;
+  if (name == "cuda") return Platform::Cuda;
+  return name == "tpu" ? Platform::Tpu : Platform::Other;
+}
+
+PJRT_DeviceDescription* description_of(const Plugin& plugin, PJRT_Device* device) {
+  return plugin
+      .ask(&PJRT_Api::PJRT_Device_GetDescription, &PJRT_Device_GetDescription_Args::device, device)
+      .device_description;
+}
+
+/// Empty if the plugin does not tell.
+std::string serialized_topology(const Plugin& plugin, PJRT_Client* client) try {
+  const auto told = plugin.ask(&PJRT_Api::PJRT_TopologyDescription_Serialize,
+                               &PJRT_TopologyDescription_Serialize_Args::topology,
+                               plugin
+                                   .ask(&PJRT_Api::PJRT_Client_TopologyDescription,
+                                        &PJRT_Client_TopologyDescription_Args::client, client)
+                                   .topology);
+  const Owned<PJRT_SerializedTopology> owner(told.serialized_topology,
+                                             told.serialized_topology_deleter);
+  return {told.serialized_bytes, told.serialized_bytes_size};
+} catch (const Error&) {
+  return "";
+}
+
 }  // namespace
+
+Platform platform_by_file_name(const std::string& plugin_path) {
+  const std::string name = std::filesystem::path(plugin_path).filename();
+  if (name.find("cpu") != std::string::npos) return Platform::Cpu;
+  return name.find("cuda") != std::string::npos ? Platform::Cuda : Platform::Other;
+}
 
 int device_id(const Plugin& plugin, PJRT_DeviceDescription* description) {
   return plugin
@@ -86,28 +125,29 @@ Client::Client(const std::string& plugin_path, const DeviceOptions& options)
     : plugin_(Plugin::load(plugin_path)),
       hosts_(options.hosts),
       timeout_seconds_(options.timeout_seconds) {
-  create(plugin_path.substr(plugin_path.rfind('/') + 1), options);
+  create(plugin_path, options);
+  platform_ = platform_of(plugin_, handle());
   choose_devices(options.replicas);
-  require(!hosts_ || layout_.hosts() == hosts_->count(),
-          "{} processes were started, but the plugin {} joined {} of them; it may serve one "
-          "process only",
-          hosts_ ? hosts_->count() : 1, plugin_path, layout_.hosts());
+  expect_all_joined(read_launch(), layout_.hosts(), "the plugin " + plugin_path);
 }
 
-void Client::create(const std::string& library, const DeviceOptions& options) {
+// Destroying a client waits for its devices.
+Client::~Client() {
+  if (is_stuck_) std::ignore = client_.release();
+}
+
+void Client::create(const std::string& plugin_path, const DeviceOptions& options) {
   Arguments<PJRT_Client_Create_Args> arguments;
   std::vector<PJRT_NamedValue> settings;
   std::vector<int64_t> visible;
-  is_cpu_ = library.find("cpu") != std::string::npos;
-  if (is_cpu_) settings.push_back(named_integer("cpu_device_count", std::max(options.replicas, 1)));
-  if (library.find("cuda") != std::string::npos && hosts_) {
+  const Platform expected = platform_by_file_name(plugin_path);
+  if (expected == Platform::Cpu)
+    settings.push_back(named_integer("cpu_device_count", std::max(options.replicas, 1)));
+  if (expected == Platform::Cuda && hosts_) {
     settings = {named_integer("node_id", hosts_->index()),
                 named_integer("num_nodes", hosts_->count())};
     offer_key_value_store(arguments, hosts_.get());
-    // Processes that share a machine each take their own GPUs.
-    for (int i = 0, each = std::max(options.replicas, 1);
-         hosts_->count_on_machine() > 1 && i < each; ++i)
-      visible.push_back(hosts_->index_on_machine() * each + i);
+    visible = own_gpus(read_launch(), options.replicas);
   }
   if (!visible.empty()) {
     PJRT_NamedValue& list = settings.emplace_back(named_integer("visible_devices", 0));
@@ -127,11 +167,7 @@ void Client::choose_devices(int wanted) {
       plugin_.ask(&PJRT_Api::PJRT_Client_Devices, &PJRT_Client_Devices_Args::client, handle());
   std::map<int, std::map<int, PJRT_Device*>> by_process;
   for (PJRT_Device* const device : std::span(listed.devices, listed.num_devices)) {
-    PJRT_DeviceDescription* const description =
-        plugin_
-            .ask(&PJRT_Api::PJRT_Device_GetDescription, &PJRT_Device_GetDescription_Args::device,
-                 device)
-            .device_description;
+    PJRT_DeviceDescription* const description = description_of(plugin_, device);
     const int process =
         plugin_
             .ask(&PJRT_Api::PJRT_DeviceDescription_ProcessIndex,
@@ -158,32 +194,130 @@ void Client::choose_devices(int wanted) {
   layout_.total = count_of(device_ids_);
 }
 
-Owned<PJRT_Buffer> Client::transfer(const void* bytes, const Type& type, int replica,
-                                    bool in_place) const {
+int64_t Client::memory_bytes() const try {
+  int64_t least = INT64_MAX;
+  for (PJRT_Device* const device : local_devices_) {
+    const auto told = plugin_.ask(&PJRT_Api::PJRT_Device_MemoryStats,
+                                  &PJRT_Device_MemoryStats_Args::device, device);
+    least = std::min(least, told.bytes_limit_is_set ? told.bytes_limit : 0);
+  }
+  return least;
+} catch (const Error&) {
+  return 0;
+}
+
+// XLA's CPU plugin names no version, so the file's size and time stand for one.
+std::string Client::describe_target() const {
+  const auto version = plugin_.ask(&PJRT_Api::PJRT_Client_PlatformVersion,
+                                   &PJRT_Client_PlatformVersion_Args::client, handle());
+  const auto kind = plugin_.ask(&PJRT_Api::PJRT_DeviceDescription_Kind,
+                                &PJRT_DeviceDescription_Kind_Args::device_description,
+                                description_of(plugin_, local_devices_.front()));
+  std::error_code ignored;
+  return text("{} {} {}\n{}\n{}\n{} {} {}\n{}", plugin_.version(),
+              std::filesystem::file_size(plugin_.path(), ignored),
+              std::filesystem::last_write_time(plugin_.path(), ignored).time_since_epoch().count(),
+              std::string_view(version.platform_version, version.platform_version_size),
+              std::string_view(kind.device_kind, kind.device_kind_size), layout_.total,
+              layout_.local, layout_.first, serialized_topology(plugin_, handle()));
+}
+
+// To a plugin, 0 means none.
+int Client::next_launch_id(uint32_t program_checksum) const {
+  return static_cast<int>((program_checksum + launches_++) % INT32_MAX) + 1;
+}
+
+// A program waits for the other hosts on the device, where nothing times out.
+void Client::wait_for_launch(PJRT_Event* done) const {
+  const auto deadline =
+      std::chrono::steady_clock::now() + std::chrono::duration<double>(timeout_seconds_);
+  while (
+      layout_.hosts() > 1 &&
+      !plugin_.ask(&PJRT_Api::PJRT_Event_IsReady, &PJRT_Event_IsReady_Args::event, done).is_ready) {
+    if (std::chrono::steady_clock::now() > deadline) {
+      is_stuck_ = true;
+      fail("the device did not finish within {} seconds; another host may have died or frozen",
+           timeout_seconds_);
+    }
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+  }
+  plugin_.await(done);
+}
+
+Client::Transfer Client::transfer(const void* bytes, const Type& type, int replica,
+                                  PJRT_HostBufferSemantics semantics) const {
   Arguments<PJRT_Client_BufferFromHostBuffer_Args> arguments;
   arguments.client = handle();
   arguments.data = bytes;
   arguments.type = buffer_type(type.dtype);
   arguments.dims = type.shape.data();
   arguments.num_dims = type.shape.size();
-  arguments.host_buffer_semantics = in_place ? PJRT_HostBufferSemantics_kImmutableZeroCopy
-                                             : PJRT_HostBufferSemantics_kImmutableOnlyDuringCall;
+  arguments.host_buffer_semantics = semantics;
   arguments.device = local_devices_[replica];
   plugin_.call(&PJRT_Api::PJRT_Client_BufferFromHostBuffer, arguments);
-  Owned<PJRT_Buffer> buffer = plugin_.own(arguments.buffer);
-  const Owned<PJRT_Event> released = plugin_.own(arguments.done_with_host_buffer);
-  if (!in_place) {
-    plugin_.await(released.get());
-    return buffer;
+  return {plugin_.own(arguments.buffer), plugin_.own(arguments.done_with_host_buffer)};
+}
+
+std::vector<Owned<PJRT_Buffer>> Client::upload(const std::vector<const void*>& bytes,
+                                               const Type& type) const {
+  std::vector<Transfer> transfers;
+  std::exception_ptr error;
+  const auto noting_errors = [&](const auto& action) {
+    try {
+      action();
+    } catch (const Error&) {
+      if (!error) error = std::current_exception();
+    }
+  };
+  // Whatever fails, no transfer may still read the bytes afterwards.
+  noting_errors([&] {
+    for (int replica = 0; replica < layout_.local; ++replica) {
+      transfers.push_back(transfer(bytes[replica], type, replica,
+                                   PJRT_HostBufferSemantics_kImmutableUntilTransferCompletes));
+    }
+  });
+  std::vector<Owned<PJRT_Buffer>> buffers;
+  for (Transfer& started : transfers) {
+    noting_errors([&] { plugin_.await(started.done_with_bytes.get()); });
+    buffers.push_back(std::move(started.buffer));
   }
+  if (error) std::rethrow_exception(error);
+  return buffers;
+}
+
+Owned<PJRT_Buffer> Client::lend(const Array& array, int replica) const {
+  const Type type{array.dtype(), array.shape()};
+  if (platform_ != Platform::Cpu) {
+    Transfer started = transfer(array.bytes(), type, replica,
+                                PJRT_HostBufferSemantics_kImmutableUntilTransferCompletes);
+    plugin_.keep_until(started.done_with_bytes.get(), array);
+    return std::move(started.buffer);
+  }
+  Transfer started =
+      transfer(array.bytes(), type, replica, PJRT_HostBufferSemantics_kImmutableZeroCopy);
   // A plugin that must copy does so in the background, and the bytes may go as soon as the buffer.
   plugin_.await(plugin_
                     .own(plugin_
                              .ask(&PJRT_Api::PJRT_Buffer_ReadyEvent,
-                                  &PJRT_Buffer_ReadyEvent_Args::buffer, buffer.get())
+                                  &PJRT_Buffer_ReadyEvent_Args::buffer, started.buffer.get())
                              .event)
                     .get());
-  return buffer;
+  return std::move(started.buffer);
+}
+
+Owned<PJRT_Buffer> Client::allocate(const Type& type, int replica) const try {
+  Arguments<PJRT_Client_CreateUninitializedBuffer_Args> arguments;
+  arguments.client = handle();
+  arguments.shape_dims = type.shape.data();
+  arguments.shape_num_dims = type.shape.size();
+  arguments.shape_element_type = buffer_type(type.dtype);
+  arguments.device = local_devices_[replica];
+  plugin_.call(&PJRT_Api::PJRT_Client_CreateUninitializedBuffer, arguments);
+  return plugin_.own(arguments.buffer);
+} catch (const Error&) {
+  const Array zeros = Array::zeros(type.shape, type.dtype);
+  return transfer(zeros.bytes(), type, replica, PJRT_HostBufferSemantics_kImmutableOnlyDuringCall)
+      .buffer;
 }
 
 Array Client::download(PJRT_Buffer* buffer, const Type& type) const {

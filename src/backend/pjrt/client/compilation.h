@@ -1,7 +1,7 @@
 #pragma once
 
-#include "backend/device.h"
 #include "backend/pjrt/client/plugin.h"
+#include "backend/pjrt/client/xla_options.h"
 
 namespace lockstep::pjrt {
 
@@ -9,24 +9,31 @@ namespace lockstep::pjrt {
 /// device.
 class Compilation {
  public:
-  Compilation(const Program& program, const std::vector<int>& device_ids);
+  Compilation(const Program& program, std::vector<int> device_ids, Platform platform);
 
-  /// Turns off one of XLA's debug options. A plugin refuses a name that it does not know.
-  void turn_off(std::string_view option);
+  const std::string& code() const { return code_; }
+  /// XLA's CompileOptionsProto.
+  std::string options() const;
 
-  template <class CompileArguments>
-  void fill(CompileArguments& arguments) {
-    program_.code = code_.data();
-    program_.code_size = code_.size();
-    arguments.program = &program_;
-    arguments.compile_options = options_.data();
-    arguments.compile_options_size = options_.size();
+  /// Compiles, and tries again without the options that the plugin refuses.
+  template <class Struct>
+  void run(const Plugin& plugin, PJRT_Error* (*PJRT_Api::*compile)(Struct*),
+           Arguments<Struct>& arguments) {
+    attempt(plugin, [&](const PJRT_Program& program, const std::string& serialized_options) {
+      arguments.program = &program;
+      arguments.compile_options = serialized_options.data();
+      arguments.compile_options_size = serialized_options.size();
+      plugin.call(compile, arguments);
+    });
   }
 
  private:
+  void attempt(const Plugin& plugin,
+               const std::function<void(const PJRT_Program&, const std::string&)>& compile);
+
+  std::vector<int> device_ids_;
   std::string code_;
-  std::string options_;
-  Arguments<PJRT_Program> program_;
+  std::vector<XlaOption> xla_options_;
 };
 
 /// Destroys the executable. 0 if the plugin does not tell.

@@ -1,63 +1,58 @@
 #include "backend/pjrt/client/executable.h"
 
-#include <chrono>
-#include <thread>
-
 #include "backend/pjrt/client/compilation.h"
+#include "backend/pjrt/step_grouping.h"
 #include "backend/replica_group.h"
-#include "graph/cost.h"
 
 namespace lockstep::pjrt {
 namespace {
 
 struct DeviceFeeds : Feeds {
   std::shared_ptr<const Client> client;
-  /// For each replica: the stacked feeds, then the number of steps.
+  /// For each replica: the stacks of each feed, then the number of steps.
   std::vector<std::vector<Owned<PJRT_Buffer>>> buffers;
 };
 
 class LoadedProgram : public Executable {
  public:
-  LoadedProgram(std::shared_ptr<const Client> client, const Program& program)
+  LoadedProgram(std::shared_ptr<const Client> client, const Program& program,
+                Owned<PJRT_LoadedExecutable> loaded, uint32_t checksum)
       : client_(std::move(client)),
         plugin_(client_->plugin()),
+        executable_(std::move(loaded)),
+        checksum_(checksum),
         updated_(program.updated),
         split_feeds_(program.split_feeds),
         feed_types_(program.graph.types({program.graph.parameters.begin() + program.state_count,
                                          program.graph.parameters.end()})),
         output_types_(program.graph.types(program.outputs())),
-        most_steps_(program.most_steps) {
+        most_steps_(program.most_steps),
+        stack_ends_(feed_stack_ends(program, client_->platform())) {
     for (Type& type : output_types_) {
       if (program.stack_outputs) type.shape = Shape{most_steps_} + type.shape;
     }
-    Compilation compilation(program, client_->device_ids());
-    // With it, a maximum may lose a NaN.
-    if (client_->is_cpu()) compilation.turn_off("xla_cpu_enable_fast_min_max");
-    if (client_->is_cpu() && load_without_xnnpack(compilation)) return;
-    load(compilation);
   }
 
   std::unique_ptr<Feeds> stage(std::vector<Array> arrays, int steps) override {
-    std::vector<Array> stacks;
-    for (int replica = 0; replica < replicas(); ++replica) {
-      for (size_t feed = 0; feed < feed_types_.size(); ++feed) {
-        const Type& type = feed_types_[feed];
-        stacks.push_back(Array::uninitialized(Shape{most_steps_} + type.shape, type.dtype));
-        for (int step = 0; step < steps; ++step) {
-          const Array& rows = arrays[step * feed_types_.size() + feed];
-          std::memcpy(stacks.back().bytes() + step * byte_size(type),
-                      rows_for_replica(rows, split_feeds_[feed], replica, replicas()),
-                      byte_size(type));
-        }
+    return lend(steps, [&](int replica, size_t feed, int first, int end) {
+      const Type& type = feed_types_[feed];
+      Array stack = Array::uninitialized(Shape{end - first} + type.shape, type.dtype);
+      for (int step = first; step < std::min(end, steps); ++step) {
+        const Array& rows = arrays[step * feed_types_.size() + feed];
+        std::memcpy(stack.bytes() + (step - first) * byte_size(type),
+                    rows_for_replica(rows, split_feeds_[feed], replica, replicas()),
+                    byte_size(type));
       }
-    }
-    return lend(std::move(stacks), steps);
+      return stack;
+    });
   }
 
   // A full stack for one replica is already what the program takes, and needs no copy.
   std::unique_ptr<Feeds> stage_stack(const std::vector<Array>& stacks, int steps) override {
-    if (replicas() == 1 && steps == most_steps_) return lend(stacks, steps);
-    return Executable::stage_stack(stacks, steps);
+    if (replicas() > 1 || steps < most_steps_) return Executable::stage_stack(stacks, steps);
+    return lend(steps, [&](int /*replica*/, size_t feed, int first, int end) {
+      return stacks[feed].reshape(Shape{steps} + feed_types_[feed].shape).rows(first, end);
+    });
   }
 
   Outcome run(std::span<Buffer* const> state, const Feeds& feeds,
@@ -71,7 +66,7 @@ class LoadedProgram : public Executable {
             std::move(results[replica][i]);
     }
     if (meanwhile) meanwhile();
-    for (const Owned<PJRT_Event>& event : done) wait_for(event.get());
+    for (const Owned<PJRT_Event>& event : done) client_->wait_for_launch(event.get());
 
     auto result = results[0].begin() + std::ssize(updated_);
     const std::vector<float> status =
@@ -97,44 +92,31 @@ class LoadedProgram : public Executable {
  private:
   int replicas() const { return client_->layout().local; }
 
-  /// Takes the stack of each feed, for one replica after another.
-  std::unique_ptr<Feeds> lend(std::vector<Array> stacks, int steps) const {
+  /// Each stack is on its way while the next is made, and none is waited for.
+  std::unique_ptr<Feeds> lend(int steps,
+                              const std::function<Array(int, size_t, int, int)>& make_stack) const {
     auto feeds = std::make_unique<DeviceFeeds>();
     feeds->steps = steps;
     feeds->client = client_;
-    feeds->arrays = std::move(stacks);
-    auto stack = feeds->arrays.begin();
     for (int replica = 0; replica < replicas(); ++replica) {
       std::vector<Owned<PJRT_Buffer>>& buffers = feeds->buffers.emplace_back();
-      for (const Type& type : feed_types_) {
-        buffers.push_back(client_->lend((stack++)->bytes(),
-                                        {type.dtype, Shape{most_steps_} + type.shape}, replica));
+      const auto send = [&](Array array) {
+        return client_->lend(feeds->arrays.emplace_back(std::move(array)), replica);
+      };
+      for (size_t feed = 0; feed < feed_types_.size(); ++feed) {
+        const Type& type = feed_types_[feed];
+        int first = 0;
+        for (const int end : stack_ends_) {
+          buffers.push_back(
+              first < steps
+                  ? send(make_stack(replica, feed, first, end))
+                  : client_->allocate({type.dtype, Shape{end - first} + type.shape}, replica));
+          first = end;
+        }
       }
-      buffers.push_back(client_->upload(&steps, {DType::Int32, {}}, replica));
+      buffers.push_back(send(Array::full({}, steps, DType::Int32)));
     }
     return feeds;
-  }
-
-  void load(Compilation& compilation) {
-    Arguments<PJRT_Client_Compile_Args> arguments;
-    arguments.client = client_->handle();
-    compilation.fill(arguments);
-    plugin_.call(&PJRT_Api::PJRT_Client_Compile, arguments);
-    executable_ = plugin_.own(arguments.executable, &PJRT_Api::PJRT_LoadedExecutable_Destroy,
-                              &PJRT_LoadedExecutable_Destroy_Args::executable);
-  }
-
-  // XNNPACK's kernels wait for the plugin's other threads. When those wait in an all-reduce, the
-  // plugin stalls and then aborts. False if the plugin has no such option.
-  bool load_without_xnnpack(Compilation compilation) {
-    constexpr std::string_view kOption = "xla_cpu_use_xnnpack";
-    compilation.turn_off(kOption);
-    try {
-      load(compilation);
-    } catch (const Error& error) {
-      if (std::string_view(error.what()).find(kOption) == std::string_view::npos) throw;
-    }
-    return executable_ != nullptr;
   }
 
   std::vector<std::vector<Owned<PJRT_Buffer>>> launch(std::span<Buffer* const> state,
@@ -155,6 +137,7 @@ class LoadedProgram : public Executable {
     }
     std::vector<PJRT_Event*> events(replicas());
     Arguments<PJRT_ExecuteOptions> options;
+    options.launch_id = client_->next_launch_id(checksum_);
     Arguments<PJRT_LoadedExecutable_Execute_Args> arguments;
     arguments.executable = executable_.get();
     arguments.options = &options;
@@ -174,36 +157,25 @@ class LoadedProgram : public Executable {
     return results;
   }
 
-  // With several hosts, a program waits for the others on the device, where nothing times out.
-  void wait_for(PJRT_Event* event) const {
-    const auto deadline = std::chrono::steady_clock::now() +
-                          std::chrono::duration<double>(client_->timeout_seconds());
-    while (client_->layout().hosts() > 1 &&
-           !plugin_.ask(&PJRT_Api::PJRT_Event_IsReady, &PJRT_Event_IsReady_Args::event, event)
-                .is_ready) {
-      require(std::chrono::steady_clock::now() < deadline,
-              "the device did not finish within {} seconds; another host may have died or frozen",
-              client_->timeout_seconds());
-      std::this_thread::sleep_for(std::chrono::microseconds(50));
-    }
-    plugin_.await(event);
-  }
-
   std::shared_ptr<const Client> client_;
   const Plugin& plugin_;
   Owned<PJRT_LoadedExecutable> executable_;
+  uint32_t checksum_;
   std::vector<int> updated_;
   std::vector<bool> split_feeds_;
   std::vector<Type> feed_types_;
   std::vector<Type> output_types_;
   int most_steps_;
+  std::vector<int> stack_ends_;
 };
 
 }  // namespace
 
-std::unique_ptr<Executable> compile_and_load(const std::shared_ptr<const Client>& client,
-                                             const Program& program) {
-  return std::make_unique<LoadedProgram>(client, program);
+std::unique_ptr<Executable> make_executable(std::shared_ptr<const Client> client,
+                                            const Program& program,
+                                            Owned<PJRT_LoadedExecutable> loaded,
+                                            uint32_t checksum) {
+  return std::make_unique<LoadedProgram>(std::move(client), program, std::move(loaded), checksum);
 }
 
 }  // namespace lockstep::pjrt

@@ -18,8 +18,10 @@ struct DeviceBuffer : Buffer {
   std::vector<Owned<PJRT_Buffer>> copies;
 };
 
-std::unique_ptr<Executable> compile_and_load(const std::shared_ptr<const Client>& client,
-                                             const Program& program);
+/// Runs what the plugin has made of `program`. The checksum is that of its text.
+std::unique_ptr<Executable> make_executable(std::shared_ptr<const Client> client,
+                                            const Program& program,
+                                            Owned<PJRT_LoadedExecutable> loaded, uint32_t checksum);
 
 /// A device that compiles for TPUs which are not there, and can run nothing.
 std::shared_ptr<Device> make_topology_device(const std::string& plugin_path,

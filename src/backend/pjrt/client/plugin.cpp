@@ -69,4 +69,18 @@ void Plugin::await(PJRT_Event* event) const {
   if (event != nullptr) ask(&PJRT_Api::PJRT_Event_Await, &PJRT_Event_Await_Args::event, event);
 }
 
+void Plugin::keep_until(PJRT_Event* event, const Array& kept) const {
+  if (event == nullptr) return;
+  using Held = std::pair<const Plugin*, Array>;
+  Arguments<PJRT_Event_OnReady_Args> arguments;
+  arguments.event = event;
+  arguments.user_arg = new Held(this, kept);
+  // A failed transfer also fails whatever reads its buffer, which reports it.
+  arguments.callback = [](PJRT_Error* error, void* given) {
+    const std::unique_ptr<Held> held(static_cast<Held*>(given));
+    held->first->take_message(error);
+  };
+  call(&PJRT_Api::PJRT_Event_OnReady, arguments);
+}
+
 }  // namespace lockstep::pjrt

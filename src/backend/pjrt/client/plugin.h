@@ -60,6 +60,9 @@ class Plugin {
   Owned<PJRT_Event> own(PJRT_Event* event) const;
 
   void await(PJRT_Event* event) const;
+  /// Holds on to `kept` until the event has come, without waiting for it.
+  void keep_until(PJRT_Event* event, const Array& kept) const;
+  const std::string& path() const { return path_; }
   std::string version() const;
 
  private:

@@ -49,11 +49,10 @@ class TopologyDevice : public Device {
   std::shared_ptr<Buffer> upload(Array /*value*/) override { refuse_to_run(); }
 
   std::unique_ptr<Executable> compile(const Program& program) override {
-    Compilation compilation(program, device_ids_);
+    Compilation compilation(program, device_ids_, Platform::Tpu);
     Arguments<PJRT_Compile_Args> arguments;
     arguments.topology = topology_.get();
-    compilation.fill(arguments);
-    plugin_.call(&PJRT_Api::PJRT_Compile, arguments);
+    compilation.run(plugin_, &PJRT_Api::PJRT_Compile, arguments);
     return std::make_unique<CompiledOnly>(take_scratch_bytes(plugin_, arguments.executable));
   }
 
