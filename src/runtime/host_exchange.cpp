@@ -77,18 +77,18 @@ bool HostExchange::agree(const Words& words) {
 }
 
 // A sum to which the others add zeros, in pieces of few sizes, so that little is compiled.
-std::string HostExchange::broadcast(std::string bytes) {
+std::string HostExchange::broadcast(std::string bytes, int from) {
   if (layout_.hosts() == 1) return bytes;
   constexpr size_t kPiece = size_t{4} << 20U;
   const Words size = gather({static_cast<int32_t>(bytes.size() / kPiece),
-                             static_cast<int32_t>(bytes.size() % kPiece)})[0];
+                             static_cast<int32_t>(bytes.size() % kPiece)})[from];
   bytes.resize(size[0] * kPiece + size[1]);
   const auto words = static_cast<int64_t>(std::bit_ceil(std::min(bytes.size(), kPiece) + 3) / 4);
   for (size_t first = 0; first < bytes.size(); first += kPiece) {
     const size_t count = std::min(kPiece, bytes.size() - first);
     const Element own{
         Array::zeros({layout_.local, std::min<int64_t>(words, kPiece / 4)}, DType::Int32)};
-    if (layout_.host_index() == 0) std::memcpy(own.x[0].bytes(), &bytes[first], count);
+    if (layout_.host_index() == from) std::memcpy(own.x[0].bytes(), &bytes[first], count);
     const Array sum = summing_step_.run(summing_step_.stage({&own, 1}, layout_.total)).array("sum");
     std::memcpy(&bytes[first], sum.bytes(), count);
   }

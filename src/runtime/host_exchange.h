@@ -19,8 +19,8 @@ class HostExchange {
   bool any(bool condition) { return smallest(condition ? 0 : 1) == 0; }
   /// Whether every host gave the same.
   bool agree(const Words& words);
-  /// What the first host gave.
-  std::string broadcast(std::string bytes);
+  /// What one host gave.
+  std::string broadcast(std::string bytes, int from = 0);
   /// The rows of every host, in order. A host may have none, but one at least must have some.
   Element join_rows(const Element* own);
 

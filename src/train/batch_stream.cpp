@@ -30,15 +30,22 @@ BatchStream::BatchStream(const Dataset& batches, Pass pass, std::shared_ptr<Host
   if (position > 0) reader_->skip(position);
 }
 
+BatchGroup BatchStream::read_own() {
+  BatchGroup own;
+  for (Item item; own.batches.empty() && reader_->next(item);) {
+    ++position_;
+    own.global_rows = item.global_rows;
+    if (count_rows(own.batches.emplace_back(item.element())) == 0) own.batches.clear();
+  }
+  own.end_position = position_;
+  return own;
+}
+
 bool BatchStream::read_ahead() {
   if (!next_.batches.empty()) return true;
-  for (Item item; next_.batches.empty() && reader_->next(item);) {
-    ++position_;
-    next_.global_rows = item.global_rows;
-    if (count_rows(next_.batches.emplace_back(item.element())) == 0) next_.batches.clear();
-  }
+  next_ = own_.empty() ? read_own() : std::move(own_.front());
+  if (!own_.empty()) own_.pop_front();
   if (per_host_) join_shares();
-  next_.end_position = position_;
   return !next_.batches.empty();
 }
 
@@ -50,7 +57,9 @@ void BatchStream::join_shares() {
   if (shares == std::vector(shares.size(), shares[0]) && own % hosts_->layout().local == 0) {
     next_.global_rows = own * std::ssize(shares);
   } else {
-    next_ = {{hosts_->join_rows(next_.batches.empty() ? nullptr : next_.batches.data())}};
+    next_ = {{hosts_->join_rows(next_.batches.empty() ? nullptr : next_.batches.data())},
+             0,
+             next_.end_position};
   }
 }
 
@@ -92,6 +101,33 @@ BatchGroup BatchStream::take(int64_t count) {
   }
   expect_same_everywhere(std::ssize(group.batches), whole_rows(group));
   return group;
+}
+
+BatchGroup BatchStream::guess(const std::function<int64_t(const BatchGroup& first)>& most) {
+  BatchGroup group = next_;
+  int64_t count = group.batches.empty() ? 1 : most(group);
+  for (size_t i = 0; group.count() < count; ++i) {
+    if (i == own_.size()) own_.push_back(read_own());
+    BatchGroup own = own_[i];
+    if (own.batches.empty() || (per_host_ && whole_rows(own) % hosts_->layout().local != 0)) break;
+    if (per_host_) own.global_rows = whole_rows(own) * hosts_->layout().hosts();
+    if (group.batches.empty()) {
+      group = std::move(own);
+      count = most(group);
+    } else if (own.global_rows == group.global_rows &&
+               have_same_signature(group.batches.front(), own.batches.front())) {
+      group.batches.push_back(own.batches.front());
+      group.end_position = own.end_position;
+    } else {
+      break;
+    }
+  }
+  return count > 0 ? group : BatchGroup();
+}
+
+void BatchStream::confirm(const BatchGroup& guessed) {
+  const int64_t later = guessed.count() - std::exchange(next_, {}).count();
+  own_.erase(own_.begin(), own_.begin() + later);
 }
 
 }  // namespace lockstep

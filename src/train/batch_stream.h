@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <optional>
 
 #include "core/picked_rows.h"
@@ -37,7 +38,15 @@ class BatchStream {
   /// At least one batch and at most `count`.
   BatchGroup take(int64_t count);
 
+  /// What `take` would give if the other hosts' data is like this one's, found without asking them.
+  /// `most` says how many batches may come, given the first. Nothing is taken yet.
+  BatchGroup guess(const std::function<int64_t(const BatchGroup& first)>& most);
+  /// Takes the batches that every host has guessed.
+  void confirm(const BatchGroup& guessed);
+
  private:
+  /// This host's next batch, as a group of one. Empty at the end.
+  BatchGroup read_own();
   bool read_ahead();
   bool pick_rows(BatchGroup& group, int64_t count);
   void join_shares();
@@ -48,6 +57,8 @@ class BatchStream {
   ReaderPointer reader_;
   int64_t position_;
   BatchGroup next_;
+  /// What `guess` has read beyond `next_`.
+  std::deque<BatchGroup> own_;
 };
 
 /// The rows of each batch of a group, over all hosts.

@@ -58,6 +58,13 @@ bool CallbackList::handle_non_finite_loss(const std::string& message) const {
   });
 }
 
+bool CallbackList::acts_before_training_steps() const {
+  return std::ranges::any_of(callbacks_, [](const CallbackRef& callback) {
+    return (callback->needs_every_step() || callback->step_period() > 0) &&
+           (callback->unused_hooks_ & 1U) == 0;
+  });
+}
+
 // The default batch hooks mark themselves when they run, which is how we learn that a callback
 // does not override them.
 int64_t CallbackList::steps_until_needed(Phase phase, int64_t total) const {

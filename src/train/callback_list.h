@@ -20,6 +20,8 @@ class CallbackList {
   void after_steps(Phase phase, const Steps& steps, const Logs& logs) const;
   bool handle_non_finite_loss(const std::string& message) const;
 
+  /// Whether any may have a hook that must be heard before a call that trains.
+  bool acts_before_training_steps() const;
   /// The most steps that the next call to the device may take, after `total` training steps.
   int64_t steps_until_needed(Phase phase, int64_t total) const;
 

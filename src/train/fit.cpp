@@ -192,9 +192,9 @@ class Training {
     };
     if (resumption_) {
       loop.period = options_.checkpoint_every.value_or(0);
-      loop.between_calls = [&] {
+      loop.between_calls = [&](int signal) {
         note_progress();
-        resumption_->between_steps();
+        resumption_->between_steps(signal);
       };
     }
     progress_.in_epoch = true;
@@ -204,7 +204,7 @@ class Training {
   }
 
   Logs validate(const Dataset& batches) {
-    const auto evaluate = [&](const std::function<void()>& between_calls) {
+    const auto evaluate = [&](const std::function<void(int)>& between_calls) {
       return with_context("validation", [&] {
         return run_evaluation(model_, batches, options_.validation_steps, callbacks_,
                               between_calls);

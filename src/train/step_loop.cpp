@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/fail.h"
+#include "train/checkpoints/signals.h"
 
 namespace lockstep {
 namespace {
@@ -35,6 +36,13 @@ std::string describe_input(const Element& batch, bool is_share) {
   return "The input of that step was finite, so try a lower learning rate or gradient clipping";
 }
 
+/// The most steps that a call may take, once `running` more have ended.
+int64_t steps_allowed(const StepLoop& loop, int64_t running) {
+  const int64_t total = loop.total_steps + running;
+  return std::min(loop.callbacks.steps_until_needed(loop.phase, total),
+                  loop.period > 0 ? loop.period - total % loop.period : INT64_MAX);
+}
+
 Execution next_execution(const StepLoop& loop, CompiledStep& step, BatchStream& batches,
                          int64_t most, int64_t running) {
   Execution next;
@@ -47,10 +55,7 @@ Execution next_execution(const StepLoop& loop, CompiledStep& step, BatchStream& 
     const int64_t capacity =
         step.prepare(batches.peek().batches.front(), batches.peek().global_rows)
             .traced.program.most_steps;
-    const int64_t total = loop.total_steps + running;
-    const int64_t wanted =
-        std::min({most, capacity, loop.callbacks.steps_until_needed(loop.phase, total),
-                  loop.period > 0 ? loop.period - total % loop.period : most});
+    const int64_t wanted = std::min({most, capacity, steps_allowed(loop, running)});
     const int32_t agreed = state.hosts()->smallest(static_cast<int32_t>(wanted));
     next.reading_seconds -= seconds_now();
     next.group = batches.take(agreed);
@@ -65,6 +70,57 @@ Execution next_execution(const StepLoop& loop, CompiledStep& step, BatchStream& 
     next.error = std::current_exception();
   }
   return next;
+}
+
+/// As `next_execution`, for one of several hosts, with no word to the others: that would wait for
+/// the call that is running. Empty if the batches need a new program, which all compile together.
+Execution guess_execution(const StepLoop& loop, CompiledStep& step, BatchStream& batches,
+                          int64_t most, int64_t running) {
+  Execution next;
+  try {
+    if (most == 0) return {};
+    next.reading_seconds = -seconds_now();
+    next.group = batches.guess([&](const BatchGroup& first) {
+      const int64_t capacity = step.compiled_steps(first.batches.front(), first.global_rows);
+      return std::min({most, capacity, steps_allowed(loop, running)});
+    });
+    next.reading_seconds += seconds_now();
+    if (next.group.count() > 0)
+      next.staged = step.stage(next.group.batches, next.group.global_rows);
+  } catch (...) {
+    next.error = std::current_exception();
+  }
+  return next;
+}
+
+/// All that the hosts must settle before a call, which takes them one exchange.
+struct Agreement {
+  bool stops = false;
+  int signal = 0;
+  /// Whether a callback may still stop training before the call.
+  bool may_stop_later = true;
+  bool guesses_match = true;
+};
+
+Agreement agree_on_call(const StepLoop& loop, const std::optional<Execution>& guess) {
+  Model::State& state = loop.model.state();
+  const bool stops = loop.phase == Phase::Train && state.stop_requested;
+  if (state.hosts()->layout().hosts() == 1) return {stops, SignalCatcher::caught()};
+  enum Word : std::uint8_t { Stops, Signal, MayStopLater, Batches, Rows };
+  const int64_t batches = guess && !guess->error ? guess->group.count() : 0;
+  const HostExchange::Words own = {
+      stops ? 1 : 0, SignalCatcher::caught(), loop.callbacks.acts_before_training_steps() ? 1 : 0,
+      static_cast<int32_t>(batches),
+      static_cast<int32_t>(batches > 0 ? whole_rows(guess->group) : 0)};
+  Agreement all{.may_stop_later = false, .guesses_match = batches > 0};
+  for (const HostExchange::Words& words : state.hosts()->gather(own)) {
+    all.stops = all.stops || words[Stops] != 0;
+    all.signal = std::max(all.signal, words[Signal]);
+    all.may_stop_later = all.may_stop_later || words[MayStopLater] != 0;
+    all.guesses_match =
+        all.guesses_match && words[Batches] == own[Batches] && words[Rows] == own[Rows];
+  }
+  return all;
 }
 
 void report_fault(StepLoop& loop, const StepFault& fault, const Execution& execution) {
@@ -85,15 +141,25 @@ void report_fault(StepLoop& loop, const StepFault& fault, const Execution& execu
 void StepLoop::run(BatchStream& batches, std::optional<int64_t> limit) {
   const std::shared_ptr<CompiledStep> step = model.state().step_of(model, phase);
   const bool training = phase == Phase::Train;
-  const auto is_stopped = [&] { return training && model.state().is_stopped(); };
-  const auto fetch = [&](int64_t running) {
-    return next_execution(*this, *step, batches, limit.value_or(INT64_MAX) - steps - running,
-                          running);
+  const bool is_alone = model.state().hosts()->layout().hosts() == 1;
+  const auto left = [&] { return limit.value_or(INT64_MAX) - steps; };
+  const auto fetch_ahead = [&](int64_t running) {
+    return (is_alone ? next_execution : guess_execution)(*this, *step, batches, left() - running,
+                                                         running);
   };
 
-  for (std::optional<Execution> ahead; !is_stopped();) {
-    if (between_calls) between_calls();
-    const Execution current = ahead ? std::move(*ahead) : fetch(0);
+  for (std::optional<Execution> ahead;;) {
+    if (!is_alone && !ahead && !(training && model.state().stop_requested)) {
+      ahead = fetch_ahead(0);
+      if (!ahead->error) input_wait_seconds += ahead->reading_seconds;
+    }
+    const Agreement agreed = agree_on_call(*this, ahead);
+    if (agreed.stops) return;
+    if (between_calls) between_calls(agreed.signal);
+    if (!is_alone && ahead && !ahead->error)
+      agreed.guesses_match ? batches.confirm(ahead->group) : ahead.reset();
+    const Execution current =
+        ahead ? std::move(*ahead) : next_execution(*this, *step, batches, left(), 0);
     if (!std::exchange(ahead, std::nullopt)) input_wait_seconds += current.reading_seconds;
     if (current.error) std::rethrow_exception(current.error);
     const int64_t count = current.group.count();
@@ -101,11 +167,11 @@ void StepLoop::run(BatchStream& batches, std::optional<int64_t> limit) {
     if (steps == 0) step->reset_metrics();
     const Steps range{steps, count, total_steps + (training ? count : 0)};
     callbacks.before_steps(phase, range);
-    if (is_stopped()) return;
+    if (training && agreed.may_stop_later && model.state().is_stopped()) return;
     try {
       double fetched_at = 0;
       logs = step->run(current.staged, [&] {
-        ahead = fetch(count);
+        ahead = fetch_ahead(count);
         fetched_at = seconds_now();
       });
       // Reading ahead is free, unless the device was done before it.
@@ -123,7 +189,8 @@ void StepLoop::run(BatchStream& batches, std::optional<int64_t> limit) {
 }
 
 Logs run_evaluation(Model& model, const Dataset& batches, std::optional<int64_t> limit,
-                    const CallbackList& callbacks, const std::function<void()>& between_calls) {
+                    const CallbackList& callbacks,
+                    const std::function<void(int signal)>& between_calls) {
   BatchStream stream(batches, {}, model.state().hosts());
   require(stream.has_next(), "the data to evaluate on is empty");
   callbacks.call(&Callback::on_test_begin);

@@ -23,8 +23,9 @@ struct StepLoop {
   /// How far into its pass the last step's batch was.
   int64_t position = 0;
 
-  /// Runs before each call to the device and after the last, unless training is stopped.
-  std::function<void()> between_calls{};
+  /// Runs before each call to the device and after the last, unless training is stopped. It gets
+  /// the signal that any host has caught, or 0.
+  std::function<void(int signal)> between_calls{};
   /// If positive, a call ends whenever `total_steps` reaches a multiple of it.
   int64_t period = 0;
 
@@ -35,7 +36,8 @@ struct StepLoop {
 
 /// Runs the test step over one pass, between the callbacks' test hooks.
 Logs run_evaluation(Model& model, const Dataset& batches, std::optional<int64_t> limit,
-                    const CallbackList& callbacks, const std::function<void()>& between_calls = {});
+                    const CallbackList& callbacks,
+                    const std::function<void(int signal)>& between_calls = {});
 
 /// Throws unless a loop over `batches` would end. Returns its steps, or kUnknown.
 int64_t expected_steps(const Dataset& batches, std::optional<int64_t> limit,

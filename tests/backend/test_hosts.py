@@ -1,5 +1,6 @@
 """Jobs of several processes, on real Open MPI."""
 
+import os
 import re
 import subprocess
 from tempfile import mkdtemp
@@ -10,6 +11,7 @@ from harness import (
     BIN,
     LOCAL_MPIRUN,
     MPIRUN,
+    ONLY_LOOPBACK,
     PRIVATE_MOUNTS,
     assert_close,
     assert_same_variables,
@@ -89,6 +91,9 @@ def test_ranks_in_two_network_namespaces(training, tmp_path):
         ("shards", 3 * [f"steps 5 sum {2**16 - 1} read 0"]),
         ("tuned", 3 * [f"steps 5 sum {2**16 - 1} read 0"]),
         ("stop", 2 * [f"steps 4 sum {2**8 - 1} read 0"]),
+        ("stop_early", 2 * [f"steps 4 sum {2**8 - 1} read 0"]),
+        ("uneven", 2 * [f"steps 10 sum {2**20 - 1} read 0"]),
+        ("calls", 2 * ["2 2"]),
         ("reads", 2 * [f"steps 5 sum {2**20 - 1} read 10"]),
         ("store", ["100000 false", "100001 false"]),
     ],
@@ -107,6 +112,40 @@ def test_trouble_ends_the_job_with_an_error(name, words):
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert done.returncode != 0
     assert words in done.stdout + done.stderr
+
+
+def test_only_a_binding_that_the_user_chose_stays():
+    def cores(*options):
+        return run(*LOCAL_MPIRUN, "-n", 2, *options, BIN / "host_scenarios", "cores").stdout.split()
+
+    assert cores() == 2 * [str(len(os.sched_getaffinity(0)))]
+    assert cores("--bind-to", "hwthread:overload-allowed") == ["1", "1"]
+
+
+def test_tasks_that_mpi_does_not_join_are_refused():
+    slurm = {"SLURM_NTASKS": "3", "SLURM_PROCID": "1", "PMI_RANK": "1"}
+    command = [*ONLY_LOOPBACK, BIN / "host_scenarios", "shards"]
+    done = run(*command, env=os.environ | slurm, status=1)
+    assert "3 processes were started (SLURM_NTASKS), but MPI joined 1" in done.stderr
+
+
+def test_a_run_resumes_from_whichever_host_has_the_newest_checkpoint(training, tmp_path):
+    command, _ = training
+    disks = [tmp_path / "first", tmp_path / "second"]
+
+    def start(chief, other, epochs):
+        own = [*command, "--model-dir", "run"]
+        own[own.index("--epochs") + 1] = epochs
+        hosts = ["-n", 1, "--wdir", chief, *own, ":", "-n", 1, "--wdir", other, *own]
+        return run(*LOCAL_MPIRUN, *hosts).stdout
+
+    for disk in disks:
+        disk.mkdir()
+    start(*disks, 1)
+    assert "Epoch 1/2" not in start(*reversed(disks), 2)
+    # The chief has the first epoch, and the other host the second.
+    assert "Epoch 2/2" not in start(*disks, 2)
+    assert_same_variables(keras.saving.load_model(tmp_path / "job.keras"), training[1])
 
 
 @pytest.mark.parametrize("example", ["custom_step", "custom_loop"])

@@ -1,8 +1,10 @@
-// What test_hosts.py runs under mpirun: `host_scenarios NAME`. Each host prints one line.
+// What test_hosts.py runs under mpirun: `host_scenarios NAME [DEVICE]`.
+// Each host prints one line.
 
 #include <csignal>
 #include <iostream>
 
+#include "backend/cpu/threads/placement.h"
 #include "backend/hosts.h"
 #include "core/fail.h"
 #include "lockstep/lockstep.h"
@@ -56,6 +58,36 @@ std::string run_collectives() {
   return text("sums {} gathered {} got {}", join(sums, " "), gathered, got);
 }
 
+/// Acts before the call that would end at step 5.
+struct BeforeStep : Callback {
+  std::function<void()> action;
+  void on_train_batch_begin(const Steps& steps) override {
+    if (steps.total >= 5) action();
+  }
+};
+
+struct EveryThirdStep : Callback {
+  int64_t step_period() const override { return 3; }
+};
+
+/// The programs that a host runs for each further call to the device, the step's own included.
+std::string count_programs_per_call(const Strategy& strategy) {
+  std::vector<double> counts;
+  for (const bool is_per_host : {false, true}) {
+    const auto programs_for = [&](int64_t calls) {
+      const Dataset data =
+          Dataset::from_arrays(Array::zeros({4 * calls, 1}), Array::zeros({4 * calls})).batch(2);
+      FitOptions options{.verbose = 0};
+      options.model_dir = text("run-{}-{}", is_per_host, calls);
+      const int64_t before = strategy.statistics().executions;
+      adding_model(strategy).fit(is_per_host ? data.per_host() : data, options);
+      return static_cast<double>(strategy.statistics().executions - before);
+    };
+    counts.push_back((programs_for(13) - programs_for(3)) / 10);
+  }
+  return join(counts, " ");
+}
+
 std::string run_scenario(const std::string& name, const Strategy& strategy) {
   const int host = strategy.host_index();
   if (name == "collectives") return run_collectives();
@@ -65,6 +97,8 @@ std::string run_scenario(const std::string& name, const Strategy& strategy) {
     return text("{} {}", hosts->get(std::to_string(1 - host), 60).value_or("").size(),
                 hosts->get("absent", 0).has_value());
   }
+  if (name == "calls") return count_programs_per_call(strategy);
+  if (name == "cores") return std::to_string(cpu::allowed_processors().size());
   Model model = adding_model(strategy);
   Dataset data = powers_of_two(0, 20).batch(2);
   AtStep trouble;
@@ -81,17 +115,22 @@ std::string run_scenario(const std::string& name, const Strategy& strategy) {
   if (name == "stop" && host == 1) trouble.action = [&] { model.stop_training(); };
   if (name == "die" && host == 1) trouble.action = [] { raise(SIGKILL); };
   if (name == "freeze" && host == 1) trouble.action = [] { raise(SIGSTOP); };
-  const History history = model.fit(data, {.callbacks = {trouble}, .verbose = 0});
+  std::vector<CallbackRef> callbacks = {trouble};
+  BeforeStep early;
+  early.action = [&] { model.stop_training(); };
+  if (name == "stop_early" && host == 1) callbacks.emplace_back(early);
+  if (name == "uneven" && host == 1) callbacks.emplace_back(EveryThirdStep());
+  const History history = model.fit(data, {.callbacks = callbacks, .verbose = 0});
   return text("steps {} sum {} read {}", history.steps, model.get_weights()[0].item(), rows_read);
 }
 
 }  // namespace
 }  // namespace lockstep
 
-int main(int /*count*/, char** words) try {
+int main(int count, char** words) try {
   const std::string name = words[1];
-  const auto strategy =
-      lockstep::Strategy::on("cpu", {.timeout_seconds = name == "freeze" ? 3.0 : 120.0});
+  const auto strategy = lockstep::Strategy::on(count > 2 ? words[2] : "cpu",
+                                               {.timeout_seconds = name == "freeze" ? 3.0 : 120.0});
   std::cout << lockstep::run_scenario(name, strategy) + "\n" << std::flush;
 } catch (const std::exception& error) {
   std::cerr << "error: " << error.what() << '\n';

@@ -99,16 +99,45 @@ CheckpointFolder::Opened CheckpointFolder::open_newest() {
   return {};
 }
 
+// A listing is cheap, and reading is not. So only a host that lists a step which is newer than the
+// best so far, and which no host before it has listed, reads its files.
+int CheckpointFolder::open_newest_anywhere(Opened& opened) {
+  const auto from_each = [&](int64_t own) {
+    std::vector<int64_t> steps;
+    for (const auto& words :
+         hosts_->gather({static_cast<int32_t>(own >> 31), static_cast<int32_t>(own & INT32_MAX)}))
+      steps.push_back(int64_t{words[0]} * (int64_t{1} << 31) + words[1]);
+    return steps;
+  };
+  const std::vector<int64_t> own =
+      is_chief() || is_local(folder_) ? list_steps() : std::vector<int64_t>();
+  const std::vector<int64_t> listed = from_each(own.empty() ? -1 : own.front());
+  int holder = 0;
+  int64_t best = -1;
+  for (int host = 0; host < count_of(listed); ++host) {
+    if (listed[host] <= best || contains(std::span(listed).first(host), listed[host])) continue;
+    const bool is_own = host == hosts_->layout().host_index();
+    if (is_own) opened = open_newest();
+    const int64_t whole =
+        from_each(is_own && opened.bytes ? committed_step_.value_or(-1) : -1)[host];
+    if (whole > best) holder = host;
+    best = std::max(best, whole);
+  }
+  if (holder != hosts_->layout().host_index()) opened = {};
+  return holder;
+}
+
 // In pieces, so that no host holds it all in memory.
-SharedFile CheckpointFolder::from_chief(SharedFile file) {
+SharedFile CheckpointFolder::from_host(int host, SharedFile file) {
   if (hosts_->layout().hosts() == 1) return file;
   constexpr uint64_t kPiece = 4 << 20;
-  const uint64_t size = std::stoull(hosts_->broadcast(std::to_string(file ? file->size() : 0)));
+  const uint64_t size =
+      std::stoull(hosts_->broadcast(std::to_string(file ? file->size() : 0), host));
   const auto copy = std::make_shared<ScratchFile>();
   for (uint64_t offset = 0; offset < size; offset += kPiece) {
     std::string piece(std::min(kPiece, size - offset), '\0');
     if (file) file->read_at(offset, piece.data(), piece.size());
-    piece = hosts_->broadcast(std::move(piece));
+    piece = hosts_->broadcast(std::move(piece), host);
     if (!file) copy->append(piece.data(), piece.size());
   }
   return copy->size() > 0 ? copy : file;
@@ -116,15 +145,16 @@ SharedFile CheckpointFolder::from_chief(SharedFile file) {
 
 std::optional<CheckpointFolder::Saved> CheckpointFolder::newest() {
   wait();
-  Opened opened = is_chief() ? open_newest() : Opened();
-  const SharedFile bytes = from_chief(opened.bytes);
+  Opened opened;
+  const int holder = open_newest_anywhere(opened);
+  const SharedFile bytes = from_host(holder, opened.bytes);
   if (!bytes) return std::nullopt;
-  last_step_ = std::stoll(hosts_->broadcast(std::to_string(committed_step_.value_or(0))));
+  last_step_ = std::stoll(hosts_->broadcast(std::to_string(committed_step_.value_or(0)), holder));
   const Saved saved{path_of(last_step_), last_step_, std::make_shared<Checkpoint::Contents>()};
   with_context("cannot resume from " + saved.path, [&] {
     CheckpointFile& file = saved.contents->file = decode_checkpoint(bytes);
     for (const std::string& name : file.files_referred_to())
-      file.link(name, from_chief(opened.frozen[name]));
+      file.link(name, from_host(holder, opened.frozen[name]));
   });
   saved.contents->on_frozen_restored = [this](const Variable& variable, const ArrayPlace& place) {
     frozen_.note_place(variable, place);
@@ -178,9 +208,13 @@ void CheckpointFolder::wait() {
   if (writing_.valid()) writing_.get();
 }
 
-int CheckpointFolder::poll() {
+void CheckpointFolder::check_last_write() {
   if (writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready)
     wait();
+}
+
+int CheckpointFolder::poll() {
+  check_last_write();
   return -hosts_->smallest(-SignalCatcher::caught());
 }
 

@@ -9,7 +9,7 @@
 
 namespace lockstep {
 
-/// The checkpoint files of one run. Only the chief touches them, so hosts need not share a disk.
+/// The checkpoint files of one run. Only the chief writes them, so hosts need not share a disk.
 /// Every host must make the same calls.
 class CheckpointFolder {
  public:
@@ -33,12 +33,14 @@ class CheckpointFolder {
   CheckpointFolder(const CheckpointFolder&) = delete;
   CheckpointFolder& operator=(const CheckpointFolder&) = delete;
 
-  /// The newest that is whole.
+  /// The newest that is whole, on any host: the chief of a TPU slice can change between starts.
   std::optional<Saved> newest();
   void save(int64_t step, const Lister& list);
   /// Throws if the last write failed.
   void wait();
-  /// The signal that any host has had, or 0. Also reports a write that has failed meanwhile.
+  /// As `wait`, if that write has ended.
+  void check_last_write();
+  /// The signal that any host has had, or 0. Also checks the last write.
   int poll();
   /// Waits until the chief has committed, then throws Interrupted.
   [[noreturn]] void exit_on(int signal);
@@ -57,7 +59,9 @@ class CheckpointFolder {
   std::optional<std::string> open(int64_t step, Opened& opened) const;
   /// Its bytes are null if there is none.
   Opened open_newest();
-  SharedFile from_chief(SharedFile file);
+  /// Returns the host whose disk has the newest. That one has opened it.
+  int open_newest_anywhere(Opened& opened);
+  SharedFile from_host(int host, SharedFile file);
   void commit(int64_t step, const CheckpointFile& file);
 
   SignalCatcher signals_;

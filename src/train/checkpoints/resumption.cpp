@@ -203,7 +203,7 @@ void Resumption::save() {
   is_saved_ = true;
 }
 
-void Resumption::between_steps() {
+void Resumption::between_steps(int signal) {
   if (is_trained_.empty() || progress_.steps_in_epoch == 0) {
     const std::vector<Variable> weights = model_.weights();
     is_trained_.resize(weights.size());
@@ -211,7 +211,7 @@ void Resumption::between_steps() {
       is_trained_[i] = is_trained_[i] || weights[i].trainable();
   }
   const int64_t steps = progress_.history.steps;
-  const int signal = folder_.poll();
+  folder_.check_last_write();
   const bool is_due = options_.checkpoint_every && steps % *options_.checkpoint_every == 0;
   is_saved_ = false;
   if (signal != 0 || (is_due && steps != saved_step_)) save();
@@ -219,7 +219,7 @@ void Resumption::between_steps() {
 }
 
 Logs Resumption::validate(
-    const std::function<Logs(const std::function<void()>& between_steps)>& evaluate) {
+    const std::function<Logs(const std::function<void(int)>& between_steps)>& evaluate) {
   if (model_.state().is_stopped()) return evaluate({});
   std::vector<std::pair<Variable, Array>> before;
   for (const Variable& variable :
@@ -227,8 +227,9 @@ Logs Resumption::validate(
     if (!variable.state().accumulates_metric) before.emplace_back(variable, variable.value());
   }
   try {
-    return evaluate([&] {
-      if (const int signal = folder_.poll(); signal != 0) throw ValidationCutShort(signal);
+    return evaluate([&](int signal) {
+      folder_.check_last_write();
+      if (signal != 0) throw ValidationCutShort(signal);
     });
   } catch (const ValidationCutShort& cut) {
     for (const auto& [variable, value] : before) variable.set_value(value);

@@ -43,10 +43,10 @@ class Resumption {
   /// Undoes what the hooks did when an epoch began for the second time, then frees the checkpoint.
   void finish_restoring();
 
-  /// Saves if that is due, and throws Interrupted after a signal.
-  void between_steps();
+  /// Saves if that is due, and throws Interrupted after a signal on any host.
+  void between_steps(int signal);
   /// Runs validation. A signal cuts it short, and the checkpoint is then from before it.
-  Logs validate(const std::function<Logs(const std::function<void()>& between_steps)>& evaluate);
+  Logs validate(const std::function<Logs(const std::function<void(int)>& between_steps)>& evaluate);
   void after_epoch();
   /// Returns once the end of the run is committed.
   void finish();
