@@ -62,12 +62,14 @@ def workload_files(names: Sequence[str]) -> Iterator[Path]:
         yield Path(folder)
 
 
-def peer_python(peer: str) -> Path:
-    return PEERS / "torch/bin/python" if peer.startswith("torch") else Path(sys.executable)
+def peer_python(peer: str, device: str = "cpu") -> Path:
+    if peer.startswith("torch"):
+        return PEERS / "torch/bin/python"
+    return PEERS / "jax-cuda/bin/python" if device == "cuda" else Path(sys.executable)
 
 
-def run_peer(peer: str, name: str) -> Result:
-    finished = run(peer_python(peer), HERE / "peer.py", peer, name)
+def run_peer(peer: str, name: str, device: str = "cpu") -> Result:
+    finished = run(peer_python(peer, device), HERE / "peer.py", peer, name, device)
     return Result(json.loads(finished.printed.splitlines()[-1])["step_ms"], finished.peak_mib)
 
 

@@ -80,7 +80,7 @@ class TransformerBlock(nn.Module):
         self.block = nn.TransformerEncoderLayer(*w.widths, w.dropout, "gelu", batch_first=True)
         self.block.dropout.p = 0.0  # Keras's block has none between its two dense layers
         self.is_causal = w.kind == "decoder"
-        self.mask = nn.Transformer.generate_square_subsequent_mask(w.shape[0])
+        self.register_buffer("mask", nn.Transformer.generate_square_subsequent_mask(w.shape[0]))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.block(x, self.mask if self.is_causal else None, is_causal=self.is_causal)

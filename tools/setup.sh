@@ -77,3 +77,17 @@ need_peers() {
   python3 -m venv "$PEERS/torch"
   "$PEERS/torch/bin/pip" install --quiet --no-compile torch numpy transformers peft
 }
+
+# JAX brings the CUDA plugin and its libraries, and Lockstep runs on the same ones.
+need_cuda_peers() {
+  if ! nvidia-smi --list-gpus 2>/dev/null | grep -q '^GPU'; then
+    echo "No NVIDIA GPU was found: nvidia-smi lists none. CUDA 13 needs driver 580 or newer." >&2
+    exit 1
+  fi
+  need_peers
+  [[ -f $PEERS/jax-cuda/installed ]] && return
+  echo "Installing JAX and CUDA into $PEERS/jax-cuda" >&2
+  python3 -m venv "$PEERS/jax-cuda"
+  "$PEERS/jax-cuda/bin/pip" install --quiet --no-compile --constraint tests/requirements.txt 'jax[cuda13]' keras
+  touch "$PEERS/jax-cuda/installed"
+}

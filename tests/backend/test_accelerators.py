@@ -43,7 +43,10 @@ def test_without_a_tpu_it_says_so(tmp_path):
 
 
 def test_doctor_passes_xla_cpu():
-    assert "All checks passed" in lockstep("doctor", "--device", "xla-cpu").stdout
+    printed = lockstep("doctor", "--device", "xla-cpu").stdout
+    assert "All checks passed" in printed
+    assert "sharded weights" in printed
+    assert "bit-exact resume" in printed
 
 
 def test_as_many_xla_replicas_as_cores_do_not_stall_on_large_layers(tmp_path):
@@ -64,6 +67,8 @@ def test_the_loop_and_its_all_reduce_are_one_program(tmp_path):
     options = ["--replicas", 4, "--emit", "stablehlo"]
     code = lockstep("explain", tmp_path / "model.keras", *options).stdout
     assert code.index("tf.aliasing_output") < code.index("while") < code.index("all_reduce")
+    assert "num_partitions = 4" in code
+    assert code.index("sdy.manual_computation") < code.index("while")
 
 
 def test_mixed_bfloat16_is_near_keras_and_keeps_float32_weights(tmp_path):
