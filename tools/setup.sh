@@ -44,6 +44,20 @@ fetch_plugin() {
   .venv/bin/pip install --quiet --no-deps --target build/pjrt "$1"
 }
 
+# Apart from build/pjrt, where every build would find it. cuDNN plans without a GPU, but not without
+# the driver's library, which PyPI lacks.
+need_cuda_compiler() {
+  need_venv
+  [[ -d build/cuda/jax_plugins ]] || {
+    echo "Fetching XLA's CUDA plugin, ptxas and cuDNN" >&2
+    .venv/bin/pip install --quiet --no-compile --target build/cuda jax-cuda13-pjrt==0.12.1 \
+      nvidia-cuda-nvcc nvidia-cuda-nvrtc "nvidia-cudnn-cu13==9.19.*"
+  }
+  if [[ ! -d build/cuda/driver ]] && command -v micromamba >/dev/null; then
+    micromamba create --quiet --yes --no-deps --prefix "$PWD/build/cuda/driver" -c conda-forge cuda-compat-impl
+  fi
+}
+
 need_python_tools() {
   cmp -s tests/requirements.txt .venv/requirements.txt && return
   need_venv

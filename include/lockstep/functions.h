@@ -25,6 +25,9 @@ class Described {
   Result operator()(Arguments... arguments) const { return function_(arguments...); }
   const Config& to_config() const { return description_; }
 
+ protected:
+  const Function& function() const { return function_; }
+
  private:
   Function function_;
   Config description_;
@@ -48,6 +51,9 @@ class Initializer : public Described<Array, const Shape&> {
   explicit Initializer(Function function);
 
   static Initializer from_config(const Config& config);
+  /// What gives, at any later time, the values that a call would give now. Empty unless it is one
+  /// of the library's that draw each value on its own.
+  std::function<Array()> deferred(const Shape& shape) const;
 };
 
 struct ConstantOptions {

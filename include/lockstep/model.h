@@ -129,14 +129,23 @@ struct RunOptions {
 };
 
 struct ExplainOptions {
-  std::int64_t batch_size = 32;
+  /// The whole batch. By default the rows of `batch`, or else 32.
+  std::optional<std::int64_t> batch_size{};
   /// Stands in for other sizes that the model leaves open.
   std::int64_t unknown_size = 64;
   /// "graph", "stablehlo" or, on the cpu, "kernels" gives a replica's program instead of the
   /// report.
   std::string emit{};
-  /// A batch to train on, in place of one that is made from the model's inputs and the two sizes.
+  /// A batch to train on, in place of one that is made from the model's inputs. Only its shapes and
+  /// dtypes count.
   std::optional<Element> batch{};
+  /// Chips that need not be there, such as "v5e:4x4" or "h100:8", in place of the strategy's
+  /// device. The report then says whether the step fits in them.
+  std::string topology{};
+  /// In place of the strategy's.
+  std::string shard{};
+  /// For a topology: our own estimate, which is quick, even if its compiler is installed.
+  bool estimate = false;
 };
 
 /// The logs of each epoch of a `fit`.
@@ -232,7 +241,8 @@ class Model : public Layer {
   /// Prints a table of the layers, by default to standard output.
   void summary() const;
   void summary(std::ostream& out) const;
-  /// Compiles the training step, and reports what runs where, its collectives and its memory.
+  /// Compiles the training step, and reports what runs where, its collectives and its memory. It
+  /// makes no weight and no batch.
   std::string explain(const ExplainOptions& options = {});
 
   /// For the library's own use.

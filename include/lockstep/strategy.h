@@ -47,7 +47,8 @@ struct StrategyOptions {
   double timeout_seconds = 300;
   /// The TPU's name. A program runs on the TPU VM itself, so only "local" is accepted.
   std::string tpu = "local";
-  /// Such as "v5e:2x2": compile for that TPU without having one. Nothing can then run.
+  /// Such as "v5e:4x4" or "h100:8": compile for those chips without having them. Nothing can then
+  /// run.
   std::string topology{};
   /// Times every kernel, for `Strategy::profile`. Only on the device "cpu".
   bool profile = false;
@@ -57,6 +58,9 @@ struct StrategyOptions {
   /// What the replicas divide among themselves, to save memory: "none", the state of the
   /// "optimizer", or the "weights" too. "auto" takes the least of those that fits.
   std::string shard = "auto";
+  /// How exact products and convolutions of float32 must be. "high" and "medium" let a GPU use
+  /// TF32, and a TPU three passes of bfloat16 or one. A CPU always gives the "highest".
+  std::string matmul_precision = "highest";
 };
 
 /// Where the time of all steps so far went, on the first replica.
@@ -87,6 +91,8 @@ class Strategy {
   /// for the slow, plain interpreter. Throws if it is not there. Under `mpirun` or `srun`, the
   /// processes form one job, and each must run the same steps.
   static Strategy on(const std::string& device, const StrategyOptions& options = {});
+  /// For chips that need not be there, such as "v5e:4x4" or "h100:8". It serves `Model::explain`.
+  static Strategy for_topology(const std::string& topology, StrategyOptions options = {});
   static bool is_device_name(const std::string& name);
 
   Step compile(StepFunction function, const FunctionOptions& options = {}) const;

@@ -4,6 +4,7 @@ from lockstep import _native, callbacks, optimizers
 from lockstep._backend import function, gradients, use_as_keras_backend
 from lockstep._backend import print as print
 from lockstep._devices import Device, Placement, list_devices
+from lockstep._explain import explain
 from lockstep._history import History
 from lockstep._keras import fit, from_keras
 from lockstep._layer import Layer
@@ -27,6 +28,7 @@ __all__ = [
     "Profile",
     "Tuning",
     "callbacks",
+    "explain",
     "fit",
     "from_keras",
     "function",

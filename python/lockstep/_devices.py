@@ -46,7 +46,11 @@ def placement_of(
 
 
 def open_strategy(
-    placement: Placement, *, debug_nans: bool = False, profile: bool = False
+    placement: Placement,
+    *,
+    matmul_precision: str = "highest",
+    debug_nans: bool = False,
+    profile: bool = False,
 ) -> _native.Strategy:
     return _native.Strategy.on(
         device=placement.get("device"),
@@ -54,6 +58,7 @@ def open_strategy(
         threads=placement.get("threads"),
         shard=placement.get("shard"),
         timeout_seconds=placement.get("timeout_seconds"),
+        matmul_precision=matmul_precision,
         debug_nans=debug_nans,
         profile=profile,
     )

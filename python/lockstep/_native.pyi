@@ -24,6 +24,19 @@ def tune(
     max_seconds: float | None,
 ) -> tuple[str, str, str]: ...
 def scale_learning_rate(rate: float, old: int, new: int, is_linear: bool, /) -> float: ...
+def load_for_topology(path: bytes, topology: str, /) -> Model: ...
+def explain(
+    model: Model,
+    batch: Data | None,
+    /,
+    trains: bool | None,
+    batch_size: int | None,
+    unknown_size: int,
+    emit: str,
+    topology: str,
+    shard: str,
+    estimate: bool,
+) -> str: ...
 def check_gradient(weight: Variable, value: Tensor, is_clipped: bool, /) -> None: ...
 def probe_update(weights: list[Variable], values: list[Tensor], /) -> Tensor | None: ...
 
@@ -36,6 +49,7 @@ class Strategy:
         threads: int | None,
         shard: str | None,
         timeout_seconds: float | None,
+        matmul_precision: str,
         debug_nans: bool,
         profile: bool,
     ) -> Strategy: ...

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 from lockstep import _native
@@ -19,9 +21,11 @@ class Profile(NamedTuple):
 
 
 class _Choice:
-    def __init__(self, placement: Placement, **options: bool) -> None:
-        self.placement, self.options = placement, options
-        self.strategy = self.last_used = open_strategy(placement, **options)
+    def __init__(
+        self, placement: Placement, opener: Callable[[Placement], _native.Strategy] = open_strategy
+    ) -> None:
+        self.placement, self.open = placement, opener
+        self.strategy = self.last_used = opener(placement)
         self.by_replicas = {self.strategy.replicas(): self.strategy}
 
 
@@ -34,6 +38,7 @@ def set_strategy(
     replicas: int | None = None,
     threads: int | None = None,
     shard: str = "auto",
+    matmul_precision: str = "highest",
     timeout_seconds: float | None = None,
     debug_nans: bool = False,
     profile: bool = False,
@@ -43,7 +48,8 @@ def set_strategy(
     That changes their speed, never their result. `shard` is what the replicas divide among them:
     "none", "optimizer", "weights", or "auto" for the least that fits. With `debug_nans`, a step
     that makes a NaN fails and names the op.
-    With `profile`, every kernel is timed for `lockstep.profile()`.
+    With `profile`, every kernel is timed for `lockstep.profile()`. A `matmul_precision` of "high"
+    or "medium" lets a TPU or GPU round the factors of float32 products.
     """
     global _choice
     placement = Placement(
@@ -53,7 +59,13 @@ def set_strategy(
         shard=shard,
         timeout_seconds=timeout_seconds,
     )
-    _choice = _Choice(placement, debug_nans=bool(debug_nans), profile=bool(profile))
+    opener = functools.partial(
+        open_strategy,
+        matmul_precision=matmul_precision,
+        debug_nans=bool(debug_nans),
+        profile=bool(profile),
+    )
+    _choice = _Choice(placement, opener)
 
 
 def _chosen() -> _Choice:
@@ -70,7 +82,7 @@ def current_strategy(replicas: int | None = None) -> _native.Strategy:
         if total % hosts:
             raise ValueError(f"{hosts} hosts cannot share {total} replicas evenly")
         placement = choice.placement | {"replicas": total // hosts}
-        choice.by_replicas[total] = open_strategy(placement, **choice.options)
+        choice.by_replicas[total] = choice.open(placement)
     choice.last_used = choice.by_replicas[total]
     return choice.last_used
 

@@ -5,6 +5,7 @@
 namespace lockstep::python {
 
 void bind_callbacks(nb::module_& module);
+void bind_explain(nb::module_& module);
 void bind_layers(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_relay(nb::module_& module);

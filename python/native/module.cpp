@@ -11,6 +11,7 @@ Strategy open_strategy(const nb::kwargs& given) {
   const Keywords read(given);
   read("device", device)("replicas", options.replicas)("threads", options.threads);
   read("timeout_seconds", options.timeout_seconds)("shard", options.shard);
+  read("matmul_precision", options.matmul_precision);
   read("debug_nans", options.debug_nans)("profile", options.profile);
   return without_gil([&] { return Strategy::on(device, options); });
 }
@@ -69,6 +70,7 @@ NB_MODULE(_native, module) {
   bind_callbacks(module);
   bind_model(module);
   bind_tuner(module);
+  bind_explain(module);
   bind_tensors();
   bind_relay(module);
   bind_traced_model(module);

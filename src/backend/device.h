@@ -14,6 +14,9 @@
 
 namespace lockstep {
 
+/// How exact an accelerator's products of float32 must be.
+enum class MatmulPrecision : std::uint8_t { Highest, High, Medium };
+
 /// One step, as each replica runs it.
 ///
 /// Parameters: the state, then the feeds. Results: a fault code and a value that goes with it,
@@ -36,6 +39,7 @@ struct Program {
   int most_steps = 1;
   /// Whether outputs come from every step, stacked, or from the last alone.
   bool stack_outputs = false;
+  MatmulPrecision precision = MatmulPrecision::Highest;
 
   int first_output() const { return kFirstUpdate + count_of(updated); }
   int feed_count() const { return count_of(graph.parameters) - state_count; }
@@ -127,7 +131,6 @@ struct DeviceOptions {
   /// Null for a job of one process.
   std::shared_ptr<Hosts> hosts{};
   double timeout_seconds = 0;
-  std::string topology{};
   bool profile = false;
 };
 

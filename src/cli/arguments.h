@@ -58,6 +58,7 @@ struct Arguments {
   FineTuningArguments fine_tuning;
 
   std::string emit;
+  bool estimate = false;
   std::string trace;
 };
 

@@ -93,8 +93,8 @@ void predict(const Arguments& arguments) {
 
 void explain(const Arguments& arguments) {
   Model model = open_model(arguments);
-  const std::string report =
-      model.explain({.batch_size = arguments.batch_size, .emit = arguments.emit});
+  const std::string report = model.explain(
+      {.batch_size = arguments.batch_size, .emit = arguments.emit, .estimate = arguments.estimate});
   if (is_chief(model)) std::cout << report;
 }
 

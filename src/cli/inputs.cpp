@@ -46,8 +46,12 @@ Strategy open_strategy(const Arguments& arguments) {
         arguments.device));
   }
   if (arguments.device == "xla-cpu") keep_freed_memory();
-  return Strategy::on(arguments.strategy.topology.empty() ? arguments.device : "tpu",
-                      arguments.strategy);
+  const std::string& topology = arguments.strategy.topology;
+  if (topology.empty()) return Strategy::on(arguments.device, arguments.strategy);
+  return from_option("--topology", [&] {
+    return arguments.device == "cpu" ? Strategy::for_topology(topology, arguments.strategy)
+                                     : Strategy::on(arguments.device, arguments.strategy);
+  });
 }
 
 Model open_model(const Arguments& arguments) {

@@ -60,6 +60,11 @@ void add_step_options(CLI::App& command, Arguments& arguments) {
       ->check(at_least(1));
   command.add_option("--dtype-policy", arguments.dtype_policy,
                      "float32 or mixed_bfloat16; by default, the file's");
+  command
+      .add_option("--matmul-precision", arguments.strategy.matmul_precision,
+                  "Below highest, TPUs and GPUs may round the factors of float32 products")
+      ->check(CLI::IsMember({"highest", "high", "medium"}))
+      ->capture_default_str();
   command.add_flag("--remat", arguments.remat,
                    "Saves memory: the gradient computes the layers again, a stretch at a time");
 }
@@ -210,8 +215,12 @@ int run(int count, char** words) {
   add_objective_options(explanation, arguments);
   explanation.add_option("--emit", arguments.emit, "Prints a replica's program instead")
       ->check(CLI::IsMember({"graph", "stablehlo", "kernels"}));
-  explanation.add_option("--topology", arguments.strategy.topology,
-                         "Compiles for a TPU such as v5e:2x2, without having one");
+  CLI::Option* const topology =
+      explanation.add_option("--topology", arguments.strategy.topology,
+                             "Says if it fits in chips such as v5e:4x4 or h100:8, without them");
+  explanation
+      .add_flag("--estimate", arguments.estimate, "Leaves their compiler out, which is quick")
+      ->needs(topology);
 
   CLI::App& tuning = add_command("tune", "Advises a batch size and a learning rate", nullptr);
   add_run_options(tuning, arguments);

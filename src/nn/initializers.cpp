@@ -10,10 +10,17 @@ namespace {
 
 constexpr const char* kInitializers = "keras.initializers";
 
-/// `draw(bits)` for each element, with the next key unless there is a seed.
+/// An initializer whose values follow from one key: the next, unless there is a seed.
+struct KeyedDraw {
+  std::optional<int64_t> seed;
+  std::function<Array(const Shape& shape, uint64_t key)> draw;
+
+  Array operator()(const Shape& shape) const { return draw(shape, make_key(seed)); }
+};
+
+/// `draw(bits)` for each element.
 template <class Draw>
-Array draw_array(const Shape& shape, std::optional<int64_t> seed, const Draw& draw) {
-  const uint64_t key = make_key(seed);
+Array draw_array(const Shape& shape, uint64_t key, const Draw& draw) {
   Array array = Array::uninitialized(shape);
   auto* const values = array.data<float>();
   for (int64_t i = 0; i < array.size(); ++i)
@@ -26,7 +33,7 @@ double truncated_normal_from_bits(uint64_t bits) {
   return normal_from_bits(bits);
 }
 
-Array draw_scaled(const Shape& shape, const VarianceScalingOptions& options) {
+Array draw_scaled(const Shape& shape, uint64_t key, const VarianceScalingOptions& options) {
   const auto field = static_cast<double>(shape.rank() > 2 ? shape.axes(0, -2).elements() : 1);
   const double fan_out = shape.empty() ? 1 : static_cast<double>(shape.back()) * field;
   const double fan_in = shape.rank() < 2 ? fan_out : static_cast<double>(shape.dim(-2)) * field;
@@ -34,18 +41,28 @@ Array draw_scaled(const Shape& shape, const VarianceScalingOptions& options) {
   if (options.mode != "fan_avg") fan = options.mode == "fan_in" ? fan_in : fan_out;
   const double deviation = std::sqrt(options.scale / std::max(fan, 1.0));
   if (options.distribution == "uniform") {
-    return draw_array(shape, options.seed, [&](uint64_t bits) {
+    return draw_array(shape, key, [&](uint64_t bits) {
       return (2 * uniform_from_bits(bits) - 1) * std::sqrt(3.0) * deviation;
     });
   }
   if (options.distribution == "untruncated_normal") {
-    return draw_array(shape, options.seed,
+    return draw_array(shape, key,
                       [&](uint64_t bits) { return normal_from_bits(bits) * deviation; });
   }
   constexpr double kDeviationAfterTruncation = 0.87962566103423978;
-  return draw_array(shape, options.seed, [&](uint64_t bits) {
+  return draw_array(shape, key, [&](uint64_t bits) {
     return truncated_normal_from_bits(bits) * deviation / kDeviationAfterTruncation;
   });
+}
+
+KeyedDraw scaled_draw(const VarianceScalingOptions& options) {
+  return {options.seed,
+          [=](const Shape& shape, uint64_t key) { return draw_scaled(shape, key, options); }};
+}
+
+template <class Draw>
+KeyedDraw draw_of_each(std::optional<int64_t> seed, const Draw& draw) {
+  return {seed, [=](const Shape& shape, uint64_t key) { return draw_array(shape, key, draw); }};
 }
 
 /// Gram-Schmidt on normal vectors, which gives every orthogonal matrix the same chance.
@@ -56,7 +73,7 @@ Array draw_orthogonal(const Shape& shape, const OrthogonalOptions& options) {
   const int64_t count = std::min(rows, columns);
   const int64_t length = std::max(rows, columns);
   std::vector<double> vectors =
-      draw_array({count, length}, options.seed, normal_from_bits).to_vector<double>();
+      draw_array({count, length}, make_key(options.seed), normal_from_bits).to_vector<double>();
   Array result = Array::uninitialized(shape);
   auto* const values = result.data<float>();
   for (int64_t i = 0; i < count; ++i) {
@@ -95,7 +112,7 @@ CatalogEntry<Initializer> scaled_as(const std::string& class_name,
   return {{class_name}, [=](const Config& config) {
             VarianceScalingOptions options = preset;
             options.seed = detail::decode<std::optional<int64_t>>(config["seed"]);
-            return Initializer([=](const Shape& shape) { return draw_scaled(shape, options); },
+            return Initializer(scaled_draw(options),
                                keras_object(kInitializers, class_name,
                                             Config::object({{"seed", config["seed"]}})));
           }};
@@ -111,6 +128,12 @@ Initializer load_identity(const Config& config) {
 
 Initializer::Initializer(Function function)
     : Described(std::move(function), keras_object(kInitializers, "Zeros", Config::object())) {}
+
+std::function<Array()> Initializer::deferred(const Shape& shape) const {
+  const auto* const keyed = function().target<KeyedDraw>();
+  if (keyed == nullptr) return {};
+  return [draw = keyed->draw, shape, key = make_key(keyed->seed)] { return draw(shape, key); };
+}
 
 Initializer Initializer::from_config(const Config& config) {
   static const Catalog<Initializer> catalog = {
@@ -146,13 +169,11 @@ void RandomUniformOptions::fields(Fields& field) {
 }
 
 RandomUniform::RandomUniform(const Options& options)
-    : Initializer(
-          [o = options](const Shape& shape) {
-            return draw_array(shape, o.seed, [&](uint64_t bits) {
-              return o.minval + uniform_from_bits(bits) * (o.maxval - o.minval);
-            });
-          },
-          describe_object(kInitializers, "RandomUniform", options)) {}
+    : Initializer(draw_of_each(options.seed,
+                               [o = options](uint64_t bits) {
+                                 return o.minval + uniform_from_bits(bits) * (o.maxval - o.minval);
+                               }),
+                  describe_object(kInitializers, "RandomUniform", options)) {}
 
 void NormalOptions::fields(Fields& field) {
   field("mean", mean);
@@ -161,22 +182,18 @@ void NormalOptions::fields(Fields& field) {
 }
 
 RandomNormal::RandomNormal(const Options& options)
-    : Initializer(
-          [o = options](const Shape& shape) {
-            return draw_array(shape, o.seed, [&](uint64_t bits) {
-              return o.mean + normal_from_bits(bits) * o.stddev;
-            });
-          },
-          describe_object(kInitializers, "RandomNormal", options)) {}
+    : Initializer(draw_of_each(options.seed,
+                               [o = options](uint64_t bits) {
+                                 return o.mean + normal_from_bits(bits) * o.stddev;
+                               }),
+                  describe_object(kInitializers, "RandomNormal", options)) {}
 
 TruncatedNormal::TruncatedNormal(const Options& options)
-    : Initializer(
-          [o = options](const Shape& shape) {
-            return draw_array(shape, o.seed, [&](uint64_t bits) {
-              return o.mean + truncated_normal_from_bits(bits) * o.stddev;
-            });
-          },
-          describe_object(kInitializers, "TruncatedNormal", options)) {}
+    : Initializer(draw_of_each(options.seed,
+                               [o = options](uint64_t bits) {
+                                 return o.mean + truncated_normal_from_bits(bits) * o.stddev;
+                               }),
+                  describe_object(kInitializers, "TruncatedNormal", options)) {}
 
 void VarianceScalingOptions::fields(Fields& field) {
   field("scale", scale, Rule::positive());
@@ -187,7 +204,7 @@ void VarianceScalingOptions::fields(Fields& field) {
 }
 
 VarianceScaling::VarianceScaling(const Options& options)
-    : Initializer([=](const Shape& shape) { return draw_scaled(shape, options); },
+    : Initializer(scaled_draw(options),
                   describe_object(kInitializers, "VarianceScaling", options)) {}
 
 void OrthogonalOptions::fields(Fields& field) {

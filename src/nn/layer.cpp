@@ -15,6 +15,15 @@ namespace {
 std::atomic<DType> default_compute_dtype = DType::Float32;
 thread_local bool skipping_initializers = false;
 
+/// A large weight is drawn when it is needed, so that a model can be explained without it.
+void initialize_weight(const Variable& weight, const Initializer& initializer) {
+  constexpr int64_t kLeastDeferredBytes = 16 << 20;
+  Variable::State& state = weight.state();
+  const std::function<Array()> later =
+      byte_size(state.type) >= kLeastDeferredBytes ? initializer.deferred(weight.shape()) : nullptr;
+  later ? state.defer(later) : weight.set_value(initializer(weight.shape()));
+}
+
 DType dtype_of_policy(const std::string& policy) {
   require(policy == "float32" || policy == "mixed_bfloat16",
           "the dtype policy must be float32 or mixed_bfloat16, got \"{}\"", policy);
@@ -94,7 +103,7 @@ Variable LayerDefinition::add_weight(const std::string& name, const Shape& shape
           shape);
   require(static_cast<bool>(options.initializer), "the weight \"{}\" has no initializer", name);
   Variable variable = zero_variable({DType::Float32, shape}, name);
-  if (!skipping_initializers) variable.set_value(options.initializer(shape));
+  if (!skipping_initializers) initialize_weight(variable, options.initializer);
   variable.state().options.trainable = options.trainable && state_->trainable;
   if (options.constraint) variable.state().options.constraint = options.constraint;
   state_->weights.push_back(State::Weight{variable, options.regularizer, options.trainable,

@@ -36,6 +36,9 @@ inline Shape scores_of(const Shape& query, const Shape& key) {
   return {query[0], query[2], query[1], key[1]};
 }
 
+/// Which keys each query sees, from the op's operands, as a mask of four axes. Undefined if all.
+Tensor seen_pairs(const TensorList& in, const AttentionSpec& spec);
+
 /// The op itself. Each of `masks`, and the bias, has four axes. It fills in the rest of `spec`
 /// beside the scale, the gain, the dropout and `averages`.
 Tensor emit_attention(const TensorList& query_key_value, const TensorList& masks,

@@ -61,19 +61,6 @@ AxisRule attention_axes(const Signature& s) {
   return {batch_axis(s, shared)};
 }
 
-/// Undefined if every query sees every key.
-Tensor seen_pairs(const TensorList& in, const AttentionSpec& spec) {
-  Tensor seen = spec.has_mask ? in[AttentionInput(spec).mask] : Tensor();
-  for (int bound = 0; bound < spec.bounds; ++bound) {
-    const Tensor& limits = in[AttentionInput::limits(bound)];
-    const Tensor& levels = in[AttentionInput::levels(bound)];
-    const Tensor within =
-        reshape(levels, {levels.dim(0), 1, 1, -1}) <= reshape(limits, {limits.dim(0), 1, -1, 1});
-    seen = seen.defined() ? logical_and(seen, within) : within;
-  }
-  return seen;
-}
-
 /// A weight's counter is its index in the whole batch, in 32 bits.
 Tensor kept_weights(const Shape& shape, const Tensor& seed, const Tensor& rows, double rate) {
   const int64_t lines = shape[1] * shape[2];
@@ -169,6 +156,18 @@ AttentionInput::AttentionInput(const AttentionSpec& spec) : result(limits(spec.b
   }
   statistics = result + 1;
   cotangent = result + 2;
+}
+
+Tensor seen_pairs(const TensorList& in, const AttentionSpec& spec) {
+  Tensor seen = spec.has_mask ? in[AttentionInput(spec).mask] : Tensor();
+  for (int bound = 0; bound < spec.bounds; ++bound) {
+    const Tensor& limits = in[AttentionInput::limits(bound)];
+    const Tensor& levels = in[AttentionInput::levels(bound)];
+    const Tensor within =
+        reshape(levels, {levels.dim(0), 1, 1, -1}) <= reshape(limits, {limits.dim(0), 1, -1, 1});
+    seen = seen.defined() ? logical_and(seen, within) : within;
+  }
+  return seen;
 }
 
 std::vector<OpRules> attention_rules() {

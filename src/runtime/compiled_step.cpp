@@ -86,6 +86,7 @@ CompiledStep::Variant CompiledStep::trace(const Element& batch,
   variant.traced = context.finish(function_(feeds), strategy_->debugs_nans);
   variant.sharding = distribute(variant.traced, *strategy_);
   Program& program = variant.traced.program;
+  program.precision = strategy_->precision;
   program.stack_outputs = options_.stack_outputs;
   program.most_steps = options_.steps_per_execution > 0
                            ? options_.steps_per_execution

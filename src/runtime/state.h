@@ -18,6 +18,9 @@ std::string to_string(Sharding sharding);
 
 struct Strategy::State {
   std::shared_ptr<Device> device;
+  /// As they were given.
+  StrategyOptions options;
+  MatmulPrecision precision = MatmulPrecision::Highest;
   /// If the strategy chooses, this is the least that a step takes: variables that one step has
   /// sharded stay so for the others.
   std::atomic<Sharding> sharding = Sharding::None;
@@ -41,7 +44,7 @@ struct Variable::State {
   /// The value is in at most one of these four. None means all zeros.
   Array on_host{};
   std::shared_ptr<Buffer> on_device{};
-  /// Reads it from a file, each time that it is needed.
+  /// Reads it from a file or draws it, each time that it is needed.
   std::function<Array()> on_disk{};
   /// A lazy tensor, which is computed when the value is first needed.
   Tensor initial_value{};
@@ -63,7 +66,7 @@ struct Variable::State {
   Array copy_to_host();
   /// Sets the value without a copy. Nothing else may write to the array, which has its shape.
   void take_over(const std::function<Array()>& make);
-  /// Leaves the value in a file that will not change, until it is needed.
+  /// Leaves the value to a function that always gives the same, until it is needed.
   void defer(std::function<Array()> load);
   void set_to_zero();
 };

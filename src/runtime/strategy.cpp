@@ -4,6 +4,7 @@
 #include "backend/hosts.h"
 #include "backend/pjrt/discovery.h"
 #include "backend/pjrt/pjrt_device.h"
+#include "backend/pjrt/topology_device.h"
 #include "backend/reference/reference_device.h"
 #include "core/fail.h"
 #include "runtime/compiled_step.h"
@@ -14,6 +15,7 @@ namespace lockstep {
 namespace {
 
 constexpr std::array kShardingNames = {"none", "optimizer", "weights"};
+constexpr std::array kPrecisionNames = {"highest", "high", "medium"};
 
 void check_strategy_options(const std::string& device, const StrategyOptions& options) {
   constexpr int kMost = 4096;
@@ -25,8 +27,8 @@ void check_strategy_options(const std::string& device, const StrategyOptions& op
           "shard must be auto, none, optimizer or weights, got \"{}\"", options.shard);
   require(options.timeout_seconds > 0, "the timeout must be positive, got {}",
           options.timeout_seconds);
-  require(options.topology.empty() || device == "tpu", "a topology needs the device tpu, not {}",
-          device);
+  require(contains(kPrecisionNames, options.matmul_precision),
+          "matmul_precision must be highest, high or medium, got \"{}\"", options.matmul_precision);
   require(!options.profile || device == "cpu", "only the device cpu can be profiled, not {}",
           device);
   require(options.tpu == "local",
@@ -36,19 +38,27 @@ void check_strategy_options(const std::string& device, const StrategyOptions& op
           options.tpu);
 }
 
+std::shared_ptr<Device> open_topology(const std::string& device, const StrategyOptions& options) {
+  const pjrt::Topology topology(options.topology);
+  require(device == topology.device(), "the topology {} needs the device {}, not {}",
+          topology.name(), topology.device(), device);
+  require(options.replicas == 0 || options.replicas == topology.replicas(),
+          "the topology {} has {} replicas, not {}", topology.name(), topology.replicas(),
+          options.replicas);
+  return std::make_shared<pjrt::TopologyDevice>(topology);
+}
+
 std::shared_ptr<Device> open_device(const std::string& name, const StrategyOptions& options) {
   require(Strategy::is_device_name(name),
           "unknown device \"{}\"; the devices are cpu, reference, tpu, cuda, xla-cpu and pjrt:PATH",
           name);
   check_strategy_options(name, options);
+  if (!options.topology.empty()) return open_topology(name, options);
   answer_other_hosts();
   // libtpu joins the hosts of a slice itself.
-  const DeviceOptions settings{options.replicas,
-                               options.threads,
+  const DeviceOptions settings{options.replicas, options.threads,
                                name == "tpu" ? nullptr : join_hosts(options.timeout_seconds),
-                               options.timeout_seconds,
-                               options.topology,
-                               options.profile};
+                               options.timeout_seconds, options.profile};
   if (name == "cpu") return make_cpu_device(settings);
   if (name == "reference") return make_reference_device(settings);
   return make_pjrt_device(name, settings);
@@ -77,6 +87,9 @@ Strategy Strategy::on(const std::string& device, const StrategyOptions& options)
   strategy.state_ = std::make_shared<State>();
   strategy.state_->device = open_device(device, options);
   State& state = *strategy.state_;
+  state.options = options;
+  state.precision = static_cast<MatmulPrecision>(
+      std::ranges::find(kPrecisionNames, options.matmul_precision) - kPrecisionNames.begin());
   state.debugs_nans = options.debug_nans;
   state.only_compiles = !options.topology.empty();
   state.chooses_sharding = options.shard == "auto";
@@ -91,6 +104,11 @@ Strategy Strategy::on(const std::string& device, const StrategyOptions& options)
         std::max(join_hosts(options.timeout_seconds)->count_on_machine(), 1);
   if (!state.only_compiles) expect_sharding(strategy.state_);
   return strategy;
+}
+
+Strategy Strategy::for_topology(const std::string& topology, StrategyOptions options) {
+  options.topology = topology;
+  return on(pjrt::Topology(topology).device(), options);
 }
 
 // Default strategies share one device, whose threads end when the last of them does.

@@ -75,6 +75,11 @@ std::string format_bytes(int64_t bytes) {
   return bytes >= 1 << 10 ? text("{:.1f} KiB", size / (1 << 10)) : text("{} bytes", bytes);
 }
 
+std::string format_large_bytes(int64_t bytes) {
+  return bytes >= 1 << 30 ? text("{:.2f} GiB", static_cast<double>(bytes) / (1 << 30))
+                          : format_bytes(bytes);
+}
+
 std::string describe_working_memory(Device& device, const Program& program,
                                     const Executable& executable) {
   return describe_remat(device, program, executable.scratch_bytes()) + describe_layers(executable);

@@ -83,18 +83,22 @@ std::shared_ptr<CompiledStep> Model::State::step_of(Model& model, Phase phase) {
   }
   caller = &model;
   std::shared_ptr<CompiledStep>& step = steps[static_cast<size_t>(phase)];
-  if (!step) {
-    const auto trace = [this, phase](const Batch& batch) {
-      const bool is_current = describe_structure(*caller) == traced_structure;
-      Logs logs = trace_phase(*caller, phase, batch);
-      // The weights that this trace has built are no reason for another.
-      if (is_current) traced_structure = describe_structure(*caller);
-      return logs;
-    };
-    step = std::make_shared<CompiledStep>(
-        options.strategy, trace, StepOptions{options.steps_per_execution, phase == Phase::Predict});
-  }
+  if (!step) step = new_step(model, phase, options.strategy);
   return step;
+}
+
+std::shared_ptr<CompiledStep> Model::State::new_step(Model& model, Phase phase,
+                                                     const Strategy& strategy) {
+  caller = &model;
+  const auto trace = [this, phase](const Batch& batch) {
+    const bool is_current = describe_structure(*caller) == traced_structure;
+    Logs logs = trace_phase(*caller, phase, batch);
+    // The weights that this trace has built are no reason for another.
+    if (is_current) traced_structure = describe_structure(*caller);
+    return logs;
+  };
+  return std::make_shared<CompiledStep>(
+      strategy, trace, StepOptions{options.steps_per_execution, phase == Phase::Predict});
 }
 
 const std::shared_ptr<HostExchange>& Model::State::hosts() {

@@ -26,6 +26,9 @@ struct Model::State {
   /// The step of a phase. It is traced again if layers were frozen, thawed or added since.
   std::shared_ptr<CompiledStep> step_of(Model& model, Phase phase);
 
+  /// A step of its own, which nothing keeps, for any strategy.
+  std::shared_ptr<CompiledStep> new_step(Model& model, Phase phase, const Strategy& strategy);
+
   const std::shared_ptr<HostExchange>& hosts();
   /// Whether any host has asked to stop. All of them must ask at the same point.
   bool is_stopped();

@@ -100,15 +100,10 @@ void prepare_cuda(const std::filesystem::path& plugin) {
         find_below(packages, text("nvidia/*/lib/lib{}.so.*", library));
     if (!found.empty()) dlopen(found.back().c_str(), RTLD_NOW | RTLD_GLOBAL);
   }
-  std::vector<std::string> compilers = find_below(packages, "nvidia/*/nvvm");
-  append(compilers, find_below("/usr/local/cuda", "nvvm"));
+  const std::string toolkit = find_cuda_toolkit(plugin);
   const std::string flags = environment_value("XLA_FLAGS");
-  if (compilers.empty() || flags.find("xla_gpu_cuda_data_dir") != std::string::npos) return;
-  setenv("XLA_FLAGS",
-         text("{} --xla_gpu_cuda_data_dir={}", flags,
-              std::filesystem::path(compilers[0]).parent_path().string())
-             .c_str(),
-         1);
+  if (toolkit.empty() || flags.find("xla_gpu_cuda_data_dir") != std::string::npos) return;
+  setenv("XLA_FLAGS", text("{} --xla_gpu_cuda_data_dir={}", flags, toolkit).c_str(), 1);
 }
 
 }  // namespace
@@ -158,6 +153,23 @@ std::string find_plugin(const std::string& device) {
       "the PJRT plugin for {} is not installed; run `pip install {}`, or name its library with the "
       "device pjrt:PATH",
       device, package.name);
+}
+
+std::string find_cuda_toolkit(const std::filesystem::path& plugin) {
+  std::vector<std::string> folders =
+      find_below(plugin.parent_path().parent_path().parent_path(), "nvidia/*");
+  for (const std::string& packages : package_folders())
+    append(folders, find_below(packages, "nvidia/*"));
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"})
+    append(folders, folders_in(variable));
+  for (const std::string& programs : folders_in("PATH")) folders.push_back(programs + "/..");
+  folders.emplace_back("/usr/local/cuda");
+  for (const std::string& folder : folders) {
+    if (!find_below(folder, "bin/ptxas").empty() &&
+        !find_below(folder, "nvvm/libdevice/libdevice*.bc").empty())
+      return folder;
+  }
+  return "";
 }
 
 void prepare_to_load(const std::string& plugin) {

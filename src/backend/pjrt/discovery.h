@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,9 @@ bool has_nvidia_driver();
 /// The plugin for "tpu", "cuda" or "xla-cpu", where pip puts it. Throws, with the package to
 /// install, if there is none.
 std::string find_plugin(const std::string& device);
+
+/// The folder that holds ptxas and libdevice, best beside the CUDA plugin. Empty if there is none.
+std::string find_cuda_toolkit(const std::filesystem::path& plugin);
 
 /// Defined only in a build that has no PJRT.
 [[noreturn]] void fail_without_pjrt(const std::string& device);

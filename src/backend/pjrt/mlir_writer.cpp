@@ -40,7 +40,11 @@ std::string mlir_arguments(const MlirValues& values) {
                  [](const MlirValue& value) { return value.name + ": " + mlir_type(value.type); });
 }
 
-std::string precision_for(DType dtype) { return is_half(dtype) ? "DEFAULT" : "HIGHEST"; }
+std::string MlirWriter::precision_for(DType dtype) const {
+  if (is_half(dtype)) return "DEFAULT";
+  if (dtype != DType::Float32 || precision_ == MatmulPrecision::Highest) return "HIGHEST";
+  return precision_ == MatmulPrecision::High ? "HIGH" : "DEFAULT";
+}
 
 std::string counting(int first, int end) {
   std::vector<int> numbers(std::max(end - first, 0));

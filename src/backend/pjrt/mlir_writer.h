@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/graph.h"
+#include "backend/device.h"
 
 namespace lockstep::pjrt {
 
@@ -24,6 +24,11 @@ std::string mlir_arguments(const MlirValues& values);
 /// Writes StableHLO text, an op at a time.
 class MlirWriter {
  public:
+  explicit MlirWriter(MatmulPrecision precision = MatmulPrecision::Highest)
+      : precision_(precision) {}
+
+  /// That of a product. Accelerators would round float32 unless told not to.
+  std::string precision_for(DType dtype) const;
   MlirValue fresh(const Type& type);
   void line(const std::string& code) { code_ += code + "\n"; }
   const std::string& code() const { return code_; }
@@ -66,6 +71,7 @@ class MlirWriter {
  private:
   MlirValues item_start(const MlirValue& index, int rank);
 
+  MatmulPrecision precision_;
   std::string code_;
   int next_ = 0;
 };
@@ -89,12 +95,12 @@ MlirValues write_bodies(MlirWriter& out, const Node& node, const MlirValues& inp
 /// Gathers, scatters, blocks and sorting. Nothing, for any other op.
 std::optional<MlirValue> write_indexing(MlirWriter& out, const Node& node, const MlirValues& inputs,
                                         const Type& type);
+MlirValues write_cudnn_attention(MlirWriter& out, const Node& node, const MlirValues& inputs,
+                                 const Types& types);
 /// Convolutions and pooling.
 MlirValue write_windowed(MlirWriter& out, const Node& node, const MlirValues& inputs,
                          const Type& type);
 /// "first, first + 1, ..., end - 1"
 std::string counting(int first, int end);
-/// Full float32 precision, which accelerators would otherwise trade away.
-std::string precision_for(DType dtype);
 
 }  // namespace lockstep::pjrt

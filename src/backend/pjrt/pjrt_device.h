@@ -4,7 +4,7 @@
 
 namespace lockstep {
 
-/// `name` is "tpu", "cuda", "xla-cpu" or "pjrt:PATH". With a topology, the device can only compile.
+/// `name` is "tpu", "cuda", "xla-cpu" or "pjrt:PATH".
 std::shared_ptr<Device> make_pjrt_device(const std::string& name, const DeviceOptions& options);
 
 }  // namespace lockstep

@@ -1,8 +1,10 @@
 #include "backend/pjrt/stablehlo.h"
 
+#include "backend/pjrt/cudnn_attention.h"
 #include "backend/pjrt/mlir_writer.h"
 #include "backend/pjrt/step_grouping.h"
 #include "core/fail.h"
+#include "graph/cost.h"
 #include "graph/passes/passes.h"
 #include "graph/trace.h"
 #include "lockstep/ops.h"
@@ -66,7 +68,8 @@ class ProgramWriter {
         block_(steps_per_block(program, platform)),
         stack_ends_(feed_stack_ends(program, platform)),
         graph_(lower_for_xla(program, block_ > 1)),
-        replicas_(replicas) {
+        replicas_(replicas),
+        out_(program.precision) {
     const Types types = program.graph.types(program.graph.parameters);
     for (int i = 0; i < program.state_count; ++i) {
       const bool is_part = i < count_of(program.sharded) && program.sharded[i];
@@ -195,6 +198,13 @@ class ProgramWriter {
 };
 
 }  // namespace
+
+// Simplifying matters: a gradient then keeps the scores of an attention, and does not redo them.
+int64_t estimate_xla_scratch_bytes(const Program& program, Platform platform) {
+  const std::optional<Program> fused =
+      platform == Platform::Cuda ? with_cudnn_attention(program) : std::nullopt;
+  return estimate_working_bytes(simplify(decompose_all(fused ? fused->graph : program.graph)));
+}
 
 std::string to_stablehlo(const Program& program, int replicas, Platform platform) {
   return ProgramWriter(program, replicas, platform).write();

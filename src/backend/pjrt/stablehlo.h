@@ -13,4 +13,7 @@ namespace lockstep::pjrt {
 /// floats (steps completed, fault code, fault value); then the outputs.
 std::string to_stablehlo(const Program& program, int replicas, Platform platform = Platform::Cpu);
 
+/// The working memory of a replica, from the graph that XLA would be given.
+int64_t estimate_xla_scratch_bytes(const Program& program, Platform platform);
+
 }  // namespace lockstep::pjrt

@@ -113,7 +113,7 @@ MlirValue write_matmul(MlirWriter& out, const MatMulSpec& spec, const MlirValues
       type,
       text("stablehlo.dot_general $, {0}contracting_dims = [{1}] x [{2}], precision = [{3}, {3}]",
            batch, rank - (spec.transpose_a ? 2 : 1), rank - (spec.transpose_b ? 1 : 2),
-           precision_for(type.dtype)),
+           out.precision_for(type.dtype)),
       in);
 }
 
@@ -201,6 +201,8 @@ MlirValues write_graph(MlirWriter& out, const Graph& graph, const MlirValues& ar
     MlirValues outputs;
     if (node.bodies() != nullptr) {
       outputs = write_bodies(out, node, inputs, graph.types(node.outputs), replicas);
+    } else if (node.op == Op::Private) {
+      outputs = write_cudnn_attention(out, node, inputs, graph.types(node.outputs));
     } else if (node.op == Op::AllReduce) {
       outputs = write_all_reduce(out, inputs, replicas);
     } else if (node.op == Op::AllGather) {

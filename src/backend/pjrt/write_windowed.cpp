@@ -46,7 +46,7 @@ MlirValue write_convolution(MlirWriter& out, Op op, const Window& window, const 
            kLayout, h.stride, w.stride, h.pad_low, h.pad_high, w.pad_low, w.pad_high,
            h.input_dilation, w.input_dilation, h.kernel_dilation, w.kernel_dilation,
            groups_batch ? window.groups : 1, groups_batch ? 1 : window.groups,
-           precision_for(type.dtype)),
+           out.precision_for(type.dtype)),
       inputs);
 }
 

@@ -49,7 +49,7 @@ def run_step(model: Any, phase: Phase, data: Any) -> dict[str, Tensor]:
     return _flat_logs(result or {})
 
 
-def _trace(model: Any, phase: int, key: str, feeds: list[Tensor]) -> dict[str, Tensor]:
+def trace_step(model: Any, phase: int, key: str, feeds: list[Tensor]) -> dict[str, Tensor]:
     try:
         return run_step(model(), Phase(phase), nesting.pack(key, feeds))
     finally:
@@ -83,7 +83,7 @@ class Engine:
         self.settings = self.settings_of(model)
         self.strategy, steps, self.is_eager = self.settings
         self._model = weakref.ref(model)
-        tracer = _echo if self.is_eager else functools.partial(_trace, self._model)
+        tracer = _echo if self.is_eager else functools.partial(trace_step, self._model)
         # One step, which is Keras's default, lets the engine choose.
         steps = 1 if self.is_eager else 0 if steps == 1 else steps
         self.native = _native.TracedModel(tracer, self.strategy, steps)

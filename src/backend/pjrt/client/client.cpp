@@ -7,19 +7,14 @@
 
 #include "backend/hosts.h"
 #include "backend/launch.h"
+#include "backend/pjrt/chips.h"
 
 namespace lockstep::pjrt {
 namespace {
 
-/// The plugin steps through this array by its own struct's size, so these get no spare room.
 PJRT_NamedValue named_integer(std::string_view name, int64_t value) {
-  PJRT_NamedValue option{};
-  option.struct_size = PJRT_NamedValue_STRUCT_SIZE;
-  option.name = name.data();
-  option.name_size = name.size();
-  option.type = PJRT_NamedValue_kInt64;
+  PJRT_NamedValue option = named_value(name, PJRT_NamedValue_kInt64);
   option.int64_value = value;
-  option.value_size = 1;
   return option;
 }
 
@@ -108,6 +103,17 @@ std::string serialized_topology(const Plugin& plugin, PJRT_Client* client) try {
 
 }  // namespace
 
+// The plugin steps through an array of these by its own struct's size, so they get no spare room.
+PJRT_NamedValue named_value(std::string_view name, PJRT_NamedValue_Type type) {
+  PJRT_NamedValue option{};
+  option.struct_size = PJRT_NamedValue_STRUCT_SIZE;
+  option.name = name.data();
+  option.name_size = name.size();
+  option.type = type;
+  option.value_size = 1;
+  return option;
+}
+
 Platform platform_by_file_name(const std::string& plugin_path) {
   const std::string name = std::filesystem::path(plugin_path).filename();
   if (name.find("cpu") != std::string::npos) return Platform::Cpu;
@@ -148,6 +154,10 @@ void Client::create(const std::string& plugin_path, const DeviceOptions& options
                 named_integer("num_nodes", hosts_->count())};
     offer_key_value_store(arguments, hosts_.get());
     visible = own_gpus(read_launch(), options.replicas);
+  }
+  if (expected == Platform::Cuda) {
+    settings.emplace_back(named_value("memory_fraction", PJRT_NamedValue_kFloat)).float_value =
+        static_cast<float>(kGpuMemoryShare);
   }
   if (!visible.empty()) {
     PJRT_NamedValue& list = settings.emplace_back(named_integer("visible_devices", 0));

@@ -63,6 +63,8 @@ class Client {
   std::vector<PJRT_Device*> local_devices_;
 };
 
+/// An option of one item, whose value is still to be set.
+PJRT_NamedValue named_value(std::string_view name, PJRT_NamedValue_Type type);
 int device_id(const Plugin& plugin, PJRT_DeviceDescription* description);
 /// As far as the name of a plugin's file tells, which is all that is known before it has a client.
 Platform platform_by_file_name(const std::string& plugin_path);

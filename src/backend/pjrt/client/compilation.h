@@ -11,6 +11,7 @@ class Compilation {
  public:
   Compilation(const Program& program, std::vector<int> device_ids, Platform platform);
 
+  void add(const XlaOption& option) { xla_options_.push_back(option); }
   const std::string& code() const { return code_; }
   /// XLA's CompileOptionsProto.
   std::string options() const;

@@ -23,8 +23,4 @@ std::unique_ptr<Executable> make_executable(std::shared_ptr<const Client> client
                                             const Program& program,
                                             Owned<PJRT_LoadedExecutable> loaded, uint32_t checksum);
 
-/// A device that compiles for TPUs which are not there, and can run nothing.
-std::shared_ptr<Device> make_topology_device(const std::string& plugin_path,
-                                             const std::string& topology);
-
 }  // namespace lockstep::pjrt

@@ -7,7 +7,9 @@
 
 #include "backend/pjrt/client/executable.h"
 #include "backend/pjrt/client/loader.h"
+#include "backend/pjrt/cudnn_attention.h"
 #include "backend/pjrt/discovery.h"
+#include "backend/pjrt/stablehlo.h"
 
 namespace lockstep {
 namespace pjrt {
@@ -25,6 +27,9 @@ class PjrtDevice : public Device {
     return name_ == "xla-cpu" ? ExecutionBudget{8 << 20, 3e9} : ExecutionBudget::for_accelerators();
   }
   int64_t memory_bytes() const override { return client_->memory_bytes(); }
+  int64_t estimate_scratch_bytes(const Program& program) const override {
+    return estimate_xla_scratch_bytes(program, client_->platform());
+  }
 
   std::shared_ptr<Buffer> upload(Array value) override {
     return upload_parts(std::vector(layout().local, value));
@@ -40,7 +45,9 @@ class PjrtDevice : public Device {
   }
 
   std::unique_ptr<Executable> compile(const Program& program) override {
-    return loader_.load(program);
+    const auto load = [&](const Program& version) { return loader_.load(version); };
+    const bool is_gpu = client_->platform() == Platform::Cuda;
+    return is_gpu ? preferring_cudnn(program, false, load) : load(program);
   }
 
  private:
@@ -83,15 +90,13 @@ std::shared_ptr<const Client> shared_client(const std::string& plugin,
 }  // namespace pjrt
 
 std::shared_ptr<Device> make_pjrt_device(const std::string& name, const DeviceOptions& options) {
-  const bool needs_hardware = options.topology.empty();
-  require(name != "tpu" || !needs_hardware || !pjrt::find_tpu_chips().empty(),
+  require(name != "tpu" || !pjrt::find_tpu_chips().empty(),
           "no TPU was found on this machine's PCI bus. Run on the TPU VM itself, or choose another "
           "device");
   require(name != "cuda" || pjrt::has_nvidia_driver(),
           "no NVIDIA GPU was found: this machine has no /dev/nvidiactl. Install the driver, or "
           "choose another device");
   const std::string plugin = name.starts_with("pjrt:") ? name.substr(5) : pjrt::find_plugin(name);
-  if (!needs_hardware) return pjrt::make_topology_device(plugin, options.topology);
   return std::make_shared<pjrt::PjrtDevice>(name, pjrt::shared_client(plugin, options));
 }
 

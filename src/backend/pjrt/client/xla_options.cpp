@@ -3,6 +3,7 @@
 #include <cctype>
 
 #include "backend/launch.h"
+#include "backend/pjrt/chips.h"
 
 namespace lockstep::pjrt {
 namespace {
@@ -58,7 +59,13 @@ std::vector<XlaOption> choose_xla_options(const Program& program, int replicas, 
   if (platform == Platform::Cuda) {
     options.push_back({"xla_gpu_exclude_nondeterministic_ops", true, false,
                        "a resumed run may not end on the same bits"});
+    // XLA plans for this percentage of four fifths of the GPU. That leaves 5% of our share spare.
+    options.push_back(
+        {"xla_gpu_memory_limit_slop_factor", static_cast<int64_t>(95 * kGpuMemoryShare / 0.8)});
   }
+  // XLA would turn it off for our shardings anyway, with a warning.
+  if (replicas > 1 && platform == Platform::Cuda)
+    options.push_back({"xla_enable_hlo_sharding_v3", false});
   if (replicas > 1 && platform == Platform::Cuda) append(options, gpu_collective_options());
   if (replicas > 1 && platform == Platform::Tpu) append(options, tpu_collective_options());
   const std::string flags =
