@@ -1,3 +1,5 @@
+string(COMPARE EQUAL "${CMAKE_SYSTEM_PROCESSOR}" aarch64 lockstep_is_arm)
+
 # The settings of every target of ours. LIGHT is for code whose speed doesn't matter: it
 # optimizes less and so builds sooner. UNWATCHED is for code that a fuzzer need not explore.
 function(lockstep_defaults target)
@@ -8,6 +10,10 @@ function(lockstep_defaults target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow
                          $<$<OR:$<CONFIG:Release>,$<CONFIG:>>:$<IF:$<BOOL:${arg_LIGHT}>,-O1,-O2>>
                          $<$<CONFIG:Sanitize>:$<IF:$<BOOL:${arg_LIGHT}>,-O0,-O1>>)
+  if(lockstep_is_arm)
+    # As on x86-64, so that data is parsed and rounded alike on both.
+    target_compile_options(${target} PRIVATE -fsigned-char -ffp-contract=off)
+  endif()
   if(LOCKSTEP_WERROR)
     target_compile_options(${target} PRIVATE -Werror)
   endif()
@@ -61,6 +67,12 @@ function(lockstep_room room)
   # Highway includes each of these files once for every instruction set.
   list(FILTER sources INCLUDE REGEX "/simd/")
   set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  if(lockstep_is_arm)
+    # Highway asks for crypto in its NEON functions, and GCC then asks it of std::array too.
+    # GCC's first scheduler moves a tile's loads up, until its sums no longer fit in registers.
+    set_property(SOURCE ${sources} PROPERTY COMPILE_OPTIONS -march=armv8-a+crypto
+                 $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  endif()
 
   foreach(library IN LISTS lockstep_libraries)
     target_sources(${library} PRIVATE $<TARGET_OBJECTS:${target}>)

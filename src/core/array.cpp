@@ -1,4 +1,5 @@
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstdlib>
 
@@ -13,10 +14,11 @@ constexpr int64_t kMostElements = int64_t{1} << 48;
 
 // Kernels sweep large arrays, and with small pages they spend much of that on address translation.
 void ask_for_huge_pages(void* block, size_t bytes) {
-  constexpr size_t kPage = 4096;
   constexpr size_t kHugePage = size_t{2} << 20;
-  if (bytes >= 2 * kHugePage && std::align(kPage, kPage, block, bytes) != nullptr)
-    madvise(block, bytes / kPage * kPage, MADV_HUGEPAGE);
+  if (bytes < 2 * kHugePage) return;
+  const size_t page = sysconf(_SC_PAGESIZE);
+  if (std::align(page, page, block, bytes) != nullptr)
+    madvise(block, bytes / page * page, MADV_HUGEPAGE);
 }
 
 // malloc with manual alignment: aligned_alloc is several times slower for the small arrays that

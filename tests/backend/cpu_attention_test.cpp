@@ -84,7 +84,7 @@ TEST(CpuAttention, DropsTheSameWeightsOnAnyDeviceAndReplicas) {
     return model.get_weights();
   };
   const std::vector<Array> expected = trained(Strategy::on("reference"));
-  for (const char* device : {"cpu", "xla-cpu"})
+  for (const char* device : {"cpu", kXlaDevice})
     EXPECT_TRUE(are_close(trained(Strategy::on(device, {.replicas = 2})), expected, 1e-5, 1))
         << device;
 }

@@ -19,7 +19,12 @@ TEST(Cpu, SwitchesInstructionSets) {
   }
   hwy::SetSupportedTargetsForTest(0);
   EXPECT_EQ(lanes.front(), cpu::panel_ops().lanes);
+#if defined(__aarch64__)
+  // NEON is the only one, and its 32 registers hold tiles of four vectors.
+  EXPECT_EQ(cpu::panel_ops().width, 16);
+#else
   EXPECT_GT(lanes.front(), lanes.back());
+#endif
 
   // For all the tests that go through the instruction sets.
   std::vector<std::string> lacking;

@@ -88,7 +88,7 @@ TEST(ChunkedLogits, TrainALargeVocabularyInAFractionOfTheMemory) {
     return model.get_weights();
   };
   const std::vector<Array> alone = trained(Strategy::on("cpu", {.threads = 1}));
-  EXPECT_TRUE(are_close(alone, trained(Strategy::on("xla-cpu"))));
+  EXPECT_TRUE(are_close(alone, trained(Strategy::on(kXlaDevice))));
   EXPECT_TRUE(are_identical(alone, trained(Strategy::on("cpu", {.threads = 3}))));
 }
 

@@ -25,8 +25,8 @@ void expect_devices_agree(ProgramKind kind, int rounds, double tolerance) {
   const std::vector more_threads = {Strategy::on("cpu", {.threads = 3}),
                                     Strategy::on("cpu", {.threads = 64})};
   const std::vector others = {Strategy::on("reference", {.replicas = 3}),
-                              Strategy::on("cpu", {.replicas = 3}), Strategy::on("xla-cpu"),
-                              Strategy::on("xla-cpu", {.replicas = 3})};
+                              Strategy::on("cpu", {.replicas = 3}), Strategy::on(kXlaDevice),
+                              Strategy::on(kXlaDevice, {.replicas = 3})};
   for (int seed = 0; seed < program_count(rounds); ++seed) {
     SCOPED_TRACE(RandomProgram(kind, seed).describe());
     const auto run = [&](const Strategy& strategy) {

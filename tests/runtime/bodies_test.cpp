@@ -219,8 +219,8 @@ TEST_P(Effects, DrawsHaveTheirOddsAndAreThoseOfEveryDevice) {
 
 INSTANTIATE_TEST_SUITE_P(Devices, Effects,
                          ::testing::Values(std::pair("cpu", 1), std::pair("cpu", 3),
-                                           std::pair("reference", 3), std::pair("xla-cpu", 1),
-                                           std::pair("xla-cpu", 3)));
+                                           std::pair("reference", 3), std::pair(kXlaDevice, 1),
+                                           std::pair(kXlaDevice, 3)));
 
 int64_t planned_bytes(const StepFunction& function, const Element& batch,
                       const char* device = "cpu") {
@@ -248,7 +248,7 @@ TEST(Remat, KeepsOnlyTheInputsOfEachBlock) {
     };
     return planned_bytes(function, Element{Array::zeros({1, 4096, 16})}, device);
   };
-  for (const char* device : {"cpu", "xla-cpu"})
+  for (const char* device : {"cpu", kXlaDevice})
     EXPECT_LT(bytes(true, device), bytes(false, device) / 2) << device;
 }
 

@@ -171,7 +171,7 @@ TEST_P(Replicas, EveryOpMatchesTheReference) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Devices, Replicas, ::testing::Values("cpu", "xla-cpu"));
+INSTANTIATE_TEST_SUITE_P(Devices, Replicas, ::testing::Values("cpu", kXlaDevice));
 
 TEST(Partition, OneToEightReplicasAgreeOnRandomModels) {
   for (int seed = 0; seed < 14; ++seed) {

@@ -33,7 +33,7 @@ TEST(Sharding, RandomModelsEndOnTheSameWeights) {
 // test.
 TEST(Sharding, RandomModelsEndOnTheSameWeightsOnXla) {
   for (const auto& [seed, shard, replicas] : {std::tuple(1, "optimizer", 4), {2, "weights", 3}}) {
-    EXPECT_TRUE(are_close(train_random_model(seed, finely_sharded("xla-cpu", replicas, shard)),
+    EXPECT_TRUE(are_close(train_random_model(seed, finely_sharded(kXlaDevice, replicas, shard)),
                           train_random_model(seed, Strategy::on("cpu")), 1e-4, 1e-2))
         << shard;
   }
@@ -105,7 +105,7 @@ TEST(Sharding, BodiesReadAndAssignParts) {
           << shard;
     if (rows == 1) continue;
     EXPECT_TRUE(
-        are_close(run_with_bodies(finely_sharded("xla-cpu", 4, "weights"), rows), expected));
+        are_close(run_with_bodies(finely_sharded(kXlaDevice, 4, "weights"), rows), expected));
   }
 }
 

@@ -90,7 +90,7 @@ TEST_P(StepTest, ATensorCannotOutliveItsStep) {
               HasSubstr("another traced step"));
 }
 
-INSTANTIATE_TEST_SUITE_P(Devices, StepTest, ::testing::Values("cpu", "reference", "xla-cpu"));
+INSTANTIATE_TEST_SUITE_P(Devices, StepTest, ::testing::Values("cpu", "reference", kXlaDevice));
 
 }  // namespace
 }  // namespace lockstep

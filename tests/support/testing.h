@@ -17,6 +17,13 @@ using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
+/// OpenXLA publishes its CPU plugin only for x86-64. Elsewhere our own device takes its turn.
+#if defined(__x86_64__)
+inline constexpr const char* kXlaDevice = "xla-cpu";
+#else
+inline constexpr const char* kXlaDevice = "cpu";
+#endif
+
 void PrintTo(const Shape& shape, std::ostream* out);
 
 /// The message of the Error that `action` throws.

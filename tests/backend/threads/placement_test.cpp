@@ -37,6 +37,13 @@ TEST_F(Placement, KeepsNeighboursUnderOneCache) {
   }
 }
 
+TEST_F(Placement, KnowsTheCachesOfACore) {
+  EXPECT_EQ(cpu::cache_sizes_in_topology().level1, 0);
+  setenv("HWLOC_SYNTHETIC", "l2:2(size=2097152) l1d:1(size=65536) core:1 pu:1", 1);
+  EXPECT_EQ(cpu::cache_sizes_in_topology().level1, 64 << 10);
+  EXPECT_EQ(cpu::cache_sizes_in_topology().level2, 2 << 20);
+}
+
 TEST_F(Placement, StaysInsideTheAffinityMask) {
   const Processors first = {1};
   const Processors second = {4, 12, 5};

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <bit>
 #include <future>
 
 namespace lockstep {
@@ -56,6 +57,22 @@ TEST(ThreadPool, ALoopRunsAloneWhileAnotherHasTheThreads) {
     }).get();
   });
   EXPECT_THAT(runs, Each(1));
+}
+
+TEST(FlushDenormals, ZeroesInputsAndResultsUntilItEnds) {
+  const auto product_bits = [](float a, float b) {
+    const volatile float left = a;
+    const volatile float right = b;
+    const volatile float product = left * right;
+    return std::bit_cast<uint32_t>(float{product});
+  };
+  {
+    const cpu::FlushDenormals flush;
+    EXPECT_EQ(product_bits(0x1p-130F, 0x1p30F), 0);
+    EXPECT_EQ(product_bits(0x1p-100F, 0x1p-30F), 0);
+  }
+  EXPECT_EQ(product_bits(0x1p-130F, 0x1p30F), std::bit_cast<uint32_t>(0x1p-100F));
+  EXPECT_EQ(product_bits(0x1p-100F, 0x1p-30F), std::bit_cast<uint32_t>(0x1p-130F));
 }
 
 }  // namespace

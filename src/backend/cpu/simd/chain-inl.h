@@ -208,7 +208,7 @@ inline HWY_NOINLINE void run_single(const std::vector<ChainOp>& ops, float* cons
 }
 
 inline void run_chain(const Instruction& instruction, float* const* operands, const Tile& tile) {
-  constexpr int kMostVectors = kLanes == 16 ? 16 : 12;
+  constexpr int kMostVectors = kRegisters == 32 ? 16 : 12;
   const int64_t count = instruction.count(tile);
   if (count == 1) return run_single(instruction.chain, operands);
   if (count <= kLanes) return run_strips<1>(instruction.chain, operands, 0, count, 1);

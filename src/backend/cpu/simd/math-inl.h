@@ -36,6 +36,8 @@ inline constexpr hn::ScalableTag<float> kFloats;
 inline constexpr hn::ScalableTag<int32_t> kInts;
 inline constexpr hn::ScalableTag<uint32_t> kWords;
 inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+/// AVX-512 and NEON have 32 vector registers, and the others 16.
+inline constexpr int kRegisters = kLanes == 16 || (HWY_ARCH_ARM_A64 && kLanes == 4) ? 32 : 16;
 using Floats = hn::Vec<hn::ScalableTag<float>>;
 using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
 using Words = hn::Vec<hn::ScalableTag<uint32_t>>;

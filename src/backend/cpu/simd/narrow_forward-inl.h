@@ -17,7 +17,7 @@ namespace lockstep::cpu::HWY_NAMESPACE {
 
 /// `h` is null for a state of zeros. With few registers, a short burst of stores hides best behind
 /// the next tile's sums.
-template <int kUnits = (kLanes == 16 ? 4 : 1)>
+template <int kUnits = (kRegisters == 32 ? 4 / kParts : 1)>
 HWY_INLINE void sum_gates(const NarrowLstm& layer, const NarrowLstmForward& block, const float* x,
                           const float* h, float* cells, int64_t unit = 0) {
   const int64_t units = layer.units;

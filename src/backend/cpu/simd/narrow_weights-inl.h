@@ -81,7 +81,7 @@ constexpr bool starts_with_piece(int64_t count, int64_t size) {
   return count > (size - 1) * ceil_div(count, size);
 }
 
-template <int kVectors, int kRows = std::min((kLanes == 16 ? 24 : 12) / kVectors, 4)>
+template <int kVectors, int kRows = std::min(kRegisters * 3 / 4 / kVectors, 4)>
 HWY_NOINLINE void sum_weight_rows(const WeightRow* rows, int64_t count, const GateRows& dz,
                                   int64_t first_step, int64_t gate) {
   for (; starts_with_piece(count, kRows); count -= kRows, rows += kRows)

@@ -13,8 +13,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE {
 
-// A tile takes three quarters of the vector registers: AVX-512 has 32, the others 16.
-constexpr int kMostVectors = kLanes == 16 ? 4 : 2;
+// A tile takes three quarters of the vector registers.
+constexpr int kMostVectors = kRegisters / 8;
 
 constexpr int tile_height(int vectors) { return vectors == kMostVectors ? 6 : 8; }
 

@@ -47,7 +47,7 @@ template <class B, int kRows>
 HWY_NOINLINE void add_dot_products(const ThinProduct& p, int64_t row, int64_t first,
                                    int64_t count) {
   // The sums take half the registers.
-  constexpr int kColumns = std::min((kLanes == 16 ? 16 : 8) / kRows, 4);
+  constexpr int kColumns = std::min(kRegisters / 2 / kRows, 4);
   const int64_t depth = p.depth;
   const float* const a = p.a + row * depth;
   const int64_t ahead = std::min(count, p.columns - first - count) * p.b_step;

@@ -244,7 +244,7 @@ HWY_NOINLINE void multiply_block_rows(const BlockProduct& given, int64_t row, in
   }
 }
 
-constexpr int kMostBlocks = kLanes == 16 ? 4 : 3;
+constexpr int kMostBlocks = kRegisters == 32 ? 4 : 3;
 
 /// Half the registers hold sums. Rows that run along the lanes cannot leave their block.
 constexpr int block_height(int vectors) {

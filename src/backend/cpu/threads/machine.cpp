@@ -78,7 +78,9 @@ int64_t resident_memory() {
 
 const CacheSizes& cache_sizes() {
   static const CacheSizes sizes = [] {
-    const CacheSizes told{sysconf(_SC_LEVEL1_DCACHE_SIZE), sysconf(_SC_LEVEL2_CACHE_SIZE)};
+    CacheSizes told{sysconf(_SC_LEVEL1_DCACHE_SIZE), sysconf(_SC_LEVEL2_CACHE_SIZE)};
+    // On Arm the C library does not know.
+    if (told.level1 <= 0) told = cache_sizes_in_topology();
     return told.level1 > 0 && told.level2 > told.level1 ? told : CacheSizes{};
   }();
   return sizes;

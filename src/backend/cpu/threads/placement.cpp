@@ -72,6 +72,15 @@ std::vector<Processors> place_threads(int threads, const Processors& allowed) {
   return places;
 }
 
+CacheSizes cache_sizes_in_topology() {
+  const Topology topology = read_topology();
+  const auto size_of = [&](hwloc_obj_type_t kind) -> int64_t {
+    hwloc_obj_t cache = topology ? hwloc_get_obj_by_type(topology.get(), kind, 0) : nullptr;
+    return cache != nullptr ? static_cast<int64_t>(cache->attr->cache.size) : 0;
+  };
+  return {size_of(HWLOC_OBJ_L1CACHE), size_of(HWLOC_OBJ_L2CACHE)};
+}
+
 void bind_thread(std::thread& thread, const Processors& processors) {
   cpu_set_t mask;
   CPU_ZERO(&mask);

@@ -21,6 +21,9 @@ bool wait_briefly(const Ready& ready) {
     if (round >= kSpins) std::this_thread::yield();
 #if defined(__x86_64__)
     __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    // Its `yield` takes no time on cores that run one thread each.
+    asm volatile("isb");
 #endif
   }
   return false;

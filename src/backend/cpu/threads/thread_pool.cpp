@@ -2,6 +2,8 @@
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
+#elif defined(__aarch64__)
+#include <fpu_control.h>
 #endif
 
 #include "core/fail.h"
@@ -14,6 +16,13 @@ FlushDenormals::FlushDenormals() : previous_(_mm_getcsr()) {
   _mm_setcsr(previous_ | kFlushInputsAndResults);
 }
 FlushDenormals::~FlushDenormals() { _mm_setcsr(previous_); }
+#elif defined(__aarch64__)
+FlushDenormals::FlushDenormals() {
+  constexpr unsigned kFlushInputsAndResults = 1U << 24U;
+  _FPU_GETCW(previous_);
+  _FPU_SETCW(previous_ | kFlushInputsAndResults);
+}
+FlushDenormals::~FlushDenormals() { _FPU_SETCW(previous_); }
 #else
 FlushDenormals::FlushDenormals() = default;
 FlushDenormals::~FlushDenormals() = default;
