@@ -4,19 +4,26 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB native_sources CONFIGURE_DEPENDS native/*.cpp)
-nanobind_add_module(_native NOMINSIZE PROTECT_STACK NB_SUPPRESS_WARNINGS ${native_sources})
+if(SKBUILD)
+  # With nanobind's core in a package of its own, one wheel serves every Python from 3.10 on.
+  set(stable_abi BACKEND_MODULE nanobind_backend)
+endif()
+nanobind_add_module(_native ${native_sources} NOMINSIZE PROTECT_STACK NB_SUPPRESS_WARNINGS
+                    ${stable_abi})
 lockstep_defaults(_native LIGHT)
 target_compile_definitions(_native PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(_native PRIVATE lockstep fmt::fmt)
-lockstep_export_only(_native PyInit__native)
+lockstep_export_only(_native "PyInit__native; main")
 # The newer kind of run path would hide the interpreter's own. In a conda environment we would then
 # load the system's older OpenSSL or libstdc++, and later imports would fail on those.
 target_link_options(_native PRIVATE LINKER:--disable-new-dtags)
 
 if(SKBUILD)
+  set_target_properties(lockstep_cli PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_link_libraries(_native PRIVATE lockstep_cli)
   install(TARGETS _native DESTINATION lockstep)
-  install(TARGETS lockstep_program DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  install(FILES _lockstep_program.py DESTINATION .)
 else()
   # The package can be imported from this folder of the build tree.
   set(package ${CMAKE_CURRENT_BINARY_DIR}/lockstep)

@@ -9,8 +9,20 @@ build_packages=(
   libgif-dev libstb-dev libutf8proc-dev libwebp-dev
 )
 test_packages=(libgmock-dev libgtest-dev openmpi-bin)
+arm_packages=(g++-aarch64-linux-gnu qemu-user)
 fuzz_packages=(clang libclang-rt-dev)
 lint_packages=(clang-format clang-tidy git shellcheck)
+
+# From conda-forge, for the wheel. This fmt and this build of libxml2, which has no ICU, need nothing
+# that an old system lacks. HDF5 is static because its shared library would bring curl.
+wheel_packages=(
+  gcc=12.4 gxx=12.4 sysroot_linux-64=2.28 python=3.11 pip wheel
+  cli11 fmt=9.1 giflib hdf5-static=1.12 isa-l libcurl libhwloc libjpeg-turbo libpng libutf8proc
+  libwebp-base 'libxml2-16=2.15.4=hbdfff7e_*' libzip nlohmann_json openssl zlib
+)
+wheel_tools=(auditwheel==6.8.2 nanobind==3.1.0 patchelf==0.19.3.0 scikit-build-core==1.2.1 xla-cpu-pjrt==0.0.1)
+# The newest C++ runtime that manylinux_2_28 may assume.
+old_runtime=(libgcc-ng=7.5.0 libstdcxx-ng=7.5.0=h6de172a_20)
 
 need_packages() {
   if ! command -v apt-get >/dev/null; then
@@ -27,6 +39,41 @@ need_packages() {
   "${as_root[@]}" apt-get update -qq
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# need_arm_root FOLDER: unpacks the arm64 builds of our libraries there. apt gets a state of its own,
+# so the system's packages and architectures stay as they are.
+need_arm_root() {
+  local root=$PWD/$1 wanted package link
+  mapfile -t wanted < <(printf '%s\n' "${build_packages[@]}" "${test_packages[@]}" | grep -e '-dev$')
+  [[ $(cat "$root/packages" 2>/dev/null) == "${wanted[*]}" ]] && return
+  echo "Unpacking arm64 libraries into $1" >&2
+  local state=$root/var/apt
+  local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Debug::NoLocking=true
+    -o APT::Sandbox::User="$(id -un)" -o Dir::State="$state" -o Dir::State::status=/dev/null -o Dir::Cache="$state")
+  mkdir -p "$state"/{lists,archives}/partial
+  "${apt[@]}" update
+  "${apt[@]}" install -y --download-only --no-install-recommends "${wanted[@]}"
+  for package in "$state"/archives/*.deb; do dpkg-deb --extract "$package" "$root"; done
+  rm -r "$state"
+  # Absolute links would lead out of the folder.
+  find "$root" -type l -lname '/*' | while read -r link; do
+    ln -sfnr "$root$(readlink "$link")" "$link"
+  done
+  echo "${wanted[*]}" >"$root/packages"
+}
+
+# need_conda FOLDER PACKAGE...: makes an environment of conda-forge's packages, unless it is there.
+need_conda() {
+  [[ $(cat "$1/packages" 2>/dev/null) == "${*:2}" ]] && return
+  if ! command -v micromamba >/dev/null; then
+    echo "This needs micromamba on the PATH, to install from conda-forge. The Mamba project's manual says how to get it." >&2
+    return 1
+  fi
+  echo "Installing into $1 from conda-forge" >&2
+  rm -rf "$1"
+  micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$PWD/$1" "${@:2}"
+  echo "${*:2}" >"$1/packages"
 }
 
 need_venv() {
