@@ -101,7 +101,8 @@ need_cuda_compiler() {
       nvidia-cuda-nvcc nvidia-cuda-nvrtc "nvidia-cudnn-cu13==9.19.*"
   }
   if [[ ! -d build/cuda/driver ]] && command -v micromamba >/dev/null; then
-    micromamba create --quiet --yes --no-deps --prefix "$PWD/build/cuda/driver" -c conda-forge cuda-compat-impl
+    micromamba create --quiet --yes --no-deps --override-channels --channel conda-forge \
+      --prefix "$PWD/build/cuda/driver" cuda-compat-impl
   fi
 }
 

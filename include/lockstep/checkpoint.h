@@ -60,13 +60,12 @@ class Checkpoint {
   /// A view in which names cannot clash with those of others.
   Checkpoint part(const std::string& name) const;
 
-  // For the library's own use.
+ private:
+  friend struct Internals;
   Checkpoint(std::shared_ptr<Contents> contents, bool restoring);
   void keep_variables(const std::string& name, const std::vector<Variable>& variables);
   /// Traces the step as the run that saved did, which finds its variables.
   void keep_step(const std::string& name, CompiledStep& step);
-
- private:
   void store(const std::string& name, Config value);
   const Config* find(const std::string& name) const;
 

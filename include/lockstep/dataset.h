@@ -160,11 +160,10 @@ class Dataset {
   Iterator begin() const;
   static std::default_sentinel_t end() { return {}; }
 
-  /// For the library's own use.
-  explicit Dataset(std::shared_ptr<const Source> source);
-  const Source& source() const { return *source_; }
-
  private:
+  friend struct Internals;
+  explicit Dataset(std::shared_ptr<const Source> source);
+
   std::shared_ptr<const Source> source_;
   std::shared_ptr<std::int64_t> next_pass_;
 };

@@ -27,11 +27,9 @@ class Symbol {
   /// The layer that made it.
   Layer layer() const;
 
-  // For the library's own use.
-  const std::shared_ptr<const LayerCall>& call() const { return call_; }
-  int index() const { return index_; }
-
  private:
+  friend struct Internals;
+
   std::shared_ptr<const LayerCall> call_;
   int index_;
 };
@@ -206,9 +204,6 @@ class LayerDefinition {
   /// returns the output and the new states.
   virtual std::vector<std::int64_t> state_size() const { return {}; }
 
-  /// For the library's own use.
-  State& state() const { return *state_; }
-
  protected:
   Variable add_weight(const std::string& name, const Shape& shape,
                       const WeightOptions& options = {});
@@ -222,6 +217,9 @@ class LayerDefinition {
   bool trainable() const;
 
  private:
+  friend struct Internals;
+  State& state() const { return *state_; }
+
   std::unique_ptr<State> state_;
 };
 

@@ -245,10 +245,10 @@ class Model : public Layer {
   /// makes no weight and no batch.
   std::string explain(const ExplainOptions& options = {});
 
-  /// For the library's own use.
+ private:
+  friend struct Internals;
   State& state() const { return *state_; }
 
- private:
   std::shared_ptr<State> state_;
 };
 

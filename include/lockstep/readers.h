@@ -7,7 +7,7 @@
 #include "lockstep/dataset.h"
 
 // Datasets of the rows in files, local or in gs://, whose memory does not grow with the data. Each
-// still needs `batch`. docs/data.md has the rules of each format.
+// still needs `batch`. docs/readers.md has the rules of each format.
 namespace lockstep {
 
 enum class DataFormat : std::uint8_t { Npz, Npy, Csv, TfRecord, Images, Texts };

@@ -21,10 +21,8 @@ class Step {
   /// `steps_per_execution` for a loop of your own. Returns the logs of the last.
   Logs operator()(const std::vector<Element>& batches) const;
 
-  /// For the library's own use.
-  CompiledStep& compiled() const { return *compiled_; }
-
  private:
+  friend struct Internals;
   friend class Strategy;
   explicit Step(std::shared_ptr<CompiledStep> compiled) : compiled_(std::move(compiled)) {}
 
@@ -108,10 +106,11 @@ class Strategy {
   bool is_chief() const { return host_index() == 0; }
   StrategyStatistics statistics() const;
   Profile profile() const;
-  /// For the library's own use.
-  const std::shared_ptr<State>& state() const;
 
  private:
+  friend struct Internals;
+  const std::shared_ptr<State>& state() const;
+
   mutable std::shared_ptr<State> state_;
 };
 

@@ -46,10 +46,11 @@ class Variable {
   void assign_sub(const Tensor& value) const;
 
   bool operator==(const Variable&) const = default;
-  /// For the library's own use.
-  State& state() const;
 
  private:
+  friend struct Internals;
+  State& state() const;
+
   std::shared_ptr<State> state_;
 };
 

@@ -72,7 +72,7 @@ class PythonSource : public Dataset::Source {
 }  // namespace
 
 Dataset to_dataset(nb::handle source) {
-  return Dataset(std::make_shared<PythonSource>(source)).prefetch();
+  return dataset_of(std::make_shared<PythonSource>(source)).prefetch();
 }
 
 }  // namespace lockstep::python

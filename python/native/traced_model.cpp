@@ -12,7 +12,7 @@ namespace {
 /// Shows checkpoints the variables and the settings of a model that lives in Python.
 class Outline : public LayerDefinition {
  public:
-  Outline() : LayerDefinition("model") { state().built = true; }
+  Outline() : LayerDefinition("model") { state_of(*this).built = true; }
 
   Tensors call(const Tensors& inputs, const CallOptions& /*options*/) override { return inputs; }
   std::string class_name() const override { return "keras.Model"; }
@@ -37,13 +37,13 @@ class TracedModel : public Model {
   void set_outline(const std::vector<Variable>& variables, nb::handle settings) {
     auto& outline = dynamic_cast<Outline&>(definition());
     outline.settings = python::to_config(settings);
-    auto& weights = outline.state().weights;
+    auto& weights = state_of(outline).weights;
     weights.clear();
     for (const Variable& variable : variables)
       weights.push_back({variable, {}, true, {}, weights.size()});
-    const auto steps = state().steps;
-    state().step_of(*this, Phase::Train);
-    state().steps = steps;
+    const auto steps = state_of(*this).steps;
+    state_of(*this).step_of(*this, Phase::Train);
+    state_of(*this).steps = steps;
   }
 
  private:
@@ -66,13 +66,14 @@ class TracedModel : public Model {
 
 void trace_step(TracedModel& model, int phase, nb::handle arrays) {
   const Element batch = to_element(arrays);
-  run_without_gil([&] { model.state().step_of(model, static_cast<Phase>(phase))->traced(batch); });
+  run_without_gil(
+      [&] { state_of(model).step_of(model, static_cast<Phase>(phase))->traced(batch); });
 }
 
 nb::object run_batch(TracedModel& model, int phase, nb::handle arrays) {
   const Element batch = to_element(arrays);
   const Arrays values = without_gil([&] {
-    const auto step = model.state().step_of(model, static_cast<Phase>(phase));
+    const auto step = state_of(model).step_of(model, static_cast<Phase>(phase));
     return fetch(step->run(step->stage({&batch, 1})));
   });
   return values.empty() ? nb::dict() : from_arrays(values);
@@ -90,7 +91,7 @@ void run_predict_steps(TracedModel& model, nb::handle given, std::optional<int64
   const std::vector<CallbackRef> all = to_callbacks(listed);
   run_without_gil([&] {
     const CallbackList callbacks(all, model, {});
-    BatchStream stream(to_batches(model, data, batch_size, false), {}, model.state().hosts());
+    BatchStream stream(to_batches(model, data, batch_size, false), {}, state_of(model).hosts());
     StepLoop{model, Phase::Predict, callbacks}.run(stream, steps);
   });
 }
@@ -147,7 +148,7 @@ void bind_traced_model(nb::module_& module) {
       .def("trace", trace_step)
       .def("run_batch", run_batch)
       .def("explain", explain_training)
-      .def("forget", [](TracedModel& model, int phase) { model.state().steps.at(phase).reset(); })
+      .def("forget", [](TracedModel& model, int phase) { state_of(model).steps.at(phase).reset(); })
       .def("run_predict_steps", run_predict_steps, nb::arg(), nb::arg().none(), nb::arg().none(),
            nb::arg());
   nb::class_<CompiledFunction>(module, "CompiledFunction")

@@ -95,8 +95,8 @@ ReaderPointer read_rows(RowRange rows, std::optional<uint64_t> shuffle_key) {
 
 Dataset dataset_of_rows(RowRange rows, std::string kind, std::function<std::string()> detail,
                         AddContents contents) {
-  return Dataset(std::make_shared<RowSource>(std::move(rows), std::move(kind), std::move(detail),
-                                             std::move(contents)));
+  return dataset_of(std::make_shared<RowSource>(std::move(rows), std::move(kind), std::move(detail),
+                                                std::move(contents)));
 }
 
 Dataset Dataset::from_arrays(const Arrays& x, const Arrays& y, const Arrays& sample_weight) {

@@ -117,7 +117,7 @@ class Prefetch : public Transform {
   Prefetch(Dataset upstream, int depth) : Transform(std::move(upstream)), depth_(depth) {}
 
   ReaderPointer open(const Pass& pass) const override {
-    ReaderPointer reader = upstream_.source().open(pass);
+    ReaderPointer reader = source_of(upstream_).open(pass);
     return pass.peeking ? std::move(reader) : read_in_background(std::move(reader), 1, depth_, {});
   }
 
@@ -135,7 +135,7 @@ ReaderPointer read_in_background(ReaderPointer upstream, int threads, int depth,
 
 Dataset Dataset::prefetch(int depth) const {
   require(depth >= 0, "prefetch: the depth must not be negative, got {}", depth);
-  return Dataset(std::make_shared<Prefetch>(*this, depth));
+  return dataset_of(std::make_shared<Prefetch>(*this, depth));
 }
 
 }  // namespace lockstep

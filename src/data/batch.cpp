@@ -109,7 +109,7 @@ class Batching : public Transform {
       : Transform(std::move(upstream)), size_(size), drop_remainder_(drop_remainder) {}
 
   ReaderPointer open(const Pass& pass) const override {
-    ReaderPointer rows = upstream_.source().open(pass.of_whole_batches());
+    ReaderPointer rows = source_of(upstream_).open(pass.of_whole_batches());
     const int64_t count = upstream_.size() == Dataset::kInfinite ? INT64_MAX : upstream_.size();
     if (pass.layout.hosts() == 1 || count < 0)
       return std::make_unique<BatchReader>(std::move(rows), size_, drop_remainder_, pass);
@@ -132,7 +132,7 @@ class Batching : public Transform {
 
 Dataset Dataset::batch(int64_t size, const BatchOptions& options) const {
   require(size > 0, "the batch size must be positive, got {}", size);
-  return Dataset(std::make_shared<Batching>(*this, size, options.drop_remainder));
+  return dataset_of(std::make_shared<Batching>(*this, size, options.drop_remainder));
 }
 
 }  // namespace lockstep

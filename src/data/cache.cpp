@@ -34,10 +34,10 @@ class CachedItems {
  private:
   void move_to(int64_t index) {
     if (!reader_ || index < position_) {
-      reader_ = upstream_.source().open({});
+      reader_ = source_of(upstream_).open({});
       position_ = 0;
     }
-    if (upstream_.source().passes() == Passes::Unrepeatable) {
+    if (source_of(upstream_).passes() == Passes::Unrepeatable) {
       while (position_ < index && read_one()) continue;
       return;
     }
@@ -97,7 +97,7 @@ class Cache : public Transform {
   // A peek leaves the cache empty, since a resume may still change the keys of shuffles upstream.
   ReaderPointer open(const Pass& pass) const override {
     if (pass.peeking && Transform::passes() != Passes::Unrepeatable)
-      return upstream_.source().open(pass.of_whole_batches());
+      return source_of(upstream_).open(pass.of_whole_batches());
     return std::make_unique<CacheReader>(items_);
   }
   Passes passes() const override { return Passes::OfEqualLength; }
@@ -108,6 +108,6 @@ class Cache : public Transform {
 
 }  // namespace
 
-Dataset Dataset::cache() const { return Dataset(std::make_shared<Cache>(*this)); }
+Dataset Dataset::cache() const { return dataset_of(std::make_shared<Cache>(*this)); }
 
 }  // namespace lockstep

@@ -10,11 +10,11 @@ class Combination : public Dataset::Source {
   explicit Combination(std::vector<Dataset> parts) : parts_(std::move(parts)) {}
 
   void describe(Recipe& recipe) const override {
-    for (const Dataset& part : parts_) part.source().describe(recipe);
+    for (const Dataset& part : parts_) source_of(part).describe(recipe);
   }
   Passes passes() const override {
     Passes least = Passes::OfEqualLength;
-    for (const Dataset& part : parts_) least = std::min(least, part.source().passes());
+    for (const Dataset& part : parts_) least = std::min(least, source_of(part).passes());
     return least;
   }
   bool has_short_batches() const override { return any(&Source::has_short_batches); }
@@ -31,7 +31,7 @@ class Combination : public Dataset::Source {
  private:
   bool any(bool (Source::*holds)() const) const {
     return std::any_of(parts_.begin(), parts_.end(),
-                       [&](const Dataset& part) { return (part.source().*holds)(); });
+                       [&](const Dataset& part) { return (source_of(part).*holds)(); });
   }
 };
 

@@ -9,7 +9,7 @@ class HostShare : public Transform {
  public:
   using Transform::Transform;
 
-  ReaderPointer open(const Pass& pass) const override { return upstream_.source().open(pass); }
+  ReaderPointer open(const Pass& pass) const override { return source_of(upstream_).open(pass); }
   void describe(Recipe& recipe) const override {
     const bool before = std::exchange(recipe.in_host_share, true);
     Transform::describe(recipe);
@@ -21,7 +21,7 @@ class HostShare : public Transform {
 
 }  // namespace
 
-Dataset Dataset::per_host() const { return Dataset(std::make_shared<HostShare>(*this)); }
+Dataset Dataset::per_host() const { return dataset_of(std::make_shared<HostShare>(*this)); }
 
 Item Item::of(Element element) {
   bool has_doubles = false;

@@ -39,7 +39,7 @@ void Digest::add_sampled(uint64_t size, uint64_t most,
 std::string Digest::text() const { return fmt::format("digest {:08x}", value_); }
 
 std::string digest_of_contents(const Dataset& data) {
-  const Dataset::Source& source = data.source();
+  const Dataset::Source& source = source_of(data);
   if (source.contents_digest.empty()) {
     Recipe recipe;
     source.describe(recipe);

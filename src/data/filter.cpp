@@ -31,7 +31,8 @@ class Filter : public Transform {
       : Transform(std::move(upstream)), keep_(std::move(keep)) {}
 
   ReaderPointer open(const Pass& pass) const override {
-    return std::make_unique<FilterReader>(upstream_.source().open(pass.of_whole_batches()), keep_);
+    return std::make_unique<FilterReader>(source_of(upstream_).open(pass.of_whole_batches()),
+                                          keep_);
   }
   int64_t size() const override {
     return upstream_.size() == Dataset::kInfinite ? Dataset::kInfinite : Dataset::kUnknownSize;
@@ -77,7 +78,7 @@ class Shard : public Transform {
       : Transform(std::move(upstream)), count_(count), index_(index) {}
 
   ReaderPointer open(const Pass& pass) const override {
-    return std::make_unique<ShardReader>(upstream_.source().open(pass.of_whole_batches()), count_,
+    return std::make_unique<ShardReader>(source_of(upstream_).open(pass.of_whole_batches()), count_,
                                          index_);
   }
   int64_t size() const override {
@@ -89,7 +90,7 @@ class Shard : public Transform {
     recipe.add(text("one of {} shards", count_), text(", number {}", index_));
   }
   std::optional<RowRange> plain_rows() const override {
-    const std::optional<RowRange> rows = upstream_.source().plain_rows();
+    const std::optional<RowRange> rows = source_of(upstream_).plain_rows();
     if (!rows || count_ > rows->count) return std::nullopt;
     return RowRange{rows->at(index_), size(), rows->step * count_};
   }
@@ -103,14 +104,14 @@ class Shard : public Transform {
 
 Dataset Dataset::filter(Predicate keep) const {
   require(keep != nullptr, "filter: the function is empty");
-  return Dataset(std::make_shared<Filter>(*this, std::move(keep)));
+  return dataset_of(std::make_shared<Filter>(*this, std::move(keep)));
 }
 
 Dataset Dataset::shard(int64_t count, int64_t index) const {
   require(index >= 0 && index < count && count <= INT32_MAX,
           "shard: the index must be at least 0 and below the count, got index {} and count {}",
           index, count);
-  return Dataset(std::make_shared<Shard>(*this, count, index));
+  return dataset_of(std::make_shared<Shard>(*this, count, index));
 }
 
 }  // namespace lockstep

@@ -131,17 +131,17 @@ class SeekingSource : public Dataset::Source {
 
 Dataset Dataset::from_generator(SeekingStart start) {
   require(start != nullptr, "the generator is empty");
-  return Dataset(std::make_shared<SeekingSource>(std::move(start)));
+  return dataset_of(std::make_shared<SeekingSource>(std::move(start)));
 }
 
 Dataset Dataset::from_generator(std::function<Generator()> start) {
   require(start != nullptr, "the generator is empty");
-  return Dataset(std::make_shared<GeneratorSource>(
+  return dataset_of(std::make_shared<GeneratorSource>(
       [start = std::move(start)] { return std::make_shared<Flow>(start()); }, false));
 }
 
 Dataset Dataset::from_generator(Generator generator) {
-  return Dataset(std::make_shared<GeneratorSource>(
+  return dataset_of(std::make_shared<GeneratorSource>(
       [flow = std::make_shared<Flow>(std::move(generator))] { return flow; }, true));
 }
 

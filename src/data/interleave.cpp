@@ -44,7 +44,8 @@ class InterleaveReader : public Reader {
 
   Part start_part() {
     const Dataset& part = parts_[started_++];
-    return {part.source().open(pass_), part.size() == Dataset::kInfinite ? INT64_MAX : part.size()};
+    return {source_of(part).open(pass_),
+            part.size() == Dataset::kInfinite ? INT64_MAX : part.size()};
   }
 
   void advance(int64_t taken, bool ended) {
@@ -124,7 +125,7 @@ Dataset Dataset::interleave(std::vector<Dataset> parts, const InterleaveOptions&
           "interleave: cycle_length must not be negative and block_length must be positive, got "
           "{} and {}",
           options.cycle_length, options.block_length);
-  return Dataset(std::make_shared<Interleave>(std::move(parts), options));
+  return dataset_of(std::make_shared<Interleave>(std::move(parts), options));
 }
 
 }  // namespace lockstep

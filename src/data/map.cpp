@@ -33,8 +33,8 @@ class Mapping : public Transform {
   ReaderPointer open(const Pass& pass) const override {
     const Pass above = rowwise_ ? pass : pass.of_whole_batches();
     if (threads_ == 1 || pass.peeking)
-      return std::make_unique<MapReader>(upstream_.source().open(above), function_);
-    return read_in_background(upstream_.source().open(above), threads_, 2 * threads_, function_);
+      return std::make_unique<MapReader>(source_of(upstream_).open(above), function_);
+    return read_in_background(source_of(upstream_).open(above), threads_, 2 * threads_, function_);
   }
 
  private:
@@ -56,7 +56,7 @@ Dataset Dataset::map(std::function<Element(const Element&)> function,
     mapped.global_rows = item.global_rows;
     return mapped;
   };
-  return Dataset(std::make_shared<Mapping>(
+  return dataset_of(std::make_shared<Mapping>(
       *this, on_item, options.threads > 0 ? options.threads : cpu_core_count(), options.rowwise));
 }
 

@@ -145,7 +145,7 @@ class PaddedBatching : public Transform {
   }
 
   ReaderPointer open(const Pass& pass) const override {
-    ReaderPointer rows = upstream_.source().open(pass.of_whole_batches());
+    ReaderPointer rows = source_of(upstream_).open(pass.of_whole_batches());
     if (has_buckets()) return std::make_unique<BucketReader>(std::move(rows), padding_);
     return std::make_unique<PaddedReader>(std::move(rows), padding_);
   }
@@ -174,7 +174,7 @@ class PaddedBatching : public Transform {
 }  // namespace
 
 Dataset Dataset::padded_batch(int64_t size, const PadOptions& options) const {
-  return Dataset(std::make_shared<PaddedBatching>(*this, Padding{size, options}));
+  return dataset_of(std::make_shared<PaddedBatching>(*this, Padding{size, options}));
 }
 
 Dataset Dataset::bucket_by_length(std::vector<int64_t> lengths, int64_t batch_size,
@@ -183,7 +183,7 @@ Dataset Dataset::bucket_by_length(std::vector<int64_t> lengths, int64_t batch_si
       !lengths.empty() && lengths[0] > 0 &&
           std::adjacent_find(lengths.begin(), lengths.end(), std::greater_equal()) == lengths.end(),
       "bucket_by_length: the lengths must be positive and rising, got [{}]", join(lengths));
-  return Dataset(
+  return dataset_of(
       std::make_shared<PaddedBatching>(*this, Padding{batch_size, options, std::move(lengths)}));
 }
 

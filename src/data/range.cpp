@@ -40,7 +40,7 @@ class Range : public Transform {
       : Transform(std::move(upstream)), first_(first), count_(count) {}
 
   ReaderPointer open(const Pass& pass) const override {
-    return std::make_unique<RangeReader>(upstream_.source().open(pass), first_, count_);
+    return std::make_unique<RangeReader>(source_of(upstream_).open(pass), first_, count_);
   }
   int64_t size() const override {
     const int64_t whole = upstream_.size();
@@ -53,7 +53,7 @@ class Range : public Transform {
     recipe.add("take", text(" {}", count_));
   }
   std::optional<RowRange> plain_rows() const override {
-    const std::optional<RowRange> rows = upstream_.source().plain_rows();
+    const std::optional<RowRange> rows = source_of(upstream_).plain_rows();
     if (!rows) return std::nullopt;
     return RowRange{rows->at(std::min(first_, rows->count)), size(), rows->step};
   }
@@ -67,12 +67,12 @@ class Range : public Transform {
 
 Dataset Dataset::take(int64_t count) const {
   require(count >= 0, "take: the count must not be negative, got {}", count);
-  return Dataset(std::make_shared<Range>(*this, 0, count));
+  return dataset_of(std::make_shared<Range>(*this, 0, count));
 }
 
 Dataset Dataset::skip(int64_t count) const {
   require(count >= 0, "skip: the count must not be negative, got {}", count);
-  return Dataset(std::make_shared<Range>(*this, count, kEverything));
+  return dataset_of(std::make_shared<Range>(*this, count, kEverything));
 }
 
 }  // namespace lockstep

@@ -36,7 +36,8 @@ class RepeatReader : public Reader {
       const int64_t passed = reader_->skip(count - skipped);
       round_was_empty_ = passed == 0;
       skipped += passed;
-      if (skipped < count && upstream_.source().passes() == Passes::OfEqualLength) length_ = passed;
+      if (skipped < count && source_of(upstream_).passes() == Passes::OfEqualLength)
+        length_ = passed;
     }
     return skipped;
   }
@@ -49,7 +50,7 @@ class RepeatReader : public Reader {
     reader_.reset();
     Pass inner = pass_;
     inner.number = pass_.number == 0 ? round_ : random_bits(pass_.number, round_);
-    reader_ = upstream_.source().open(inner);
+    reader_ = source_of(upstream_).open(inner);
     ++round_;
     return true;
   }
@@ -92,7 +93,7 @@ class Repeat : public Transform {
 Dataset Dataset::repeat(int64_t count) const {
   require(count >= 0 || count == kInfinite, "repeat: the count must not be negative, got {}",
           count);
-  return Dataset(std::make_shared<Repeat>(*this, count));
+  return dataset_of(std::make_shared<Repeat>(*this, count));
 }
 
 }  // namespace lockstep

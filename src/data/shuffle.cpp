@@ -10,7 +10,7 @@ class ShuffleReader : public Reader {
   ShuffleReader(Dataset source, const Pass& pass, int64_t capacity, uint64_t key)
       : source_(std::move(source)),
         pass_(pass),
-        upstream_(source_.source().open(pass)),
+        upstream_(source_of(source_).open(pass)),
         capacity_(capacity),
         key_(key) {}
 
@@ -27,7 +27,7 @@ class ShuffleReader : public Reader {
   }
 
   int64_t skip(int64_t count) override {
-    if (count <= capacity_ || drained_ || source_.source().passes() == Passes::Unrepeatable)
+    if (count <= capacity_ || drained_ || source_of(source_).passes() == Passes::Unrepeatable)
       return Reader::skip(count);
     const int64_t start = draws_;
     const int64_t target = start + std::min(count, INT64_MAX / 4);
@@ -66,7 +66,7 @@ class ShuffleReader : public Reader {
 
   /// Reads only the elements that wait in the buffer. Returns upstream's length if it ends first.
   std::optional<int64_t> jump_to(int64_t draws) {
-    if (used_ || draws_ > 0) upstream_ = source_.source().open(pass_);
+    if (used_ || draws_ > 0) upstream_ = source_of(source_).open(pass_);
     used_ = true;
     buffer_.clear();
     draws_ = std::max<int64_t>(draws, 0);
@@ -116,7 +116,7 @@ class Shuffle : public Transform {
 
   // A peek wants shapes, not an order, so it need not wait for the buffer to fill.
   ReaderPointer open(const Pass& pass) const override {
-    if (pass.peeking) return upstream_.source().open(pass);
+    if (pass.peeking) return source_of(upstream_).open(pass);
     if (const std::optional<RowRange> rows = all_rows()) return read_rows(*rows, key_.of(pass));
     return std::make_unique<ShuffleReader>(upstream_, pass, capacity_, key_.of(pass));
   }
@@ -134,7 +134,7 @@ class Shuffle : public Transform {
  private:
   /// Rows that can be read in any order need no buffer.
   std::optional<RowRange> all_rows() const {
-    return size() <= capacity_ ? upstream_.source().plain_rows() : std::nullopt;
+    return size() <= capacity_ ? source_of(upstream_).plain_rows() : std::nullopt;
   }
 
   int64_t capacity_;
@@ -146,7 +146,7 @@ class Shuffle : public Transform {
 
 Dataset Dataset::shuffle(int64_t buffer_size, const ShuffleOptions& options) const {
   require(buffer_size > 0, "shuffle: the buffer size must be positive, got {}", buffer_size);
-  return Dataset(std::make_shared<Shuffle>(*this, buffer_size, options));
+  return dataset_of(std::make_shared<Shuffle>(*this, buffer_size, options));
 }
 
 }  // namespace lockstep

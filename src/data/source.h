@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "core/internals.h"
 #include "core/numbers.h"
 #include "core/rows.h"
 #include "lockstep/dataset.h"
@@ -120,6 +121,11 @@ class Dataset::Source {
   mutable std::string contents_digest;
 };
 
+inline const Dataset::Source& source_of(const Dataset& data) { return Internals::source(data); }
+inline Dataset dataset_of(std::shared_ptr<const Dataset::Source> source) {
+  return Internals::make<Dataset>(std::move(source));
+}
+
 using Reader = Dataset::Reader;
 using ReaderPointer = std::unique_ptr<Reader>;
 
@@ -128,10 +134,10 @@ class Transform : public Dataset::Source {
  public:
   explicit Transform(Dataset upstream) : upstream_(std::move(upstream)) {}
   int64_t size() const override { return upstream_.size(); }
-  void describe(Recipe& recipe) const override { upstream_.source().describe(recipe); }
-  Passes passes() const override { return upstream_.source().passes(); }
-  bool has_short_batches() const override { return upstream_.source().has_short_batches(); }
-  bool is_per_host() const override { return upstream_.source().is_per_host(); }
+  void describe(Recipe& recipe) const override { source_of(upstream_).describe(recipe); }
+  Passes passes() const override { return source_of(upstream_).passes(); }
+  bool has_short_batches() const override { return source_of(upstream_).has_short_batches(); }
+  bool is_per_host() const override { return source_of(upstream_).is_per_host(); }
 
  protected:
   Dataset upstream_;

@@ -93,7 +93,8 @@ class Windowing : public Transform {
       : Transform(std::move(upstream)), shape_(shape) {}
 
   ReaderPointer open(const Pass& pass) const override {
-    return std::make_unique<WindowReader>(upstream_.source().open(pass.of_whole_batches()), shape_);
+    return std::make_unique<WindowReader>(source_of(upstream_).open(pass.of_whole_batches()),
+                                          shape_);
   }
   int64_t size() const override {
     return upstream_.size() < 0 ? upstream_.size() : shape_.count_in(upstream_.size());
@@ -106,7 +107,7 @@ class Windowing : public Transform {
   }
   bool has_short_batches() const override { return false; }
   std::optional<RowRange> plain_rows() const override {
-    const std::optional<RowRange> rows = upstream_.source().plain_rows();
+    const std::optional<RowRange> rows = source_of(upstream_).plain_rows();
     if (!rows) return std::nullopt;
     return RowRange{Item{.row = 0, .lazy = std::make_shared<WindowsOfRows>(*rows, shape_)}, size()};
   }
@@ -126,7 +127,7 @@ Dataset Dataset::window(int64_t size, const SlidingWindowOptions& options) const
   const int64_t horizon = options.horizon.value_or(0);
   require(horizon >= 0 && horizon < 1 << 30, "window: the horizon must be from 0 to 2^30, got {}",
           horizon);
-  return Dataset(std::make_shared<Windowing>(*this, WindowShape{size, options}));
+  return dataset_of(std::make_shared<Windowing>(*this, WindowShape{size, options}));
 }
 
 }  // namespace lockstep

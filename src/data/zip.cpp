@@ -66,7 +66,7 @@ class SideBySideReader : public Reader {
  public:
   SideBySideReader(std::shared_ptr<const Labelled<Dataset>> roles, const Pass& pass)
       : roles_(std::move(roles)) {
-    roles_->for_each([&](const Dataset& part) { readers_.push_back(part.source().open(pass)); });
+    roles_->for_each([&](const Dataset& part) { readers_.push_back(source_of(part).open(pass)); });
   }
 
   bool next(Item& item) override {
@@ -122,7 +122,7 @@ class SideBySide : public Combination {
     const auto zipped = std::make_shared<ZippedRows>();
     zipped->roles = roles_;
     for (const Dataset& part : parts_) {
-      const std::optional<RowRange> rows = part.source().plain_rows();
+      const std::optional<RowRange> rows = source_of(part).plain_rows();
       if (!rows) return std::nullopt;
       zipped->parts.push_back(*rows);
     }
@@ -137,7 +137,7 @@ class SideBySide : public Combination {
 
 Dataset Dataset::zip(const Labelled<Dataset>& parts) {
   require(!parts.x.empty(), "zip needs at least one dataset as x");
-  return Dataset(std::make_shared<SideBySide>(parts));
+  return dataset_of(std::make_shared<SideBySide>(parts));
 }
 
 }  // namespace lockstep

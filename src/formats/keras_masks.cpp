@@ -37,7 +37,7 @@ Config name_masks(Config description, const Layer& layer, bool is_outermost,
   if (!routes.arguments.empty() && layer.class_name() == "Sequential") {
     if (is_outermost) {
       const Layer functional = make_functional(network->inputs(), network->outputs(), layer.name());
-      functional.definition().state().trainable = layer.trainable();
+      state_of(functional.definition()).trainable = layer.trainable();
       description = functional.to_config();
       set_extra(description, kWasSequential, true);
     } else {

@@ -36,7 +36,7 @@ class Placement {
     placed.push_back({layer, folder});
     if (as_network(layer) != nullptr) return place_list(in_listed_order(layer), folder);
     // In Keras 2, the parts of an attention layer are private attributes.
-    for (const auto& [attribute, part] : layer.definition().state().parts)
+    for (const auto& [attribute, part] : state_of(layer.definition()).parts)
       place(part, older_if_present(folder + "_" + attribute, folder + attribute));
   }
 
@@ -137,7 +137,7 @@ std::vector<Variable> read_layer_weights(const Hdf5File& file, const Layer& laye
   PendingWeights pending;
   std::vector<Variable> stored;
   for (const auto& [inner, folder] : place_layers(file, layer, config)) {
-    const LayerDefinition::State& state = inner.definition().state();
+    const LayerDefinition::State& state = state_of(inner.definition());
     const std::vector<Variable> variables = stored_weights(inner);
     pending.add(inner, variables, find_numbered_arrays(file, folder + state.weights_folder));
     append(stored, variables);
@@ -152,7 +152,7 @@ std::vector<Variable> read_layer_weights(const Hdf5File& file, const Layer& laye
 
 void write_layer_weights(Hdf5Writer& file, const Layer& layer) {
   for (const auto& [inner, folder] : Placement(nullptr, layer, {}).placed) {
-    const LayerDefinition::State& state = inner.definition().state();
+    const LayerDefinition::State& state = state_of(inner.definition());
     file.add_group(folder + "vars");
     write_numbered_arrays(file, folder + state.weights_folder, stored_values(inner));
     write_idf_weights(file, inner, folder);

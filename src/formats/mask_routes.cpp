@@ -19,7 +19,8 @@ bool runs_along_time(const Layer& layer) {
 }
 
 bool keeps_mask_that_keras_loses(const Layer& layer) {
-  return (runs_along_time(layer) || is_attention(layer)) && !layer.definition().state().loses_masks;
+  return (runs_along_time(layer) || is_attention(layer)) &&
+         !state_of(layer.definition()).loses_masks;
 }
 
 /// Unlike MultiHeadAttention, these leave the masks on their inputs.
@@ -36,7 +37,7 @@ MaskRoutes::MaskRoutes(const Network& network) {
   for (const LayerCall* call : network.calls())
     call_numbers_[call] = counts[&call->layer.definition()]++;
   for (const LayerCall* call : network.schedule()) {
-    if (!is_input_layer(call->layer) && !call->layer.definition().state().is_operation)
+    if (!is_input_layer(call->layer) && !state_of(call->layer.definition()).is_operation)
       follow(*call);
   }
 }
@@ -74,11 +75,11 @@ void MaskRoutes::follow_attention(const LayerCall& call) {
     if (mask && !mask->is_removed) pass(call, i == 1 ? "value_mask" : "key_mask", *mask);
   }
   for (const Symbol& input : inputs) {
-    const auto found = masks_.find({input.call().get(), input.index()});
+    const auto found = masks_.find({call_of(input), output_index_of(input)});
     if (found == masks_.end()) continue;
     found->second.reaches_keras = false;
     found->second.is_removed = !follows_keras2(call);
-    if (call.layer.definition().state().loses_masks) masks_.erase(found);
+    if (state_of(call.layer.definition()).loses_masks) masks_.erase(found);
   }
 }
 
@@ -122,7 +123,7 @@ std::optional<MaskRoutes::Mask> MaskRoutes::mask_after(const LayerCall& call,
   }
   if (!given) return {};
   if (runs_along_time(layer)) {
-    if (layer.definition().state().loses_masks) return {};
+    if (state_of(layer.definition()).loses_masks) return {};
     return Mask{given->tensor, false};
   }
   return layer.definition().passes_mask() || is_attention(layer) || is_other_attention(layer)
@@ -159,14 +160,14 @@ std::optional<MaskRoutes::Mask> MaskRoutes::merged_mask(const LayerCall& call) {
 }
 
 std::optional<MaskRoutes::Mask> MaskRoutes::mask_of(const Symbol& symbol) const {
-  const auto found = masks_.find({symbol.call().get(), symbol.index()});
+  const auto found = masks_.find({call_of(symbol), output_index_of(symbol)});
   return found == masks_.end() ? std::nullopt : std::optional(found->second);
 }
 
 Config MaskRoutes::tensor_of(const Symbol& symbol) const {
-  return keras_tensor(
-      Config::list({symbol.layer().name(), call_numbers_.at(symbol.call().get()), symbol.index()}),
-      symbol.shape(), symbol.dtype());
+  return keras_tensor(Config::list({symbol.layer().name(), call_numbers_.at(call_of(symbol)),
+                                    output_index_of(symbol)}),
+                      symbol.shape(), symbol.dtype());
 }
 
 Config MaskRoutes::add_operation(const char* class_name, const std::vector<Config>& operands,

@@ -181,7 +181,7 @@ Config describe_network(const Layer& network) {
   if (!described.has(kExtras)) described.set(kExtras, Config::object());
   // A network's inputs say what it was built for.
   if (as_network(network) == nullptr)
-    set_extra(described, kInputShapes, detail::encode(network.definition().state().input_shapes));
+    set_extra(described, kInputShapes, detail::encode(state_of(network.definition()).input_shapes));
   const SharedIds shared = number_shared_layers(network);
   return shared.empty() ? described : with_shared_ids(described, network, shared);
 }

@@ -55,10 +55,10 @@ class FunctionalNetwork : public Network {
   }
 
   Config history_of(const Symbol& symbol, int first = 0) const {
-    const auto own = std::find(calls().begin(), calls().end(), symbol.call().get());
+    const auto own = std::find(calls().begin(), calls().end(), call_of(symbol));
     const int64_t number = std::count_if(
         calls().begin(), own, [&](const LayerCall* call) { return call->layer == symbol.layer(); });
-    return Config::list({symbol.layer().name(), number + first, symbol.index()});
+    return Config::list({symbol.layer().name(), number + first, output_index_of(symbol)});
   }
 
   Config describe_call(const LayerCall& call) const {
@@ -81,7 +81,7 @@ class FunctionalNetwork : public Network {
   }
 
   static Config positional_arguments(const LayerCall& call, const Group<Config>& inputs) {
-    const size_t parameters = call.layer.definition().state().input_names.size();
+    const size_t parameters = state_of(call.layer.definition()).input_names.size();
     if (parameters == 1 && call.options.arguments.has(kPositionalArguments))
       return fill_gaps(call.options.arguments[kPositionalArguments], inputs);
     if (!inputs.names().empty()) return Config::list({as_structure(inputs)});

@@ -87,14 +87,14 @@ HostStage::HostStage(const Layer& model) {
   names_ = network->input_names();
   is_read_in_step_.resize(inputs_.size());
   Routes routes;
-  for (size_t i = 0; i < inputs_.size(); ++i) routes[inputs_[i].call().get()] = {i, {inputs_[i]}};
+  for (size_t i = 0; i < inputs_.size(); ++i) routes[call_of(inputs_[i])] = {i, {inputs_[i]}};
   walk(*network, routes, std::string(kCodes));
 }
 
 void HostStage::walk(const Network& network, const Routes& routes, const std::string& prefix) {
   const auto read_in_step = [&](const std::vector<Symbol>& symbols) {
     for (const Symbol& symbol : symbols) {
-      if (const auto route = routes.find(symbol.call().get()); route != routes.end())
+      if (const auto route = routes.find(call_of(symbol)); route != routes.end())
         is_read_in_step_[route->second.first] = true;
     }
   };
@@ -103,8 +103,7 @@ void HostStage::walk(const Network& network, const Routes& routes, const std::st
     const LayerCall& call = *network.schedule()[place];
     const Encoder* const encoder = as_encoder(call.layer);
     if (encoder != nullptr && encoder->runs_on_host()) {
-      if (const auto route = routes.find(call.all_inputs()[0].call().get());
-          route != routes.end()) {
+      if (const auto route = routes.find(call_of(call.all_inputs()[0])); route != routes.end()) {
         readings_.push_back(Reading{call.layer, route->second.first, text("{}/{}", prefix, place),
                                     route->second.second});
       }
@@ -113,10 +112,9 @@ void HostStage::walk(const Network& network, const Routes& routes, const std::st
       const std::vector<Symbol> given = match_by_name(call.inputs, inner->input_names(), "inputs");
       Routes onward;
       for (size_t i = 0; i < given.size(); ++i) {
-        const auto route = routes.find(given[i].call().get());
+        const auto route = routes.find(call_of(given[i]));
         if (route == routes.end()) continue;
-        (onward[inner->inputs()[i].call().get()] = route->second)
-            .second.push_back(inner->inputs()[i]);
+        (onward[call_of(inner->inputs()[i])] = route->second).second.push_back(inner->inputs()[i]);
       }
       read_in_step(call.options.tensors.items());
       if (!onward.empty()) walk(*inner, onward, text("{}/{}", prefix, place));

@@ -18,7 +18,7 @@ thread_local bool skipping_initializers = false;
 /// A large weight is drawn when it is needed, so that a model can be explained without it.
 void initialize_weight(const Variable& weight, const Initializer& initializer) {
   constexpr int64_t kLeastDeferredBytes = 16 << 20;
-  Variable::State& state = weight.state();
+  Variable::State& state = state_of(weight);
   const std::function<Array()> later =
       byte_size(state.type) >= kLeastDeferredBytes ? initializer.deferred(weight.shape()) : nullptr;
   later ? state.defer(later) : weight.set_value(initializer(weight.shape()));
@@ -34,7 +34,8 @@ void collect_layers(const Layer& layer, std::set<const LayerDefinition*>& seen,
                     std::vector<Layer>& found) {
   if (!seen.insert(&layer.definition()).second) return;
   found.push_back(layer);
-  for (const auto& part : layer.definition().state().parts) collect_layers(part.layer, seen, found);
+  for (const auto& part : state_of(layer.definition()).parts)
+    collect_layers(part.layer, seen, found);
 }
 
 }  // namespace
@@ -53,7 +54,7 @@ std::vector<Layer> flatten_layers(const Layer& layer) {
 void expect_no_stray_layers(const Layer& model) {
   const std::vector<Layer> layers = flatten_layers(model);
   for (const Layer& layer : layers) {
-    for (const Layer& called : layer.definition().state().borrowed) {
+    for (const Layer& called : state_of(layer.definition()).borrowed) {
       require(contains(layers, called),
               "layer \"{}\" calls \"{}\", whose weights would be neither trained nor saved; give "
               "it to add_layer, in the constructor or in build",
@@ -79,8 +80,8 @@ void LayerDefinition::State::Weight::set_own_options(const Regularizer& penalty,
   regularizer = penalty;
   constraint = limit;
   has_own_options = true;
-  variable.state().options.constraint = nullptr;
-  if (constraint) variable.state().options.constraint = constraint;
+  state_of(variable).options.constraint = nullptr;
+  if (constraint) state_of(variable).options.constraint = constraint;
 }
 
 LayerDefinition::LayerDefinition(std::string name) : state_(std::make_unique<State>()) {
@@ -104,8 +105,8 @@ Variable LayerDefinition::add_weight(const std::string& name, const Shape& shape
   require(static_cast<bool>(options.initializer), "the weight \"{}\" has no initializer", name);
   Variable variable = zero_variable({DType::Float32, shape}, name);
   if (!skipping_initializers) initialize_weight(variable, options.initializer);
-  variable.state().options.trainable = options.trainable && state_->trainable;
-  if (options.constraint) variable.state().options.constraint = options.constraint;
+  state_of(variable).options.trainable = options.trainable && state_->trainable;
+  if (options.constraint) state_of(variable).options.constraint = options.constraint;
   state_->weights.push_back(State::Weight{variable, options.regularizer, options.trainable,
                                           options.constraint, state_->weights.size()});
   restore_weight_extras(*state_, state_->weights.back());
@@ -133,32 +134,32 @@ void LayerDefinition::add_loss(const Tensor& loss) const {
 
 Layer::Layer(std::shared_ptr<LayerDefinition> definition) : definition_(std::move(definition)) {
   require(definition_ != nullptr, "a layer needs a definition");
-  if (name().empty()) definition_->state().name = next_layer_name(class_name());
+  if (name().empty()) state_of(*definition_).name = next_layer_name(class_name());
 }
 
-const std::string& Layer::name() const { return definition_->state().name; }
+const std::string& Layer::name() const { return state_of(*definition_).name; }
 std::string Layer::class_name() const { return definition_->class_name(); }
-bool Layer::built() const { return definition_->state().built; }
-bool Layer::trainable() const { return definition_->state().trainable; }
+bool Layer::built() const { return state_of(*definition_).built; }
+bool Layer::trainable() const { return state_of(*definition_).trainable; }
 
 void Layer::set_trainable(bool trainable) const {
   for (const Layer& layer : flatten_layers(*this)) {
-    layer.definition_->state().trainable = trainable;
-    for (const auto& weight : layer.definition_->state().weights)
-      weight.variable.state().options.trainable = trainable && weight.trainable;
+    state_of(*layer.definition_).trainable = trainable;
+    for (const auto& weight : state_of(*layer.definition_).weights)
+      state_of(weight.variable).options.trainable = trainable && weight.trainable;
   }
 }
 
 void Layer::set_dtype_policy(const std::string& policy) const {
   for (const Layer& layer : flatten_layers(*this))
-    layer.definition_->state().compute_dtype = dtype_of_policy(policy);
+    state_of(*layer.definition_).compute_dtype = dtype_of_policy(policy);
 }
 
-void Layer::set_remat(bool remat) const { definition_->state().remat = remat; }
+void Layer::set_remat(bool remat) const { state_of(*definition_).remat = remat; }
 
 std::vector<Layer> Layer::layers() const {
   std::vector<Layer> inside;
-  for (const auto& part : definition_->state().parts) inside.push_back(part.layer);
+  for (const auto& part : state_of(*definition_).parts) inside.push_back(part.layer);
   return inside;
 }
 
@@ -174,7 +175,8 @@ Layer Layer::get_layer(const std::string& name) const {
 std::vector<Variable> Layer::weights() const {
   std::vector<Variable> found;
   for (const Layer& layer : flatten_layers(*this)) {
-    for (const auto& weight : layer.definition_->state().weights) found.push_back(weight.variable);
+    for (const auto& weight : state_of(*layer.definition_).weights)
+      found.push_back(weight.variable);
   }
   return found;
 }
@@ -214,10 +216,10 @@ void Layer::set_weight_options(const Variable& weight, const WeightOptions& opti
     return holds_unsaveable(now.to_config()) || before.to_config() != now.to_config();
   };
   for (const Layer& layer : flatten_layers(*this)) {
-    LayerDefinition::State& state = layer.definition_->state();
+    LayerDefinition::State& state = state_of(*layer.definition_);
     for (auto& own : state.weights) {
       if (own.variable != weight) continue;
-      weight.state().options.trainable = options.trainable;
+      state_of(weight).options.trainable = options.trainable;
       if (!differs(own.regularizer, options.regularizer) &&
           !differs(own.constraint, options.constraint))
         return;
@@ -229,12 +231,12 @@ void Layer::set_weight_options(const Variable& weight, const WeightOptions& opti
   fail(R"("{}" is not among the weights of "{}")", weight.name(), name());
 }
 
-std::vector<Variable> Layer::running_state() const { return definition_->state().running_state; }
+std::vector<Variable> Layer::running_state() const { return state_of(*definition_).running_state; }
 
 Tensor Layer::regularization_loss() const {
   Tensor total = zeros({});
   for (const Layer& layer : flatten_layers(*this)) {
-    for (const auto& weight : layer.definition_->state().weights) {
+    for (const auto& weight : state_of(*layer.definition_).weights) {
       if (weight.regularizer && weight.variable.trainable())
         total = total + weight.regularizer(weight.variable);
     }

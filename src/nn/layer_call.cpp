@@ -57,7 +57,7 @@ class CallingLayer {
 /// Another layer of the model may hold it, which shows only once the whole model is called.
 void note_if_borrowed(const Layer& caller, const Layer& called) {
   if (as_network(caller) != nullptr || called.weights().empty()) return;
-  std::vector<Layer>& borrowed = caller.definition().state().borrowed;
+  std::vector<Layer>& borrowed = state_of(caller.definition()).borrowed;
   if (!contains(flatten_layers(caller), called) && !contains(borrowed, called))
     borrowed.push_back(called);
 }
@@ -78,7 +78,7 @@ std::vector<Shape> shapes_of(const Group<T>& inputs) {
 /// The inputs of a call, with those that it passes by keyword.
 template <class T>
 Group<T> all_inputs(const Layer& layer, Group<T> inputs, const CallOptionsOf<T>& options) {
-  const std::vector<std::string>& names = layer.definition().state().input_names;
+  const std::vector<std::string>& names = state_of(layer.definition()).input_names;
   for (size_t i = 0; i < names.size(); ++i) {
     const std::vector<T> named = options.all_named(names[i]);
     if (named.empty()) continue;
@@ -91,7 +91,7 @@ Group<T> all_inputs(const Layer& layer, Group<T> inputs, const CallOptionsOf<T>&
 }
 
 Tensors run_layer(LayerDefinition& definition, const Tensors& given, const CallOptions& options) {
-  const LayerDefinition::State& state = definition.state();
+  const LayerDefinition::State& state = state_of(definition);
   const ComputeIn policy(definition.autocasts() ? state.compute_dtype : DType::Float32);
   const auto autocast = [&](const Tensor& x) {
     const bool converts = definition.autocasts() && is_float(x.dtype());
@@ -140,7 +140,8 @@ Tensors trace_call(const Layer& layer, const Tensors& inputs, const CallOptions&
       require(x.shape().elements() > 0, "its input of shape {} is empty", x.shape());
     layer.build(shapes_of(all));
     // The outermost network has its own way, since computing all of it again would save nothing.
-    const bool remats = layer.definition().state().remat && (!outer.empty() || !as_network(layer));
+    const bool remats =
+        state_of(layer.definition()).remat && (!outer.empty() || !as_network(layer));
     return (remats ? run_with_remat : run_layer)(layer.definition(), all, options);
   });
 }
@@ -148,7 +149,7 @@ Tensors trace_call(const Layer& layer, const Tensors& inputs, const CallOptions&
 }  // namespace
 
 void Layer::build(const std::vector<Shape>& input_shapes) const {
-  LayerDefinition::State& state = definition_->state();
+  LayerDefinition::State& state = state_of(*definition_);
   if (state.built) return;
   const auto weights_before = state.weights;
   const auto parts_before = state.parts;
@@ -196,7 +197,7 @@ std::vector<Symbol> LayerCall::operands() const {
 
 std::vector<Symbol> LayerCall::all_inputs() const {
   std::vector<Symbol> all = inputs.items();
-  for (const std::string& name : layer.definition().state().input_names)
+  for (const std::string& name : state_of(layer.definition()).input_names)
     append(all, options.all_named(name));
   return all;
 }

@@ -73,7 +73,7 @@ Layer make_layer(const Config& description, Config options) {
   const Config common = options;
   for (const char* key : {"name", "trainable", "dtype", "activity_regularizer"}) options.erase(key);
   Layer layer = make(options);
-  LayerDefinition::State& state = layer.definition().state();
+  LayerDefinition::State& state = state_of(layer.definition());
   if (common["name"].is_text()) {
     state.name = common["name"].text();
     state.named_by_user = true;
@@ -189,7 +189,7 @@ Layer load_layer(const Config& description, std::string_view place) {
 Layer Layer::from_config(const Config& config) { return load_layer(config, "a layer"); }
 
 Config Layer::to_config() const {
-  const LayerDefinition::State& state = definition_->state();
+  const LayerDefinition::State& state = state_of(*definition_);
   const Config own = definition_->config();
   Config options = Config::object({{"name", name()}});
   if (!own.has("dtype")) {

@@ -26,7 +26,7 @@ Config describe_weight_extras(const LayerDefinition::State& owner) {
 /// be taken for granted, since its constructor may freeze parts and only its call may build them.
 Config describe_extras_within(const Layer& layer, const LayerDefinition::State* owner,
                               bool in_users_layer) {
-  const LayerDefinition::State& state = layer.definition().state();
+  const LayerDefinition::State& state = state_of(layer.definition());
   const bool is_network = as_network(layer) != nullptr;
   Config extras = Config::object();
   if (owner != nullptr && (in_users_layer || state.trainable != owner->trainable))
@@ -59,7 +59,7 @@ Config describe_extras(const Layer& layer) { return describe_extras_within(layer
 
 void restore_extras(const Layer& layer, const Config& extras) {
   if (extras.is_null()) return;
-  LayerDefinition::State& state = layer.definition().state();
+  LayerDefinition::State& state = state_of(layer.definition());
   state.extras = extras;
   if (extras.has("trainable")) layer.set_trainable(extras["trainable"].boolean());
   if (extras.has("dtype")) layer.set_dtype_policy(extras["dtype"].text());
@@ -73,7 +73,7 @@ void restore_weight_extras(const LayerDefinition::State& owner,
                            LayerDefinition::State::Weight& weight) {
   const Config& extras = owner.extras["weights"][std::to_string(weight.number)];
   if (extras.has("trainable"))
-    weight.variable.state().options.trainable = extras["trainable"].boolean();
+    state_of(weight.variable).options.trainable = extras["trainable"].boolean();
   if (extras.has("regularizer")) {
     weight.set_own_options(Regularizer::from_config(extras["regularizer"]),
                            Constraint::from_config(extras["constraint"]));
@@ -90,7 +90,7 @@ void build_as_saved(const Layer& model) {
   for (bool has_built = true; has_built;) {
     has_built = false;
     for (const Layer& layer : flatten_layers(model)) {
-      const Config& shapes = layer.definition().state().extras[kInputShapes];
+      const Config& shapes = state_of(layer.definition()).extras[kInputShapes];
       if (layer.built() || shapes.is_null()) continue;
       layer.build(detail::decode<std::vector<Shape>>(shapes));
       has_built = true;

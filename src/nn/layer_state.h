@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "core/internals.h"
 #include "graph/type.h"
 #include "lockstep/layer.h"
 
@@ -94,6 +95,10 @@ struct LayerCall {
   /// The inputs, with those that are passed by keyword.
   std::vector<Symbol> all_inputs() const;
 };
+
+inline const LayerCall* call_of(const Symbol& symbol) { return Internals::call(symbol); }
+/// Its place among the outputs of that call.
+inline int output_index_of(const Symbol& symbol) { return Internals::output_index(symbol); }
 
 /// Keras goes through named members in the order of their names.
 std::vector<Symbol> in_keras_order(const Symbols& symbols);

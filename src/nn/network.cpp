@@ -31,7 +31,7 @@ struct Walk {
       pending.emplace_back(call, true);
       std::vector<Symbol> operands = call->operands();
       std::reverse(operands.begin(), operands.end());
-      for (const Symbol& operand : operands) pending.emplace_back(operand.call().get(), false);
+      for (const Symbol& operand : operands) pending.emplace_back(call_of(operand), false);
     }
   }
 
@@ -47,7 +47,7 @@ struct Walk {
       int& depth = layer_depths[&call->layer.definition()];
       depth = depth_of(call) = std::max(depth, depth_of(call));
       for (const Symbol& operand : call->operands()) {
-        int& earlier = depth_of(operand.call().get());
+        int& earlier = depth_of(call_of(operand));
         earlier = std::max(earlier, depth + 1);
       }
     }
@@ -92,18 +92,17 @@ std::vector<Layer> Network::connect(const Symbols& inputs, const Symbols& output
   for (const Symbol& output : in_keras_order(outputs)) {
     require(output.dtype() != DType::String, "a model cannot give text, but its output \"{}\" is",
             output.layer().name());
-    walk.visit(output.call().get());
+    walk.visit(call_of(output));
   }
   for (const Symbol& input : inputs) {
     require(is_input_layer(input.layer()),
             "a model's inputs must come from Input, but one comes from \"{}\"",
             input.layer().name());
-    walk.visit(input.call().get());
+    walk.visit(call_of(input));
   }
   for (const LayerCall* call : walk.calls) {
-    const bool is_listed = std::any_of(inputs.begin(), inputs.end(), [&](const Symbol& input) {
-      return input.call().get() == call;
-    });
+    const bool is_listed = std::any_of(inputs.begin(), inputs.end(),
+                                       [&](const Symbol& input) { return call_of(input) == call; });
     require(is_listed || !is_input_layer(call->layer),
             "the outputs depend on \"{}\", which is not among the model's inputs",
             call->layer.name());
@@ -113,26 +112,26 @@ std::vector<Layer> Network::connect(const Symbols& inputs, const Symbols& output
   outputs_ = outputs;
   calls_ = walk.calls;
   schedule_ = walk.schedule;
-  state().built = true;
+  state_of(*this).built = true;
   return walk.layers;
 }
 
 void Network::adopt(const std::vector<Layer>& layers) {
   std::set<std::string> names;
   for (const Layer& layer : layers) {
-    require(!layer.definition().state().named_by_user || names.insert(layer.name()).second,
+    require(!state_of(layer.definition()).named_by_user || names.insert(layer.name()).second,
             "two layers of a model are named \"{}\"; names must be unique", layer.name());
   }
-  state().parts.clear();
+  state_of(*this).parts.clear();
   std::map<std::string, int> counts;
   for (const Layer& layer : layers) {
-    LayerDefinition::State& inner = layer.definition().state();
+    LayerDefinition::State& inner = state_of(layer.definition());
     while (!inner.named_by_user && !names.insert(inner.name).second)
       inner.name = next_layer_name(layer.class_name());
     if (inner.is_operation) continue;
     const std::string folder = "layers/" + snake_case(layer.class_name());
     const int count = counts[folder]++;
-    state().parts.push_back({count == 0 ? folder : text("{}_{}", folder, count), layer});
+    state_of(*this).parts.push_back({count == 0 ? folder : text("{}_{}", folder, count), layer});
   }
 }
 
@@ -156,7 +155,7 @@ Tensors Network::call(const Tensors& given, const CallOptions& options) {
         run.evaluate(call, options.training, codes_of_call(codes, place));
     }
   };
-  if (state().remat && Trace::scope() == state().name) {
+  if (state_of(*this).remat && Trace::scope() == state_of(*this).name) {
     for (const auto stretch : stretches_to_remat(schedule_, outputs_))
       run.with_remat(stretch, [&] { evaluate_next(stretch.size()); });
   }

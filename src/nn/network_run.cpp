@@ -47,7 +47,7 @@ bool is_among(const Layer& layer, std::initializer_list<std::string_view> class_
   // Plain ops and the user's layers may have the same names.
   const bool is_keras_layer =
       as_network(layer) != nullptr || dynamic_cast<const BuiltIn*>(&layer.definition()) != nullptr;
-  return is_keras_layer && !layer.definition().state().is_operation &&
+  return is_keras_layer && !state_of(layer.definition()).is_operation &&
          contains(class_names, layer.class_name());
 }
 
@@ -73,7 +73,7 @@ bool is_recurrent(const Layer& layer) {
 }
 
 void NetworkRun::feed(const Symbol& input, const Tensor& value) {
-  values_[{input.call().get(), input.index()}] = {value};
+  values_[{call_of(input), output_index_of(input)}] = {value};
 }
 
 void NetworkRun::evaluate(const LayerCall& call, bool training, const Tensors& codes) {
@@ -89,7 +89,7 @@ void NetworkRun::evaluate(const LayerCall& call, bool training, const Tensors& c
   const bool as_keras2 = options.arguments.has(kKeras2Masks);
   const Tensors outputs = as_keras2 ? call_as_keras2(call.layer, call.inputs.map(argument), options)
                                     : call.layer(call.inputs.map(argument), options);
-  const bool loses_masks = call.layer.definition().state().loses_masks;
+  const bool loses_masks = state_of(call.layer.definition()).loses_masks;
   const bool ends_mask = loses_masks && !is_attention(call.layer);
   for (int i = 0; i < count_of(outputs); ++i)
     values_[{&call, i}] = {ends_mask ? outputs[i].with_mask({}) : outputs[i]};
@@ -99,7 +99,7 @@ void NetworkRun::evaluate(const LayerCall& call, bool training, const Tensors& c
     values_[{&call, 0}].removed_mask = inherited_mask(call.layer, inputs);
   if (as_keras2 || !is_attention(call.layer)) return;
   for (const Symbol& input : inputs) {
-    Value& value = values_.at({input.call().get(), input.index()});
+    Value& value = values_.at({call_of(input), output_index_of(input)});
     if (value.tensor.mask().defined())
       value = {value.tensor.with_mask({}), loses_masks ? Tensor() : value.tensor.mask()};
   }
@@ -129,7 +129,7 @@ Tensors NetworkRun::values_of(const Symbols& symbols) const {
 }
 
 const NetworkRun::Value& NetworkRun::value_of(const Symbol& symbol) const {
-  return values_.at({symbol.call().get(), symbol.index()});
+  return values_.at({call_of(symbol), output_index_of(symbol)});
 }
 
 Tensor NetworkRun::inherited_mask(const Layer& layer, const std::vector<Symbol>& inputs) const {

@@ -26,7 +26,7 @@ std::vector<int> count_passing(std::span<const LayerCall* const> schedule) {
   std::map<const LayerCall*, int> last_readers;
   for (int place = 0; place < count_of(schedule); ++place) {
     for (const Symbol& operand : schedule[place]->operands())
-      last_readers[operand.call().get()] = place;
+      last_readers[call_of(operand)] = place;
   }
   std::vector<int> passing(schedule.size());
   for (int place = 0; place < count_of(schedule); ++place) {
@@ -58,7 +58,7 @@ TensorList remat_layers(const TensorFunction& function, const TensorList& inputs
 std::vector<std::span<const LayerCall* const>> stretches_to_remat(
     std::span<const LayerCall* const> schedule, const Symbols& outputs) {
   const auto is_output = [&](const LayerCall* call) {
-    return std::ranges::any_of(outputs, [&](const Symbol& y) { return y.call().get() == call; });
+    return std::ranges::any_of(outputs, [&](const Symbol& y) { return call_of(y) == call; });
   };
   const std::vector<int> passing = count_passing(schedule);
   const auto end = static_cast<int>(std::ranges::find_if(schedule, is_output) - schedule.begin());

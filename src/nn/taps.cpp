@@ -21,7 +21,7 @@ std::vector<Tap> tap_inputs(const Network& network, const Tensors& given,
                                      : is_stop(layer))
       stopped.insert(call);
     if (!stopped.contains(call) && !needed.contains(call)) continue;
-    for (const Symbol& operand : call->operands()) needed.insert(operand.call().get());
+    for (const Symbol& operand : call->operands()) needed.insert(call_of(operand));
   }
 
   NetworkRun run;
@@ -31,9 +31,8 @@ std::vector<Tap> tap_inputs(const Network& network, const Tensors& given,
   for (size_t place = 0; place < schedule.size(); ++place) {
     const LayerCall& call = *schedule[place];
     if (is_input_layer(call.layer)) continue;
-    const bool is_reached = std::ranges::none_of(call.operands(), [&](const Symbol& operand) {
-      return unknown.contains(operand.call().get());
-    });
+    const bool is_reached = std::ranges::none_of(
+        call.operands(), [&](const Symbol& operand) { return unknown.contains(call_of(operand)); });
     if (is_reached && needed.contains(&call) && !stopped.contains(&call)) {
       run.evaluate(call, false, codes_of_call(codes, place));
       continue;

@@ -11,14 +11,14 @@ class WeightPaths {
  public:
   void add(const Layer& layer, const std::string& prefix) {
     if (!seen_.insert(&layer.definition()).second) return;
-    const LayerDefinition::State& state = layer.definition().state();
+    const LayerDefinition::State& state = state_of(layer.definition());
     for (const auto& weight : state.weights)
       found.add(unused_path(prefix + weight.variable.name()), weight.variable);
     const bool is_users = as_network(layer) == nullptr &&
                           dynamic_cast<const BuiltIn*>(&layer.definition()) == nullptr;
     for (const auto& [attribute, part] : state.parts) {
       // A name that was made up depends on what the program built before, and no file keeps it.
-      const bool by_attribute = is_users && !part.definition().state().named_by_user;
+      const bool by_attribute = is_users && !state_of(part.definition()).named_by_user;
       add(part, unused_path(prefix + (by_attribute ? attribute : part.name())) + "/");
     }
   }

@@ -67,7 +67,7 @@ bool have_same_signature(const Element& a, const Element& b, bool keep_dtypes) {
 }
 
 CompiledStep::CompiledStep(const Strategy& strategy, StepFunction function, StepOptions options)
-    : strategy_(strategy.state()),
+    : strategy_(state_of(strategy)),
       function_(std::move(function)),
       options_(options),
       takes_narrow_feeds_(strategy_->device->budget().narrow_feeds) {}
@@ -109,7 +109,7 @@ CompiledStep::Variant& CompiledStep::find_or_trace(const Element& structure,
   const bool was_kept = std::exchange(variant.last_use, ++uses_) > 0;
   for (int i = 0; is_new && i < count_of(variant.traced.variables); ++i) {
     const bool is_assigned = contains(variant.traced.program.updated, i);
-    if (known_state_.emplace(&variant.traced.variables[i].state(), is_assigned).second)
+    if (known_state_.emplace(&state_of(variant.traced.variables[i]), is_assigned).second)
       variant.introduces_state = true;
   }
   if (!was_kept) drop_oldest_program();
@@ -211,8 +211,8 @@ Logs CompiledStep::run(const Staged& staged, const std::function<void()>& meanwh
   std::vector<Buffer*> state;
   state.reserve(traced.variables.size());
   for (const Variable& variable : traced.variables)
-    state.push_back(variable.state().bring_to(strategy_, traced.program.sharded[state.size()]));
-  for (const int index : traced.program.updated) ++traced.variables[index].state().version;
+    state.push_back(state_of(variable).bring_to(strategy_, traced.program.sharded[state.size()]));
+  for (const int index : traced.program.updated) ++state_of(traced.variables[index]).version;
   ++strategy_->executions;
   const Outcome outcome = staged.variant->executable->run(state, *staged.feeds, meanwhile);
   if (outcome.fault_code != 0) throw StepFault(traced.checks[outcome.fault_code - 1], outcome);
@@ -231,7 +231,7 @@ Logs CompiledStep::run(const Staged& staged, const std::function<void()>& meanwh
 void CompiledStep::reset_metrics() const {
   for (const Variant& variant : variants_) {
     for (const Variable& variable : variant.traced.variables) {
-      if (variable.state().accumulates_metric) variable.state().set_to_zero();
+      if (state_of(variable).accumulates_metric) state_of(variable).set_to_zero();
     }
   }
 }

@@ -30,7 +30,7 @@ Program sharded_program(Program program, const TracedStep& step, Sharding shardi
                         const Strategy::State& strategy) {
   ShardPlan plan{.replicas = strategy.device->layout().total};
   for (int i = 0; i < program.state_count && sharding != Sharding::None; ++i) {
-    const Variable::State& variable = step.variables[i].state();
+    const Variable::State& variable = state_of(step.variables[i]);
     const int64_t elements = variable.type.shape.elements();
     if (!is_float(variable.type.dtype) || variable.accumulates_metric ||
         elements < strategy.least_sharded_elements)

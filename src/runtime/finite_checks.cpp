@@ -74,8 +74,8 @@ void FiniteChecks::note_gradients(const std::vector<Variable>& weights) {
 
 std::set<const Variable::State*> FiniteChecks::trained() const {
   std::set<const Variable::State*> weights;
-  for (const Gradient& witness : witnesses_) weights.insert(&witness.variable.state());
-  for (const Variable& weight : differentiated_) weights.insert(&weight.state());
+  for (const Gradient& witness : witnesses_) weights.insert(&state_of(witness.variable));
+  for (const Variable& weight : differentiated_) weights.insert(&state_of(weight));
   return weights;
 }
 
@@ -85,12 +85,12 @@ void FiniteChecks::add_to(StepContext& context) const {
   const Trace::Scope scope("optimizer");
   std::set<const Variable::State*> checked;
   for (const Gradient& witness : std::vector(witnesses_.rbegin(), witnesses_.rend())) {
-    checked.insert(&witness.variable.state());
+    checked.insert(&state_of(witness.variable));
     check_gradient(context, witness);
   }
   for (const Variable& weight : std::vector(differentiated_.rbegin(), differentiated_.rend())) {
     const TensorList& versions = context.versions_of(weight);
-    if (versions.size() == 1 || !checked.insert(&weight.state()).second) continue;
+    if (versions.size() == 1 || !checked.insert(&state_of(weight)).second) continue;
     const Tensor total = sum(versions.back());
     context.add_check(
         is_finite(total), total,

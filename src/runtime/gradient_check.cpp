@@ -78,7 +78,7 @@ class GradientCheck {
     }
     step_ = context.finish(logs);
     for (const Variable& variable : step_.variables)
-      arguments_.push_back(variable.state().copy_to_host());
+      arguments_.push_back(state_of(variable).copy_to_host());
     append(arguments_, inputs);
   }
 

@@ -44,7 +44,7 @@ Element deserialize(std::string_view bytes) {
 }  // namespace
 
 HostExchange::HostExchange(const Strategy& strategy)
-    : layout_(strategy.state()->device->layout()),
+    : layout_(state_of(strategy)->device->layout()),
       step_(strategy,
             [](const Batch& batch) {
               return Logs{{"rows", batch.x}};

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "backend/device.h"
+#include "core/internals.h"
 #include "lockstep/strategy.h"
 #include "lockstep/variable.h"
 

@@ -59,15 +59,15 @@ std::vector<Variable> StepContext::variables() const {
 
 TensorList& StepContext::versions_of(const Variable& variable) {
   if (!trace_) fail("no step is being traced");
-  Use*& use = use_of_[&variable.state()];
+  Use*& use = use_of_[&state_of(variable)];
   if (use == nullptr)
     use = &uses_.emplace_back(
-        Use{variable, {(*trace_)->parameter(variable.state().type)}, Trace::scope()});
+        Use{variable, {(*trace_)->parameter(state_of(variable).type)}, Trace::scope()});
   return use->versions;
 }
 
 std::string StepContext::describe(const Variable& variable) const {
-  const auto use = use_of_.find(&variable.state());
+  const auto use = use_of_.find(&state_of(variable));
   return use == use_of_.end() || use->second->layer.empty()
              ? text("\"{}\"", variable.name())
              : text("\"{}\" in layer \"{}\"", variable.name(), use->second->layer);
@@ -128,7 +128,7 @@ TracedStep StepContext::finish(const Logs& logs, bool finds_nans) {
   const std::set<const Variable::State*> trained = finite_checks.trained();
   for (const Use& use : uses_) {
     step.is_optimizer_state.push_back(use.versions.size() > 1 &&
-                                      !trained.contains(&use.variable.state()));
+                                      !trained.contains(&state_of(use.variable)));
     if (use.versions.size() > 1) {
       step.program.updated.push_back(count_of(parameters));
       results.push_back(use.versions.back());

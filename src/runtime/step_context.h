@@ -50,7 +50,7 @@ class StepContext {
   int64_t number() const { return number_; }
 
   Tensor add_feed(const Type& type);
-  bool has_used(const Variable& variable) const { return use_of_.contains(&variable.state()); }
+  bool has_used(const Variable& variable) const { return use_of_.contains(&state_of(variable)); }
   /// Those used so far.
   std::vector<Variable> variables() const;
   /// The value at the start of the step, then each one assigned outside bodies.

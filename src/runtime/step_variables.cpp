@@ -16,7 +16,7 @@ class VariableSet {
   bool add(const std::vector<Variable>& variables) {
     const size_t before = in_order.size();
     for (const Variable& variable : variables) {
-      if (seen_.insert(&variable.state()).second) in_order.push_back(variable);
+      if (seen_.insert(&state_of(variable)).second) in_order.push_back(variable);
     }
     return in_order.size() > before;
   }

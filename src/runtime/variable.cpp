@@ -17,7 +17,7 @@ bool is_frozen_by_trace(const Variable& variable) {
   if (!Trace::active()) return false;
   const StepContext* context = StepContext::find();
   return context == nullptr || context->is_lazy() || context->has_used(variable) ||
-         variable.state().made_in_step != context->number();
+         state_of(variable).made_in_step != context->number();
 }
 
 void expect_settable(const Variable& variable) {
@@ -30,7 +30,7 @@ void expect_settable(const Variable& variable) {
 Tensor read_outside_bodies(const Variable& variable) {
   StepContext& context = StepContext::current();
   if (!context.is_lazy()) return context.versions_of(variable).back();
-  Variable::State& state = variable.state();
+  Variable::State& state = state_of(variable);
   state.compute_initial_value();
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
@@ -45,8 +45,8 @@ Tensor read_outside_bodies(const Variable& variable) {
 void assign_outside_steps(const Variable& variable, const Tensor& value) {
   const Array computed = shared_value_of(value);
   expect_settable(variable);
-  variable.state().take_over([&] { return Array(computed); });
-  variable.state().is_shared = true;
+  state_of(variable).take_over([&] { return Array(computed); });
+  state_of(variable).is_shared = true;
 }
 
 Cell cell_of(const Variable& variable) {
@@ -55,7 +55,7 @@ Cell cell_of(const Variable& variable) {
     context.is_lazy() ? assign_outside_steps(variable, value)
                       : context.versions_of(variable).push_back(value);
   };
-  return {&variable.state(), [variable] { return read_outside_bodies(variable); }, write};
+  return {&state_of(variable), [variable] { return read_outside_bodies(variable); }, write};
 }
 
 /// For each variable, the tensors that `loss` may have read it as: before an assignment or after.
@@ -71,7 +71,7 @@ std::vector<TensorList> reads_of(const std::vector<Variable>& variables, const T
       own = StepContext::current().versions_of(variable);
     } else {
       own = {read_outside_bodies(variable)};
-      for (auto [leaf, end] = leaves.equal_range(&variable.state()); leaf != end; ++leaf) {
+      for (auto [leaf, end] = leaves.equal_range(&state_of(variable)); leaf != end; ++leaf) {
         if (LazyNode::of(leaf->second) != LazyNode::of(own[0])) own.push_back(leaf->second);
       }
     }

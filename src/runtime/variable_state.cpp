@@ -102,8 +102,8 @@ void Variable::State::set_to_zero() {
 
 Variable zero_variable(const Type& type, std::string name) {
   Variable variable(Array::zeros({}), {.name = std::move(name), .trainable = false});
-  variable.state().type = type;
-  variable.state().set_to_zero();
+  state_of(variable).type = type;
+  state_of(variable).set_to_zero();
   return variable;
 }
 
@@ -111,18 +111,18 @@ Variable deferred_variable(const Tensor& initial_value, std::string name) {
   constexpr int64_t kLeastDeferredBytes = 64 << 10;
   const Type type{initial_value.dtype(), initial_value.shape()};
   Variable variable = zero_variable(type, std::move(name));
-  variable.state().options.trainable = true;
+  state_of(variable).options.trainable = true;
   const LazyNode* const node = LazyNode::of(initial_value);
   if (node != nullptr && node->values.empty() && byte_size(type) >= kLeastDeferredBytes) {
-    variable.state().initial_value = initial_value;
+    state_of(variable).initial_value = initial_value;
   } else {
-    variable.state().take_over([&] { return initial_value.value(); });
+    state_of(variable).take_over([&] { return initial_value.value(); });
   }
   return variable;
 }
 
 void load_variable(const Variable& variable, const std::function<Array()>& load) {
-  LeaveWeightsInFile::is_on() ? variable.state().defer(load) : variable.state().take_over(load);
+  LeaveWeightsInFile::is_on() ? state_of(variable).defer(load) : state_of(variable).take_over(load);
 }
 
 }  // namespace lockstep

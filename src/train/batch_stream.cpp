@@ -23,10 +23,10 @@ Element BatchGroup::batch(int64_t index) const {
 BatchStream::BatchStream(const Dataset& batches, Pass pass, std::shared_ptr<HostExchange> hosts,
                          int64_t position)
     : hosts_(std::move(hosts)),
-      per_host_(batches.source().is_per_host() && hosts_->layout().hosts() > 1),
+      per_host_(source_of(batches).is_per_host() && hosts_->layout().hosts() > 1),
       position_(position) {
   if (!per_host_) pass.layout = hosts_->layout();
-  reader_ = batches.source().open(pass);
+  reader_ = source_of(batches).open(pass);
   if (position > 0) reader_->skip(position);
 }
 

@@ -144,7 +144,7 @@ Optimizer read_optimizer(const Config& config, const std::vector<Variable>& weig
 
 Config write_optimizer(const Model& model) {
   const std::optional<Optimizer>& optimizer = model.compile_options().optimizer;
-  if (!optimizer) return model.state().unrunnable_optimizer.description;
+  if (!optimizer) return state_of(model).unrunnable_optimizer.description;
   const std::vector<Variable> weights = model.weights();
   Config places = Config::list();
   for (int i = 0; i < count_of(weights); ++i) {
@@ -177,7 +177,7 @@ void compile_as_described(Model& model, const Config& config, const std::string&
   options.metrics = read_metrics(source, config["metrics"], model.output_names());
   options.weighted_metrics = read_metrics(source, config["weighted_metrics"], model.output_names());
   model.compile(options);
-  model.state().unrunnable_optimizer = unrunnable_optimizer;
+  state_of(model).unrunnable_optimizer = unrunnable_optimizer;
 }
 
 void Model::compile_from_config(const Config& config) {

@@ -142,14 +142,15 @@ std::string describe_step(const Model& model, const Strategy& strategy,
   const int64_t per_replica = ceil_div(batch_size, replicas);
   std::string report =
       text("Device: {}, {}{}\n", strategy.device(), counted(replicas, "replica"),
-           strategy.state()->only_compiles ? "" : " on " + counted(strategy.hosts(), "host"));
+           state_of(strategy)->only_compiles ? "" : " on " + counted(strategy.hosts(), "host"));
   report += text("Batch: {} global, {} per replica, {} rows of padding\n", batch_size, per_replica,
                  per_replica * replicas - batch_size);
-  report += text(
-      "On the device: {}; {} ops and {:.3g} GFLOP a replica each step, up to {} a call\n",
-      phase == Phase::Train ? "forward pass, loss, gradients, optimizer update, metrics"
-                            : "forward pass (the model has no loss)",
-      program_size(program.graph), count_flops(program.graph) / 1e9, counted(program.most_steps, "step"));
+  report +=
+      text("On the device: {}; {} ops and {:.3g} GFLOP a replica each step, up to {} a call\n",
+           phase == Phase::Train ? "forward pass, loss, gradients, optimizer update, metrics"
+                                 : "forward pass (the model has no loss)",
+           program_size(program.graph), count_flops(program.graph) / 1e9,
+           counted(program.most_steps, "step"));
   report += "On the host: reading, shuffling and batching data; ";
   const HostStage stage(model);
   for (const HostStage::Reading& reading : stage.readings())
@@ -157,7 +158,7 @@ std::string describe_step(const Model& model, const Strategy& strategy,
   report += "callbacks; saving\n";
   if (replicas == 1) return report;
   return report + text("Sharding: {}, {}\n", variant.sharding,
-                       strategy.state()->chooses_sharding ? "chosen by the engine" : "as asked");
+                       state_of(strategy)->chooses_sharding ? "chosen by the engine" : "as asked");
 }
 
 std::string describe_replica(Device& device, const CompiledStep::Variant& variant) {
@@ -194,14 +195,14 @@ std::string emit_program(const Strategy& strategy, const Program& program,
         platform == pjrt::Platform::Cuda ? pjrt::with_cudnn_attention(program) : std::nullopt;
     return pjrt::to_stablehlo(fused ? *fused : program, strategy.replicas(), platform);
   }
-  const std::optional<Parallelism> found = strategy.state()->device->parallelism(program);
+  const std::optional<Parallelism> found = state_of(strategy)->device->parallelism(program);
   if (!found) fail("only the device cpu lists its kernels, not {}", strategy.device());
   return found->kernels;
 }
 
 /// The model's own, or one for the options' topology with as much of it as applies there.
 Strategy strategy_to_explain(const Strategy& own, const ExplainOptions& options) {
-  const StrategyOptions& given = own.state()->options;
+  const StrategyOptions& given = state_of(own)->options;
   const std::string& topology = options.topology.empty() ? given.topology : options.topology;
   if (!topology.empty()) {
     return Strategy::for_topology(topology,
@@ -225,11 +226,11 @@ std::string explain_phase(Model& model, Phase phase, const ExplainOptions& optio
   const Strategy strategy = strategy_to_explain(model.compile_options().strategy, options);
   const Element sample = options.batch ? to_batch(model, *options.batch)
                                        : sample_row(model, batch_size, options.unknown_size);
-  Device& device = *strategy.state()->device;
+  Device& device = *state_of(strategy)->device;
   auto* const absent = dynamic_cast<pjrt::TopologyDevice*>(&device);
   const std::shared_ptr<CompiledStep> step = absent != nullptr
-                                                 ? model.state().new_step(model, phase, strategy)
-                                                 : model.state().step_of(model, phase);
+                                                 ? state_of(model).new_step(model, phase, strategy)
+                                                 : state_of(model).step_of(model, phase);
   const CompiledStep::Variant& variant = absent != nullptr || !options.emit.empty()
                                              ? step->traced(sample, batch_size)
                                              : step->prepare(sample, batch_size);
@@ -242,11 +243,11 @@ std::string explain_phase(Model& model, Phase phase, const ExplainOptions& optio
   if (absent == nullptr) return report + describe_replica(device, variant) + describe_padding(work);
   const auto trace = [&](int64_t rows, Sharding sharding) -> CompiledStep::Variant {
     const Strategy fixed = strategy_to_explain(strategy, {.shard = to_string(sharding)});
-    return std::move(model.state().new_step(model, phase, fixed)->traced(sample, rows));
+    return std::move(state_of(model).new_step(model, phase, fixed)->traced(sample, rows));
   };
   return report + (absent->topology().chip->gpu ? "" : describe_padding(work)) +
          describe_fit(*absent,
-                      {trace, batch_size, strategy.state()->chooses_sharding, options.estimate},
+                      {trace, batch_size, state_of(strategy)->chooses_sharding, options.estimate},
                       variant);
 }
 

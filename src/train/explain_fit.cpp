@@ -19,7 +19,7 @@ struct Footprint {
         continue;
       }
       (step.is_optimizer_state[i] ? optimizer : weights) += bytes;
-      whole_state += byte_size(step.variables[i].state().type);
+      whole_state += byte_size(state_of(step.variables[i]).type);
     }
   }
 

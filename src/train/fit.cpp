@@ -10,7 +10,7 @@ namespace lockstep {
 namespace {
 
 void expect_same_weights_everywhere(const Model& model) {
-  HostExchange& hosts = *model.state().hosts();
+  HostExchange& hosts = *state_of(model).hosts();
   if (hosts.layout().hosts() == 1) return;
   HostExchange::Words digest = {0};
   for (const Variable& weight : model.weights()) {
@@ -26,7 +26,7 @@ void expect_same_weights_everywhere(const Model& model) {
 
 void report_replay(const Dataset& batches, int64_t position, bool is_printing) {
   Recipe recipe;
-  batches.source().describe(recipe);
+  source_of(batches).describe(recipe);
   if (position > 0 && recipe.one_shot) {
     warn(
         text("a generator cannot seek, so its first {} batches are taken to be those of the "
@@ -65,21 +65,21 @@ class Training {
         callbacks_(with_progress(options.callbacks, options.verbose), model, prepare()) {}
 
   // Before the folder is given up.
-  ~Training() { model_.state().log_writer.finish_or_warn(); }
+  ~Training() { state_of(model_).log_writer.finish_or_warn(); }
 
   History run() {
-    model_.state().stop_requested = false;
+    state_of(model_).stop_requested = false;
     if (!is_resuming()) expect_same_weights_everywhere(model_);
     if (is_printing())
       print_replicas(model_.compile_options().strategy, batch_rows_, to_string(sharding_));
     callbacks_.call(&Callback::on_train_begin);
     if (is_resuming()) resume();
-    while (!is_over() && !model_.state().is_stopped()) run_epoch();
+    while (!is_over() && !state_of(model_).is_stopped()) run_epoch();
     // Before the weights are finalized, so that more epochs can follow as if without a break.
     if (resumption_) resumption_->finish();
     if (const auto& optimizer = model_.compile_options().optimizer)
       optimizer->finalize(model_.trainable_variables());
-    model_.state().log_writer.finish();
+    state_of(model_).log_writer.finish();
     callbacks_.call(&Callback::on_train_end, progress_.logs);
     if (is_printing()) print_input_wait(progress_.history, options_.slow_input_advice);
     return progress_.history;
@@ -104,7 +104,9 @@ class Training {
     const BatchGroup& sample = stream.peek();
     if (resumption_) resumption_->set_sample(phase, sample);
     const CompiledStep::Variant& variant =
-        model_.state().step_of(model_, phase)->prepare(sample.batches.front(), sample.global_rows);
+        state_of(model_)
+            .step_of(model_, phase)
+            ->prepare(sample.batches.front(), sample.global_rows);
     if (phase == Phase::Train) {
       batch_rows_ = whole_rows(sample);
       sharding_ = variant.sharding;
@@ -113,7 +115,7 @@ class Training {
   }
 
   std::vector<std::string> trace_on_first_batch(Phase phase, const Dataset& batches) {
-    BatchStream sample(batches, {.peeking = true}, model_.state().hosts());
+    BatchStream sample(batches, {.peeking = true}, state_of(model_).hosts());
     return trace(phase, sample);
   }
 
@@ -138,7 +140,7 @@ class Training {
   BatchStream& open_pass(int64_t number, int64_t position) {
     stream_.reset();
     stream_ = std::make_unique<BatchStream>(data_.training, Pass{static_cast<uint64_t>(number)},
-                                            model_.state().hosts(), position);
+                                            state_of(model_).hosts(), position);
     progress_.position = position;
     return *stream_;
   }
@@ -164,7 +166,7 @@ class Training {
     callbacks_.call(&Callback::on_epoch_begin, progress_.epoch);
     if (is_resuming()) resumption_->finish_restoring();
     const bool has_trained = run_steps(seconds);
-    progress_.was_stopped = model_.state().is_stopped();
+    progress_.was_stopped = state_of(model_).is_stopped();
     if (!has_trained && progress_.was_stopped) return;
     const bool ran_out =
         progress_.steps_in_epoch < options_.steps_per_epoch.value_or(0) && !progress_.was_stopped;
@@ -227,7 +229,7 @@ class Training {
     progress_.in_epoch = false;
     progress_.steps_in_epoch = 0;
     progress_.seconds_in_epoch = 0;
-    progress_.was_stopped = model_.state().is_stopped();
+    progress_.was_stopped = state_of(model_).is_stopped();
   }
 
   void end_for_lack_of_data() {

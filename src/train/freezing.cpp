@@ -25,7 +25,7 @@ bool set_trainable_within(const Layer& owner, const std::string& path, const std
     }
   }
   // Keras trains nothing inside a frozen model.
-  if (has_found && trainable) owner.definition().state().trainable = true;
+  if (has_found && trainable) state_of(owner.definition()).trainable = true;
   return has_found;
 }
 

@@ -16,11 +16,11 @@ std::string describe_structure(const Model& model) {
   std::string description = typeid(model).name();
   for (const Layer& layer : flatten_layers(model)) {
     description +=
-        static_cast<char>('a' + static_cast<int>(layer.definition().state().compute_dtype) * 2 +
+        static_cast<char>('a' + static_cast<int>(state_of(layer.definition()).compute_dtype) * 2 +
                           (layer.trainable() ? 1 : 0));
-    description += std::to_string(layer.definition().state().revision);
-    if (layer.definition().state().remat) description += 'R';
-    for (const auto& weight : layer.definition().state().weights)
+    description += std::to_string(state_of(layer.definition()).revision);
+    if (state_of(layer.definition()).remat) description += 'R';
+    for (const auto& weight : state_of(layer.definition()).weights)
       description += weight.variable.trainable() ? '+' : '-';
   }
   return description;
@@ -57,7 +57,7 @@ std::optional<HostStage> host_stage_of(const Model& model, const Data& data) {
 
 Logs run_one_batch(Model& model, Phase phase, const Element& given) {
   const Element batch = to_batch(model, given);
-  const std::shared_ptr<CompiledStep> step = model.state().step_of(model, phase);
+  const std::shared_ptr<CompiledStep> step = state_of(model).step_of(model, phase);
   const CompiledStep::Staged staged = step->stage({&batch, 1});
   step->reset_metrics();
   return step->run(staged);

@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 
+#include "core/internals.h"
 #include "io/background_writer.h"
 #include "runtime/host_exchange.h"
 #include "train/objective.h"

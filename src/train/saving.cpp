@@ -19,7 +19,7 @@ std::vector<Variable> weights_with_slots(const Optimizer& optimizer, const Model
   if (arrays <= optimizer.variables(trainable).size()) return trainable;
   std::vector<Variable> thawed;
   for (const Layer& layer : flatten_layers(model)) {
-    for (const auto& weight : layer.definition().state().weights) {
+    for (const auto& weight : state_of(layer.definition()).weights) {
       if (weight.trainable) thawed.push_back(weight.variable);
     }
   }
@@ -74,12 +74,12 @@ void Model::save_weights(const std::string& path) const {
 void Model::load_weights(const std::string& path) const { read_weights_file(path, *this); }
 
 Model load_model(const std::string& path, const Strategy& strategy) {
-  const LeaveWeightsInFile never_used(strategy.state()->only_compiles);
+  const LeaveWeightsInFile never_used(state_of(strategy)->only_compiles);
   ModelFile file = read_model_file(path);
   Model model(file.network);
   model.set_notes(file.notes);
   model.compile({.strategy = strategy});
-  model.state().compiled = false;
+  state_of(model).compiled = false;
   if (file.compile_config.is_null()) return model;
   compile_as_described(model, file.compile_config, path);
   const std::optional<Optimizer>& optimizer = model.compile_options().optimizer;

@@ -47,7 +47,7 @@ Execution next_execution(const StepLoop& loop, CompiledStep& step, BatchStream& 
                          int64_t most, int64_t running) {
   Execution next;
   try {
-    Model::State& state = loop.model.state();
+    Model::State& state = state_of(loop.model);
     next.reading_seconds = -seconds_now();
     if (most == 0 || !batches.has_next()) return {};
     next.reading_seconds += seconds_now();
@@ -103,7 +103,7 @@ struct Agreement {
 };
 
 Agreement agree_on_call(const StepLoop& loop, const std::optional<Execution>& guess) {
-  Model::State& state = loop.model.state();
+  Model::State& state = state_of(loop.model);
   const bool stops = loop.phase == Phase::Train && state.stop_requested;
   if (state.hosts()->layout().hosts() == 1) return {stops, SignalCatcher::caught()};
   enum Word : std::uint8_t { Stops, Signal, MayStopLater, Batches, Rows };
@@ -139,9 +139,9 @@ void report_fault(StepLoop& loop, const StepFault& fault, const Execution& execu
 }  // namespace
 
 void StepLoop::run(BatchStream& batches, std::optional<int64_t> limit) {
-  const std::shared_ptr<CompiledStep> step = model.state().step_of(model, phase);
+  const std::shared_ptr<CompiledStep> step = state_of(model).step_of(model, phase);
   const bool training = phase == Phase::Train;
-  const bool is_alone = model.state().hosts()->layout().hosts() == 1;
+  const bool is_alone = state_of(model).hosts()->layout().hosts() == 1;
   const auto left = [&] { return limit.value_or(INT64_MAX) - steps; };
   const auto fetch_ahead = [&](int64_t running) {
     return (is_alone ? next_execution : guess_execution)(*this, *step, batches, left() - running,
@@ -149,7 +149,7 @@ void StepLoop::run(BatchStream& batches, std::optional<int64_t> limit) {
   };
 
   for (std::optional<Execution> ahead;;) {
-    if (!is_alone && !ahead && !(training && model.state().stop_requested)) {
+    if (!is_alone && !ahead && !(training && state_of(model).stop_requested)) {
       ahead = fetch_ahead(0);
       if (!ahead->error) input_wait_seconds += ahead->reading_seconds;
     }
@@ -167,7 +167,7 @@ void StepLoop::run(BatchStream& batches, std::optional<int64_t> limit) {
     if (steps == 0) step->reset_metrics();
     const Steps range{steps, count, total_steps + (training ? count : 0)};
     callbacks.before_steps(phase, range);
-    if (training && agreed.may_stop_later && model.state().is_stopped()) return;
+    if (training && agreed.may_stop_later && state_of(model).is_stopped()) return;
     try {
       double fetched_at = 0;
       logs = step->run(current.staged, [&] {
@@ -191,7 +191,7 @@ void StepLoop::run(BatchStream& batches, std::optional<int64_t> limit) {
 Logs run_evaluation(Model& model, const Dataset& batches, std::optional<int64_t> limit,
                     const CallbackList& callbacks,
                     const std::function<void(int signal)>& between_calls) {
-  BatchStream stream(batches, {}, model.state().hosts());
+  BatchStream stream(batches, {}, state_of(model).hosts());
   require(stream.has_next(), "the data to evaluate on is empty");
   callbacks.call(&Callback::on_test_begin);
   StepLoop loop{model, Phase::Test, callbacks};
@@ -206,7 +206,7 @@ int64_t expected_steps(const Dataset& batches, std::optional<int64_t> limit,
   require(limit.value_or(1) > 0, "{} must be positive, got {}", option, limit.value_or(0));
   require(limit || batches.size() != Dataset::kInfinite,
           "the dataset repeats forever, so {} must be set", option);
-  return limit.value_or(batches.source().is_per_host() ? kUnknown : batches.size());
+  return limit.value_or(source_of(batches).is_per_host() ? kUnknown : batches.size());
 }
 
 }  // namespace lockstep

@@ -89,14 +89,14 @@ std::optional<int64_t> Survey::for_each_batch(
   const std::optional<Dataset>& given = data.dataset();
   const Dataset batches = given ? *given : in_large_batches(data.arrays());
   require(steps || batches.size() != Dataset::kInfinite, "the data never ends; use take()");
-  require(!batches.source().is_per_host() || model.compile_options().strategy.hosts() == 1,
+  require(!source_of(batches).is_per_host() || model.compile_options().strategy.hosts() == 1,
           "each host has its own share of the data, and they would adapt layers or balance classes "
           "differently. Do that first, on the same data everywhere");
   const int64_t most = batches.size() < 0 ? steps.value_or(INT64_MAX) : INT64_MAX;
-  const ReaderPointer reader = batches.source().open({.peeking = true});
+  const ReaderPointer reader = source_of(batches).open({.peeking = true});
   // What cannot be read again waits in memory for the first epoch.
   constexpr size_t kMostWaiting = 256 << 20;
-  const bool waits = batches.source().passes() == Passes::Unrepeatable;
+  const bool waits = source_of(batches).passes() == Passes::Unrepeatable;
   size_t waiting = 0;
   int64_t visited = 0;
   for (Item item; reader->next(item);) {

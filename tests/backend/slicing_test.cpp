@@ -8,12 +8,12 @@ namespace {
 /// Slices whatever can be sliced, however small.
 Strategy eager_to_slice(int replicas = 1) {
   Strategy strategy = Strategy::on("reference");
-  strategy.state()->device = make_cpu_device({.replicas = replicas, .threads = 2, .profile = true},
-                                             {.least_slices = 2,
-                                              .least_elements = 1,
-                                              .slice_elements = 40,
-                                              .product_rows = 1,
-                                              .needs_product = false});
+  state_of(strategy)->device = make_cpu_device(
+      {.replicas = replicas, .threads = 2, .profile = true}, {.least_slices = 2,
+                                                              .least_elements = 1,
+                                                              .slice_elements = 40,
+                                                              .product_rows = 1,
+                                                              .needs_product = false});
   return strategy;
 }
 

@@ -27,7 +27,7 @@ Batches values_in(Reader& reader) {
 }
 
 Batches values_in(const Dataset& data, const Pass& pass = {}) {
-  return values_in(*data.source().open(pass));
+  return values_in(*source_of(data).open(pass));
 }
 
 Generator counting(int64_t first, int64_t last, int* calls = nullptr) {
@@ -47,7 +47,7 @@ Dataset sequences(const std::vector<int>& lengths) {
 
 Recipe recipe_for(const Dataset& data) {
   Recipe recipe;
-  data.source().describe(recipe);
+  source_of(data).describe(recipe);
   return recipe;
 }
 
@@ -148,7 +148,7 @@ TEST(Stages, SkippingEqualsDroppingWhereverItIsDone) {
     if (make().size() >= 0) {
       ASSERT_EQ(make().size(), std::ssize(expected)) << seed;
     }
-    const ReaderPointer reader = make().source().open(pass);
+    const ReaderPointer reader = source_of(make()).open(pass);
     for (int round = 0; round < 2; ++round) {
       const int count = choose.between(0, count_of(expected) + 1);
       const int64_t passed = reader->skip(count);

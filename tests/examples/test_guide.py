@@ -5,7 +5,7 @@ import re
 import textwrap
 
 import keras
-from harness import BIN, ROOT, normal, run, save_data
+from harness import BIN, ONLY_LOOPBACK, ROOT, normal, run, save_data
 
 GUIDE = (ROOT / "docs/guide.md").read_text()
 
@@ -37,7 +37,8 @@ def test_the_commands(tmp_path):
     x = normal(256, 3)
     save_data(tmp_path / "train.npz", x=x, y=x[:, :1])
     path = {"PATH": f"{BIN}:{os.environ['PATH']}"}
-    run(ROOT / "examples/guide.sh", cwd=tmp_path, env=os.environ | path)
+    # It loads libtpu, if that is installed, which must find no network to ask.
+    run(*ONLY_LOOPBACK, ROOT / "examples/guide.sh", cwd=tmp_path, env=os.environ | path)
     assert keras.saving.load_model(tmp_path / "run/model.keras").optimizer.iterations.numpy() == 12
 
 

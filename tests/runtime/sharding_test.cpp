@@ -194,8 +194,8 @@ TEST(Sharding, ByDefaultItIsTheLeastThatFitsAndIsSaid) {
   for (const auto& [stacks, expected] :
        {std::pair(5.0, "none"), {2.5, "optimizer"}, {1.3, "weights"}}) {
     const Strategy strategy = Strategy::on("cpu", {.replicas = 4});
-    strategy.state()->device = std::make_shared<SmallDevice>(
-        strategy.state()->device, static_cast<int64_t>(stacks * kStackBytes));
+    state_of(strategy)->device = std::make_shared<SmallDevice>(
+        state_of(strategy)->device, static_cast<int64_t>(stacks * kStackBytes));
     Model model = deep_stack(strategy);
     const Warnings warnings;
     const Array before = model.predict(stack_data());
@@ -236,14 +236,14 @@ TEST(Sharding, ValuesWaitOnDiskForAStrategyThatShards) {
     variable.set_value(value);
     return variable;
   };
-  EXPECT_TRUE(loaded().state().on_host.defined());
+  EXPECT_TRUE(state_of(loaded()).on_host.defined());
   const Strategy strategy = Strategy::on("reference", {.replicas = 2, .shard = "weights"});
   const std::vector<Variable> waiting = {loaded(), loaded()};
-  EXPECT_FALSE(waiting[1].state().on_host.defined());
+  EXPECT_FALSE(state_of(waiting[1]).on_host.defined());
   EXPECT_TRUE(are_identical({waiting[1].value(), waiting[0].read().value()}, {value, value}));
   // Eager code keeps what it works on in memory.
   waiting[0].assign(waiting[0] * 2);
-  EXPECT_TRUE(waiting[0].state().on_host.defined());
+  EXPECT_TRUE(state_of(waiting[0]).on_host.defined());
 }
 
 TEST(Sharding, ALargeInitialValueIsComputedWhenItIsNeeded) {

@@ -8,7 +8,7 @@ namespace lockstep {
 /// A strategy that shards even the smallest variables.
 inline Strategy finely_sharded(const std::string& device, int replicas, const std::string& shard) {
   Strategy strategy = Strategy::on(device, {.replicas = replicas, .shard = shard});
-  strategy.state()->least_sharded_elements = 2;
+  state_of(strategy)->least_sharded_elements = 2;
   return strategy;
 }
 

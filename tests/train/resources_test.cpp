@@ -51,7 +51,7 @@ TEST(Resources, AProgramsSizeIgnoresTimeStepsAndStepsPerExecution) {
     model.compile({.loss = "mse", .steps_per_execution = steps});
     const Element batch{Array::zeros({2, time, 2}), Array::zeros({2, 3})};
     return program_size(
-        model.state().step_of(model, Phase::Train)->prepare(batch).traced.program.graph);
+        state_of(model).step_of(model, Phase::Train)->prepare(batch).traced.program.graph);
   };
   for (const char* activation : {"tanh", "relu"})
     EXPECT_EQ(size_of_program(activation, 10, 2), size_of_program(activation, 1000, 1000));

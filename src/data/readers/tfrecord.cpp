@@ -87,7 +87,7 @@ class ExampleShards : public Transform {
         paths_(std::move(paths)),
         features_(std::move(features)) {}
 
-  ReaderPointer open(const Pass& pass) const override { return upstream_.source().open(pass); }
+  ReaderPointer open(const Pass& pass) const override { return source_of(upstream_).open(pass); }
 
   // Of many files, a few are sampled, since each costs some requests in a bucket.
   void describe(Recipe& recipe) const override {
@@ -168,8 +168,9 @@ Dataset read_tfrecords(const std::string& pattern, const Labelled<Feature>& feat
   const std::vector<std::string> paths = record_files(pattern);
   std::vector<Dataset> parts;
   for (const std::string& path : paths)
-    parts.emplace_back(std::make_shared<ExampleSource>(ExampleFile{path, shared, threads}));
-  return Dataset(
+    parts.push_back(
+        dataset_of(std::make_shared<ExampleSource>(ExampleFile{path, shared, threads})));
+  return dataset_of(
       std::make_shared<ExampleShards>(Dataset::interleave(parts, files), paths, description));
 }
 

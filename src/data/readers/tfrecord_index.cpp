@@ -116,7 +116,7 @@ class IndexedRecords : public Transform {
 Dataset index_tfrecords(const std::string& pattern, const Labelled<Feature>& features) {
   const Dataset stream = read_tfrecords(pattern, features);
   const auto examples = std::make_shared<IndexedExamples>(record_files(pattern), features);
-  return Dataset(std::make_shared<IndexedRecords>(
+  return dataset_of(std::make_shared<IndexedRecords>(
       stream, RowRange{Item{.row = 0, .lazy = examples}, examples->count()}));
 }
 

@@ -43,7 +43,7 @@ std::vector<Variable> in_stored_order(const Layer& layer, bool keras3) {
   std::vector<Variable> first;
   std::vector<Variable> last;
   for (const Layer& part : flatten_layers(layer)) {
-    for (const auto& weight : part.definition().state().weights)
+    for (const auto& weight : state_of(part.definition()).weights)
       (part.trainable() && weight.trainable ? first : last).push_back(weight.variable);
   }
   append(first, last);

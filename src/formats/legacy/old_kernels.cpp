@@ -49,10 +49,10 @@ void upgrade_kernels(const Layer& layer, const std::vector<Variable>& variables,
                      std::vector<LazyArray>& arrays, bool theano) {
   if (arrays.size() != variables.size()) return;
   for (const Layer& inner : flatten_layers(layer)) {
-    const auto& weights = inner.definition().state().weights;
+    const auto& weights = state_of(inner.definition()).weights;
     if (weights.empty()) continue;
     const auto is_first = [&](const Variable& variable) {
-      return &variable.state() == &weights[0].variable.state();
+      return &state_of(variable) == &state_of(weights[0].variable);
     };
     const size_t at =
         std::find_if(variables.begin(), variables.end(), is_first) - variables.begin();

@@ -38,13 +38,13 @@ std::vector<size_t> stored_places(const std::vector<Variable>& weights,
                                   const std::vector<NamedWeight>& stored) {
   std::vector<const Variable::State*> order;
   for (const NamedWeight& weight : stored) {
-    if (weight.variable.trainable() && !contains(order, &weight.variable.state()))
-      order.push_back(&weight.variable.state());
+    if (weight.variable.trainable() && !contains(order, &state_of(weight.variable)))
+      order.push_back(&state_of(weight.variable));
   }
   std::vector<size_t> places(weights.size());
   std::iota(places.begin(), places.end(), 0);
   for (size_t i = 0; i < weights.size() && order.size() == weights.size(); ++i)
-    places[i] = std::find(order.begin(), order.end(), &weights[i].state()) - order.begin();
+    places[i] = std::find(order.begin(), order.end(), &state_of(weights[i])) - order.begin();
   return places;
 }
 

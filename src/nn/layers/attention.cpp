@@ -20,8 +20,8 @@ class MultiHeadAttentionLayer : public Configured<MultiHeadAttentionOptions> {
  public:
   explicit MultiHeadAttentionLayer(const MultiHeadAttentionOptions& options)
       : Configured("MultiHeadAttention", options) {
-    state().input_names = {"query", "value", "key"};
-    state().running_state = random_.variables();
+    state_of(*this).input_names = {"query", "value", "key"};
+    state_of(*this).running_state = random_.variables();
   }
 
   void build(const std::vector<Shape>& shapes) override {
@@ -40,8 +40,8 @@ class MultiHeadAttentionLayer : public Configured<MultiHeadAttentionOptions> {
     if (options_.use_gate) gate_ = add_projection("_gate_dense", "gate", query, 1, value_heads);
     value_ = add_projection("value_dense", "value", shapes[1], 1, value_heads);
     // The activity of the last one is this layer's own.
-    for (const State::Part& part : state().parts)
-      part.layer.definition().state().activity_regularizer = state().activity_regularizer;
+    for (const State::Part& part : state_of(*this).parts)
+      state_of(part.layer.definition()).activity_regularizer = state_of(*this).activity_regularizer;
     output_ = add_projection("output_dense", "attention_output", query.axes(0, -1) + value_heads, 2,
                              options_.output_shape.value_or(Shape{query.back()}));
   }
@@ -136,7 +136,7 @@ class MultiHeadAttentionLayer : public Configured<MultiHeadAttentionOptions> {
                      .kernel_constraint = options_.kernel_constraint,
                      .bias_constraint = options_.bias_constraint,
                      .name = name});
-    dense.definition().state().compute_dtype = compute_dtype();
+    state_of(dense.definition()).compute_dtype = compute_dtype();
     add_layer(attribute, dense).build({input});
     return [dense](const Tensor& x) { return dense(x).single(); };
   }

@@ -12,8 +12,8 @@ class GroupQueryAttentionLayer : public Configured<GroupQueryAttentionOptions> {
     require(options.num_query_heads % options.num_key_value_heads == 0,
             "GroupQueryAttention: num_key_value_heads must divide num_query_heads, got {} and {}",
             options.num_key_value_heads, options.num_query_heads);
-    state().input_names = {"query", "value", "key"};
-    state().running_state = random_.variables();
+    state_of(*this).input_names = {"query", "value", "key"};
+    state_of(*this).running_state = random_.variables();
   }
 
   void build(const std::vector<Shape>& shapes) override {
@@ -26,8 +26,8 @@ class GroupQueryAttentionLayer : public Configured<GroupQueryAttentionOptions> {
     if (options_.use_gate) gate_ = add_projection("gate", shapes[0], heads);
     value_ = add_projection("value", shapes[1], shared);
     // The activity of the last one is this layer's own.
-    for (const State::Part& part : state().parts)
-      part.layer.definition().state().activity_regularizer = state().activity_regularizer;
+    for (const State::Part& part : state_of(*this).parts)
+      state_of(part.layer.definition()).activity_regularizer = state_of(*this).activity_regularizer;
     output_ = add_projection("output", shapes[0].axes(0, 2) + heads, {shapes[0].back()});
   }
 
@@ -68,7 +68,7 @@ class GroupQueryAttentionLayer : public Configured<GroupQueryAttentionOptions> {
          .kernel_constraint = options_.kernel_constraint,
          .bias_constraint = options_.bias_constraint,
          .name = is_last ? "attention_output" : role});
-    dense.definition().state().compute_dtype = compute_dtype();
+    state_of(dense.definition()).compute_dtype = compute_dtype();
     add_layer(text("_{}_dense", role), dense).build({input});
     return [dense](const Tensor& x) { return dense(x).single(); };
   }

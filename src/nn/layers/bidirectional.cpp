@@ -24,9 +24,9 @@ std::optional<Direction> direction_like(const Layer& model, const std::string& n
   if constexpr (requires { options.cell; })
     options.cell = Layer::from_config(model.layers()[0].to_config());
   const Kind layer(options);
-  layer.definition().state().activity_regularizer = configured->state().activity_regularizer;
+  state_of(layer.definition()).activity_regularizer = state_of(*configured).activity_regularizer;
   if (!model.trainable()) layer.set_trainable(false);
-  layer.definition().state().compute_dtype = configured->state().compute_dtype;
+  state_of(layer.definition()).compute_dtype = state_of(*configured).compute_dtype;
   return Direction{layer, options.go_backwards, options.return_sequences, options.return_state};
 }
 
@@ -61,7 +61,7 @@ class BidirectionalLayer : public BuiltIn {
             "the two layers of a Bidirectional must agree in return_sequences and return_state");
     add_layer("forward_layer", forward_.layer);
     add_layer("backward_layer", backward_.layer);
-    state().input_names = {"sequences", "initial_state"};
+    state_of(*this).input_names = {"sequences", "initial_state"};
   }
 
   Config config() const override {

@@ -39,7 +39,7 @@ class Configured : public BuiltIn {
       : BuiltIn(class_name, options.name), options_(options) {
     with_context(class_name, [&] { return Fields::write(options); });
     if constexpr (requires { options.activity_regularizer; })
-      state().activity_regularizer = options.activity_regularizer;
+      state_of(*this).activity_regularizer = options.activity_regularizer;
   }
 
   Config config() const override { return Fields::write(options_); }

@@ -9,8 +9,8 @@ class ConvLstmLayer : public OverSequences<ConvLSTMOptions<Size>> {
  public:
   ConvLstmLayer(const std::string& class_name, const ConvLSTMOptions<Size>& options)
       : OverSequences<ConvLSTMOptions<Size>>(class_name, options) {
-    this->state().weights_folder = "cell/vars";
-    this->state().running_state = random_.variables();
+    state_of(*this).weights_folder = "cell/vars";
+    state_of(*this).running_state = random_.variables();
   }
 
   void build(const std::vector<Shape>& shapes) override {

@@ -14,7 +14,7 @@ class NoiseLayer : public Configured<Options> {
   NoiseLayer(const std::string& class_name, const Options& options, double strength,
              Function function)
       : Configured<Options>(class_name, options), is_on_(strength > 0), function_(function) {
-    this->state().running_state = random_.variables();
+    state_of(*this).running_state = random_.variables();
   }
 
   Tensors call(const Tensors& inputs, const CallOptions& options) override {

@@ -10,7 +10,7 @@ class RandomImageLayer : public Configured<Options> {
  public:
   RandomImageLayer(const std::string& class_name, const Options& options)
       : Configured<Options>(class_name, options) {
-    this->state().running_state = random_.variables();
+    state_of(*this).running_state = random_.variables();
   }
 
   Tensors call(const Tensors& inputs, const CallOptions& options) override {

@@ -25,7 +25,7 @@ Lora& lora_to_enable(const Layer& layer) {
   }
   require(layer.built(), "layer \"{}\" must be built before it takes LoRA", layer.name());
   require(!lora->is_enabled(), "layer \"{}\" has LoRA already", layer.name());
-  require(!lora->kernel().state().options.constraint,
+  require(!state_of(lora->kernel()).options.constraint,
           "layer \"{}\" cannot take LoRA, which would escape the constraint on its {}",
           layer.name(), lora->kernel().name());
   return *lora;
@@ -77,7 +77,7 @@ void Lora::make_adapters() {
   b_ = add_adapter(name + "_b", {options.rank, kernel_.shape().back()},
                    {options.b_initializer, kernel_options_.regularizer});
   for (auto& weight : owner().weights) {
-    if (weight.variable == kernel_) weight.trainable = kernel_.state().options.trainable = false;
+    if (weight.variable == kernel_) weight.trainable = state_of(kernel_).options.trainable = false;
   }
   ++owner().revision;
 }
@@ -112,13 +112,13 @@ LazyArray Lora::merged_kernel() const {
 // Keras zeroes both, after which neither has a gradient.
 void Lora::restart_adapters() const {
   a_.set_value(request_.value_or(LoraOptions()).a_initializer(a_.shape()));
-  b_.state().set_to_zero();
+  state_of(b_).set_to_zero();
 }
 
 std::vector<Variable> stored_weights(const Layer& layer) {
   const Lora* const lora = Lora::of(layer);
   std::vector<Variable> stored;
-  for (const auto& weight : layer.definition().state().weights) {
+  for (const auto& weight : state_of(layer.definition()).weights) {
     if (lora == nullptr || !lora->is_adapter(weight.variable)) stored.push_back(weight.variable);
   }
   return stored;
@@ -153,10 +153,10 @@ void Layer::enable_lora(const LoraOptions& options, const std::vector<std::strin
           built() ? "" : "; it is not built yet");
   set_trainable(false);
   for (Lora* lora : chosen) lora->request(options);
-  for (const Variable& adapter : lora_weights()) adapter.state().options.trainable = true;
+  for (const Variable& adapter : lora_weights()) state_of(adapter).options.trainable = true;
   // Keras trains nothing inside a frozen layer.
   for (const Layer& layer : all)
-    layer.definition().state().trainable = !layer.trainable_variables().empty();
+    state_of(layer.definition()).trainable = !layer.trainable_variables().empty();
 }
 
 Group<Variable> Layer::lora_weights() const {

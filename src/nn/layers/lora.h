@@ -71,7 +71,7 @@ class WithLora : public Configured<Options>, public Lora {
                        const WeightOptions& options) override {
     return this->add_weight(name, shape, options);
   }
-  LayerDefinition::State& owner() const override { return this->state(); }
+  LayerDefinition::State& owner() const override { return state_of(*this); }
 };
 
 void lora_fields(Fields& field, std::optional<int64_t>& rank, std::optional<double>& alpha);

@@ -13,7 +13,7 @@ class OperationLayer : public BuiltIn {
         module_(std::move(module)),
         settings_(settings),
         function_(function) {
-    state().is_operation = true;
+    state_of(*this).is_operation = true;
   }
 
   Tensors call(const Tensors& inputs, const CallOptions& options) override {

@@ -44,7 +44,7 @@ Layer checked_cell(const std::optional<Layer>& cell) {
   require(!widths.empty() && std::ranges::min(widths) > 0,
           "the {} \"{}\" is no cell: it has no state_size of positive widths", cell->class_name(),
           cell->name());
-  require(!cell->definition().state().activity_regularizer,
+  require(!state_of(cell->definition()).activity_regularizer,
           "the cell \"{}\" cannot have an activity regularizer; give it to a layer", cell->name());
   return *cell;
 }
@@ -75,8 +75,8 @@ class StackedCellsLayer : public BuiltIn, public Unrolling {
       const int count = counts[folder]++;
       add_layer(count == 0 ? folder : text("{}_{}", folder, count), checked_cell(cell));
     }
-    state().input_names = {"inputs", "states"};
-    state().running_state = cells_[0].running_state();
+    state_of(*this).input_names = {"inputs", "states"};
+    state_of(*this).running_state = cells_[0].running_state();
   }
 
   Config config() const override { return Fields::write(StackedRNNCellsOptions{cells_}); }
@@ -120,7 +120,7 @@ class RnnLayer : public OverSequences<RNNOptions> {
   explicit RnnLayer(const RNNOptions& options)
       : OverSequences("RNN", without_cell(options)),
         cell_(add_layer("cell", checked_cell(options.cell))) {
-    state().running_state = cell_.running_state();
+    state_of(*this).running_state = cell_.running_state();
   }
 
   Config config() const override {

@@ -41,7 +41,7 @@ class OverSequences : public Configured<Options>, public Unrolling {
  public:
   OverSequences(const std::string& class_name, const Options& options)
       : Configured<Options>(class_name, options) {
-    this->state().input_names = {"sequences", "initial_state"};
+    state_of(*this).input_names = {"sequences", "initial_state"};
   }
 
   Tensors call(const Tensors& inputs, const CallOptions& options) override {
@@ -86,7 +86,7 @@ class OverSequences : public Configured<Options>, public Unrolling {
             "a stateful layer needs a fixed batch size; give its Input a batch_size");
     for (const Shape& shape : state_shapes(sequences))
       kept_states_.push_back(zero_variable({DType::Float32, shape}, "state"));
-    append(this->state().running_state, kept_states_);
+    append(state_of(*this).running_state, kept_states_);
   }
 
  private:
@@ -127,12 +127,12 @@ class Recurrent : public OverSequences<Options> {
  public:
   Recurrent(const std::string& class_name, const Options& options, int gates, int states)
       : OverSequences<Options>(class_name, options), gates_(gates), state_count_(states) {
-    this->state().running_state = random_.variables();
+    state_of(*this).running_state = random_.variables();
     if (!is_cell()) {
-      this->state().weights_folder = "cell/vars";
+      state_of(*this).weights_folder = "cell/vars";
       return;
     }
-    this->state().input_names = {"inputs", "states"};
+    state_of(*this).input_names = {"inputs", "states"};
     const Config all = Fields::write(options);
     for (const char* key : kSequenceOptions)
       require(!all[key].boolean(), "{}: give the option \"{}\" to the RNN", class_name, key);

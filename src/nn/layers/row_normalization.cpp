@@ -56,7 +56,7 @@ class RmsNormalizationLayer : public Configured<RMSNormalizationOptions> {
  public:
   explicit RmsNormalizationLayer(const RMSNormalizationOptions& options)
       : Configured("RMSNormalization", options) {
-    state().input_names = {"x"};
+    state_of(*this).input_names = {"x"};
   }
 
   void build(const std::vector<Shape>& shapes) override {

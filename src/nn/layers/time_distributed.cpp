@@ -46,7 +46,7 @@ class TimeDistributedLayer : public BuiltIn {
     return std::any_of(layers.begin(), layers.end(), [&](const Layer& layer) {
       return (training && layer.trainable() && layer.class_name() == "BatchNormalization") ||
              layer.class_name() == "ActivityRegularization" ||
-             (layer != inner_ && layer.definition().state().activity_regularizer);
+             (layer != inner_ && state_of(layer.definition()).activity_regularizer);
     });
   }
 

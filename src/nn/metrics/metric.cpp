@@ -49,7 +49,7 @@ struct Metric::State {
 
   Variable new_total(const Shape& shape, const std::string& suffix = {}) const {
     Variable total = zero_variable({DType::Float32, shape}, name + suffix);
-    total.state().accumulates_metric = true;
+    state_of(total).accumulates_metric = true;
     return total;
   }
 };
@@ -103,7 +103,7 @@ Tensor Metric::result() const {
 }
 
 void Metric::reset_state() const {
-  for (const Variable& total : state_->totals) total.state().set_to_zero();
+  for (const Variable& total : state_->totals) state_of(total).set_to_zero();
 }
 
 const std::string& Metric::name() const { return state_->name; }

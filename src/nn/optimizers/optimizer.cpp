@@ -76,7 +76,7 @@ struct Optimizer::State {
   int calls_per_update() const { return options.gradient_accumulation_steps.value_or(1); }
 
   const Variable& slot(const Variable& weight, const std::string& name) {
-    auto& [owner, variable] = slots[{&weight.state(), name}];
+    auto& [owner, variable] = slots[{&state_of(weight), name}];
     if (!owner.defined()) {
       owner = weight;
       const bool is_of_rule = name != kAverageSlot && name != kAccumulatorSlot;
@@ -123,7 +123,7 @@ struct Optimizer::State {
     for (const auto& [name, value] : step.slots)
       slot(weight, name).assign(where(is_update, value, slot(weight, name)));
     if (options.use_ema) updated = follow_average(weight, updated);
-    const auto& constraint = weight.state().options.constraint;
+    const auto& constraint = state_of(weight).options.constraint;
     weight.assign(constraint ? constraint(updated) : updated);
   }
 
@@ -277,7 +277,7 @@ std::vector<Variable> Optimizer::variables(const std::vector<Variable>& weights)
 void Optimizer::finalize(const std::vector<Variable>& weights) const {
   if (!state_->options.use_ema || state_->calls.value().item() == 0) return;
   for (const Variable& weight : weights) {
-    if (state_->slots.contains({&weight.state(), kAverageSlot}))
+    if (state_->slots.contains({&state_of(weight), kAverageSlot}))
       weight.set_value(state_->slot(weight, kAverageSlot).value());
   }
 }

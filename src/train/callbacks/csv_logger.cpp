@@ -91,13 +91,13 @@ void CSVLogger::on_epoch_end(int epoch, Logs& logs) {
       contents_.resize(at + 1);
   }
   contents_ += line;
-  model().state().log_writer.write(filename_, contents_);
+  state_of(model()).log_writer.write(filename_, contents_);
 }
 
 void CSVLogger::on_checkpoint(Checkpoint& checkpoint) {
   checkpoint.keep("contents", contents_);
   if (checkpoint.is_restoring() && run().is_chief && !contents_.empty())
-    model().state().log_writer.write(filename_, contents_);
+    state_of(model()).log_writer.write(filename_, contents_);
 }
 
 }  // namespace lockstep

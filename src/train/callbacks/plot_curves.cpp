@@ -50,7 +50,7 @@ void PlotCurves::draw() const {
   for (LineChart& chart : charts_->all) {
     if (best) chart.mark = LineChart::Mark{best->x, text("best epoch: {:.0f}", best->x)};
   }
-  model().state().log_writer.write(filename_, draw_svg(charts_->all));
+  state_of(model()).log_writer.write(filename_, draw_svg(charts_->all));
 }
 
 void PlotCurves::on_train_begin() {

@@ -61,7 +61,7 @@ const LazyArray& Checkpoint::Contents::array_at(const Config& index) const {
 }
 
 bool Checkpoint::Contents::is_trained(const Variable& variable) const {
-  return assigned ? assigned->contains(&variable.state()) : variable.trainable();
+  return assigned ? assigned->contains(&state_of(variable)) : variable.trainable();
 }
 
 bool Checkpoint::Contents::copy_variables(const std::vector<Variable>& frozen) {
@@ -164,7 +164,7 @@ void Checkpoint::keep_variables(const std::string& name, const std::vector<Varia
   if (!restoring_) {
     Config entries = Config::list();
     for (size_t i = 0; i < variables.size(); ++i) {
-      const auto [place, is_new] = contents_->stored_variables.try_emplace(&variables[i].state());
+      const auto [place, is_new] = contents_->stored_variables.try_emplace(&state_of(variables[i]));
       if (is_new) place->second = {variables[i], contents_->add(LazyArray::value_of(variables[i]))};
       entries.push_back(Config::list({names[i], place->second.index}));
     }
@@ -181,7 +181,7 @@ void Checkpoint::keep_variables(const std::string& name, const std::vector<Varia
   // The first release kept a metric's totals about an origin of zero, which it did not store.
   std::deque<LazyArray> origins;
   for (size_t i = 0; i < variables.size(); ++i) {
-    if (variables[i].state().accumulates_metric && variables[i].name().ends_with(kMetricOrigin))
+    if (state_of(variables[i]).accumulates_metric && variables[i].name().ends_with(kMetricOrigin))
       stored.emplace(names[i], &origins.emplace_back(Array::zeros(variables[i].shape())));
   }
   for (size_t i = 0; i < variables.size(); ++i) {
@@ -197,7 +197,7 @@ void Checkpoint::keep_variables(const std::string& name, const std::vector<Varia
           stored.size(), variables.size());
   const std::map<int, ArrayPlace>& elsewhere = contents_->file.elsewhere;
   for (size_t i = 0; i < variables.size(); ++i) {
-    Variable::State& state = variables[i].state();
+    Variable::State& state = state_of(variables[i]);
     const std::function<Array()>& load = stored[names[i]]->load;
     should_wait_on_disk(state.type) ? state.defer(load) : state.take_over(load);
     if (indices.contains(names[i]) && elsewhere.contains(indices[names[i]]))
@@ -214,7 +214,7 @@ void Checkpoint::keep(const std::string& name, const Layer& layer) {
 }
 
 void Checkpoint::keep(const std::string& name, const Step& step) {
-  keep_step(name, step.compiled());
+  keep_step(name, Internals::compiled(step));
 }
 
 void Checkpoint::keep_step(const std::string& name, CompiledStep& step) {
@@ -225,14 +225,14 @@ void Checkpoint::keep_step(const std::string& name, CompiledStep& step) {
   // A step that has not run yet says nothing of what it will assign.
   if (signatures.items().empty()) return;
   auto& assigned = contents_->assigned ? *contents_->assigned : contents_->assigned.emplace();
-  for (const Variable& variable : step.changed_variables()) assigned.insert(&variable.state());
+  for (const Variable& variable : step.changed_variables()) assigned.insert(&state_of(variable));
 }
 
 void Checkpoint::keep(const std::string& name, const Dataset& data) {
   // A checkpoint is the chief's, whose share says nothing of the others'.
-  if (data.source().is_per_host()) return;
+  if (source_of(data).is_per_host()) return;
   Recipe recipe;
-  data.source().describe(recipe);
+  source_of(data).describe(recipe);
   const Config* const before = restoring_ ? find(name) : nullptr;
   if (before != nullptr && before->keys() != describe_stages(recipe.stages).keys()) {
     std::vector<std::string> stages;

@@ -9,7 +9,7 @@
 namespace lockstep {
 
 void CheckpointFolder::Saved::restore(const Lister& list) const {
-  Checkpoint checkpoint(contents, true);
+  auto checkpoint = Internals::make<Checkpoint>(contents, true);
   try {
     list(checkpoint);
   } catch (const Error& error) {
@@ -169,7 +169,7 @@ void CheckpointFolder::save(int64_t step, const Lister& list) {
   if (!is_chief()) return;
   wait();
   const auto contents = std::make_shared<Checkpoint::Contents>();
-  Checkpoint checkpoint(contents, false);
+  auto checkpoint = Internals::make<Checkpoint>(contents, false);
   list(checkpoint);
   const std::vector<Variable> frozen = frozen_.choose(*contents);
   const bool is_copied = contents->copy_variables(frozen);

@@ -54,8 +54,8 @@ void FrozenStore::store(const std::vector<Variable>& frozen, int64_t step,
     for (int i = 0; i < count_of(fresh); ++i) note_place(fresh[i], {name, i});
   }
   for (const Variable& variable : frozen) {
-    contents.file.elsewhere[contents.stored_variables.at(&variable.state()).index] =
-        stored_.at(&variable.state()).place;
+    contents.file.elsewhere[contents.stored_variables.at(&state_of(variable)).index] =
+        stored_.at(&state_of(variable)).place;
   }
   std::set<int> variable_indices;
   for (const auto& [state, kept] : contents.stored_variables) variable_indices.insert(kept.index);
@@ -63,7 +63,7 @@ void FrozenStore::store(const std::vector<Variable>& frozen, int64_t step,
 }
 
 void FrozenStore::note_place(const Variable& variable, const ArrayPlace& place) {
-  stored_[&variable.state()] = Stored{variable, variable.state().version, place};
+  stored_[&state_of(variable)] = Stored{variable, state_of(variable).version, place};
 }
 
 // A callback that remembers the best weights holds a copy of every frozen one.

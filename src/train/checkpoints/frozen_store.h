@@ -28,7 +28,7 @@ class FrozenStore {
     std::optional<uint32_t> checksum{};
   };
 
-  bool holds(const Variable& variable) const { return stored_.contains(&variable.state()); }
+  bool holds(const Variable& variable) const { return stored_.contains(&state_of(variable)); }
   void refer_to_copies(CheckpointFile& file, const std::set<int>& variable_indices);
 
   std::string folder_;

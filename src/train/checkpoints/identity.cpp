@@ -53,15 +53,15 @@ Config describe_optimizer(const std::optional<Optimizer>& optimizer) {
 /// The chief cannot see the other hosts' own shares, so each sends a digest.
 Config gather_digests(const Model& model, const std::string& own) {
   std::vector<std::string> digests;
-  for (const auto& words : model.state().hosts()->gather({static_cast<int32_t>(crc32c(own))}))
+  for (const auto& words : state_of(model).hosts()->gather({static_cast<int32_t>(crc32c(own))}))
     digests.push_back(text("{:08x}", static_cast<uint32_t>(words[0])));
   return text("{} shares with digests {}", digests.size(), join(digests));
 }
 
 Config describe_shares(const Model& model, const std::optional<Dataset>& data) {
-  if (!data || !data->source().is_per_host()) return {};
+  if (!data || !source_of(*data).is_per_host()) return {};
   Recipe recipe;
-  data->source().describe(recipe);
+  source_of(*data).describe(recipe);
   for (const std::atomic<uint64_t>* key : recipe.drawn_keys)
     recipe.stages.push_back(std::to_string(key->load()));
   return gather_digests(model, join(recipe.stages));
@@ -71,7 +71,7 @@ Config describe_shares(const Model& model, const std::optional<Dataset>& data) {
 Config describe_share_contents(const Model& model, const std::optional<Dataset>& data) {
   if (!data) return {};
   const std::string own = digest_of_contents(*data);
-  return data->source().is_per_host() ? gather_digests(model, own) : Config();
+  return source_of(*data).is_per_host() ? gather_digests(model, own) : Config();
 }
 
 }  // namespace

@@ -72,13 +72,13 @@ Resumption::Resumption(Model& model, const FitData& data, const FitOptions& opti
     : model_(model),
       options_(options),
       progress_(progress),
-      folder_(options.model_dir, model.state().hosts(), options.keep_checkpoints,
+      folder_(options.model_dir, state_of(model).hosts(), options.keep_checkpoints,
               model.compile_options().stop_on_nan),
       identity_(model, data, options),
       callbacks_(options.callbacks),
       saved_(folder_.newest()),
       requested_rate_(fixed_learning_rate()) {
-  const auto& [rate_at_start, rate_at_end] = model.state().rates_of_last_fit;
+  const auto& [rate_at_start, rate_at_end] = state_of(model).rates_of_last_fit;
   if (requested_rate_ == rate_at_end) requested_rate_ = rate_at_start;
   if (!saved_) return;
   saved_->restore([&](Checkpoint& checkpoint) {
@@ -89,7 +89,7 @@ Resumption::Resumption(Model& model, const FitData& data, const FitOptions& opti
 
 Resumption::~Resumption() {
   try {
-    model_.state().rates_of_last_fit = {requested_rate_, fixed_learning_rate()};
+    state_of(model_).rates_of_last_fit = {requested_rate_, fixed_learning_rate()};
   } catch (const std::exception& error) {
     warn(error.what());
   }
@@ -148,11 +148,11 @@ void Resumption::keep_model(Checkpoint& checkpoint) {
     trained.push_back(weights[place]);
   }
   if (const std::optional<Optimizer>& optimizer = model_.compile_options().optimizer)
-    checkpoint.keep_variables("optimizer", optimizer->variables(trained));
+    Internals::keep_variables(checkpoint, "optimizer", optimizer->variables(trained));
   for (const auto& [phase, sample] : samples_) {
-    const std::shared_ptr<CompiledStep> step = model_.state().step_of(model_, phase);
+    const std::shared_ptr<CompiledStep> step = state_of(model_).step_of(model_, phase);
     step->traced(sample.batches.front(), sample.global_rows);
-    checkpoint.keep_step(phase == Phase::Train ? "train_step" : "test_step", *step);
+    Internals::keep_step(checkpoint, phase == Phase::Train ? "train_step" : "test_step", *step);
   }
 }
 
@@ -189,7 +189,7 @@ void Resumption::finish_restoring() {
 void Resumption::save() {
   const int64_t own = progress_.position.value_or(-1);
   positions_.clear();
-  for (const auto& words : model_.state().hosts()->gather(
+  for (const auto& words : state_of(model_).hosts()->gather(
            {static_cast<int32_t>(own >> 31), static_cast<int32_t>(own & INT32_MAX)})) {
     const int64_t position = int64_t{words[0]} * (int64_t{1} << 31) + words[1];
     positions_.push_back(position < 0 ? std::nullopt : std::optional(position));
@@ -220,11 +220,11 @@ void Resumption::between_steps(int signal) {
 
 Logs Resumption::validate(
     const std::function<Logs(const std::function<void(int)>& between_steps)>& evaluate) {
-  if (model_.state().is_stopped()) return evaluate({});
+  if (state_of(model_).is_stopped()) return evaluate({});
   std::vector<std::pair<Variable, Array>> before;
   for (const Variable& variable :
-       model_.state().step_of(model_, Phase::Test)->changed_variables()) {
-    if (!variable.state().accumulates_metric) before.emplace_back(variable, variable.value());
+       state_of(model_).step_of(model_, Phase::Test)->changed_variables()) {
+    if (!state_of(variable).accumulates_metric) before.emplace_back(variable, variable.value());
   }
   try {
     return evaluate([&](int signal) {

@@ -38,7 +38,7 @@ Logs NoiseMeter::trace(const Batch& batch) {
 // The expected squared length of a gradient over n rows is squared_mean + variance / n. One batch
 // and all of them together give two such equations.
 NoiseMeter::Reading NoiseMeter::read(int batches) {
-  for (const Variable& total : sums_) total.state().set_to_zero();
+  for (const Variable& total : sums_) state_of(total).set_to_zero();
   Dataset::Iterator source = sample_.batches(batch_size_, ++readings_);
   const double count = batches;
   double of_one = 0;

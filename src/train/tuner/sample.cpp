@@ -29,8 +29,8 @@ Sample::Sample(const Model& model, const Data& data, std::vector<std::string>& c
   if (const std::optional<Dataset>& batches = data.dataset()) read(*batches, caveats);
   rows_ = arrays_.x.empty() ? 0 : count_rows(arrays_);
   seed_ = static_cast<uint32_t>(
-      model.state().hosts()->smallest(static_cast<int32_t>(current_random_seed())));
-  require(model.state().hosts()->agree({static_cast<int32_t>(rows_)}),
+      state_of(model).hosts()->smallest(static_cast<int32_t>(current_random_seed())));
+  require(state_of(model).hosts()->agree({static_cast<int32_t>(rows_)}),
           "the hosts' data differ: this one has {} rows, and another has not. Give every host the "
           "same data, or mark each one's own share with Dataset::per_host",
           rows_);
@@ -38,10 +38,10 @@ Sample::Sample(const Model& model, const Data& data, std::vector<std::string>& c
 }
 
 void Sample::read(const Dataset& batches, std::vector<std::string>& caveats) {
-  HostExchange& hosts = *model_.state().hosts();
-  const int shares = batches.source().is_per_host() ? hosts.layout().hosts() : 1;
+  HostExchange& hosts = *state_of(model_).hosts();
+  const int shares = source_of(batches).is_per_host() ? hosts.layout().hosts() : 1;
   const Stopwatch stopwatch(model_);
-  const ReaderPointer reader = batches.source().open({.peeking = true});
+  const ReaderPointer reader = source_of(batches).open({.peeking = true});
   std::vector<AlikeBatches> kinds;
   int64_t rows = 0;
   size_t bytes = 0;

@@ -11,8 +11,8 @@ Sandbox::Sandbox(Model& model, std::function<void()> between_steps)
 // The saved arrays move back, so nothing is allocated and nothing can throw.
 Sandbox::~Sandbox() {
   for (auto& [variable, value] : originals_) {
-    variable.state().set_to_zero();
-    variable.state().on_host = std::move(value);
+    state_of(variable).set_to_zero();
+    state_of(variable).on_host = std::move(value);
   }
   rewind_keys(keys_made_);
 }
@@ -36,13 +36,13 @@ Logs Sandbox::run(CompiledStep& step, const CompiledStep::Staged& staged,
   if (between_steps_) between_steps_();
   const TracedStep& traced = staged.variant->traced;
   const auto save = [&](const Variable& variable) {
-    if (saved_.contains(&variable.state())) return;
+    if (saved_.contains(&state_of(variable))) return;
     originals_.emplace_back(variable, variable.value());
-    saved_.insert(&variable.state());
+    saved_.insert(&state_of(variable));
   };
   for (const int index : traced.program.updated) save(traced.variables[index]);
   for (const Variable& variable : traced.variables) {
-    if (variable.state().accumulates_metric) save(variable);
+    if (state_of(variable).accumulates_metric) save(variable);
   }
   step.reset_metrics();
   return step.run(staged, meanwhile);

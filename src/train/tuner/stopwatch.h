@@ -10,7 +10,7 @@ namespace lockstep::tuner {
 /// Gives every host the same times, so that all decide alike. Each must make the same calls.
 class Stopwatch {
  public:
-  explicit Stopwatch(const Model& model) : hosts_(model.state().hosts()) {}
+  explicit Stopwatch(const Model& model) : hosts_(state_of(model).hosts()) {}
 
   /// Since it was made, on the slowest host.
   double seconds() const {

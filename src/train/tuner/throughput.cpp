@@ -48,7 +48,7 @@ double processor_seconds() { return static_cast<double>(std::clock()) / CLOCKS_P
 int64_t memory_limit(const Model& model, const TuneOptions& options) {
   if (options.max_memory_bytes) return *options.max_memory_bytes;
   if (!runs_on_host(model)) return INT64_MAX;
-  HostExchange& hosts = *model.state().hosts();
+  HostExchange& hosts = *state_of(model).hosts();
   const auto mebibytes =
       static_cast<int32_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) >> 20);
   return (int64_t{hosts.smallest(mebibytes)} << 20) / 2 / hosts.layout().local;

@@ -27,7 +27,11 @@ struct ThreadCase {
       const Tensor no_fault = cast(loss < 0, DType::Int32);
       return joined({{no_fault, loss, y}, backpropagate({loss}, {ones_like(loss)}, in)});
     };
-    return {trace_function(types, step), count_of(shapes) - 1, {}, {false}};
+    Program program;
+    program.graph = trace_function(types, step);
+    program.state_count = count_of(shapes) - 1;
+    program.split_feeds = {false};
+    return program;
   }
 
   /// The bytes of each output.

@@ -41,8 +41,7 @@ std::optional<int64_t> bytes_named_in(const std::string& refusal) {
 class PluginCompiler {
  public:
   explicit PluginCompiler(const Topology& topology)
-      : plugin_(Plugin::load(find_plugin(topology.device()))),
-        platform_(topology.platform()) {
+      : plugin_(Plugin::load(find_plugin(topology.device()))), platform_(topology.platform()) {
     with_context(text("topology \"{}\"", topology.name()), [&] { describe(topology); });
   }
 
@@ -52,8 +51,8 @@ class PluginCompiler {
     const bool plans = environment_value("LOCKSTEP_CUDNN_ATTENTION") == "plan";
     const XlaOption option =
         plans ? XlaOption{"xla_gpu_cudnn_deviceless_compilation_mode",
-                             std::string_view("CUDNN_DEVICELESS_COMPILATION_AUTO"), false}
-                 : XlaOption{"xla_gpu_mock_custom_calls", true, false};
+                          std::string_view("CUDNN_DEVICELESS_COMPILATION_AUTO"), false}
+              : XlaOption{"xla_gpu_mock_custom_calls", true, false};
     return preferring_cudnn(program, !plans, [&](const Program& version) {
       return compile(version, &version == &program ? std::nullopt : std::optional(option));
     });

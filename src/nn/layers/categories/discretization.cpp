@@ -137,7 +137,7 @@ class DiscretizationLayer : public Configured<DiscretizationOptions>, public Ada
       if (layer_.depth_ > 1 && layer_.options_.output_mode != "int")
         boundaries.resize(layer_.depth_ - 1, boundaries.empty() ? 0 : double{boundaries.back()});
       layer_.boundaries_ = std::move(boundaries);
-      ++layer_.state().revision;
+      ++state_of(layer_).revision;
       return text("{} bins", layer_.boundaries_.size() + 1);
     }
 

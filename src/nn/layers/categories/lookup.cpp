@@ -113,7 +113,7 @@ void Lookup::set_vocabulary(Vocabulary vocabulary) {
           fixed_depth_.value_or(0), vocabulary.size());
   vocabulary_ = std::move(vocabulary);
   promised_size_.reset();
-  ++state().revision;
+  ++state_of(*this).revision;
 }
 
 VocabularyLayer::VocabularyLayer(const Layer& layer) : HostLayer(layer) {
