@@ -70,7 +70,8 @@ std::vector<Array> as_floats(std::vector<Array> values) {
 TEST(CudnnAttention, MeansWhatTheOpDoesAlsoForQueriesThatSeeNothing) {
   // The first keys of one row are padding, so its first causal queries see nothing.
   const auto padding = [] { return arange(32) >= reshape(arange(2) * 5, {2, 1, 1, 1}); };
-  const auto dense = [] { return constant(random_ids({1, 4, 32, 32}, 16, 1)) < 1; };
+  // Five keys in a row of 41 are seen, so some queries see none of their 32.
+  const auto dense = [] { return mod(reshape(arange(4 * 32 * 32), {1, 4, 32, 32}), 41) < 5; };
   const auto earlier = [] { return arange(32) < expand_dims(arange(32), 1); };
   using Options = AttentionOptions;
   const std::vector<FusionCase> cases = {
