@@ -28,7 +28,6 @@ def load_for_topology(path: bytes, topology: str, /) -> Model: ...
 def explain(
     model: Model,
     batch: Data | None,
-    /,
     trains: bool | None,
     batch_size: int | None,
     unknown_size: int,

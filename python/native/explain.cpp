@@ -32,9 +32,9 @@ Model load_for_topology(nb::handle encoded, const std::string& topology) {
 
 void bind_explain(nb::module_& module) {
   module.def("load_for_topology", load_for_topology);
-  module.def("explain", explain_model, nb::arg(), nb::arg().none(), nb::arg("trains").none(),
-             nb::arg("batch_size").none(), nb::arg("unknown_size"), nb::arg("emit"),
-             nb::arg("topology"), nb::arg("shard"), nb::arg("estimate"));
+  module.def("explain", explain_model, nb::arg("model"), nb::arg("batch").none(),
+             nb::arg("trains").none(), nb::arg("batch_size").none(), nb::arg("unknown_size"),
+             nb::arg("emit"), nb::arg("topology"), nb::arg("shard"), nb::arg("estimate"));
 }
 
 }  // namespace lockstep::python

@@ -35,6 +35,7 @@ int64_t Device::estimate_scratch_bytes(const Program& program) const {
   return estimate_working_bytes(decompose_all(program.graph));
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the devices that override it keep the parts.
 std::shared_ptr<Buffer> Device::upload_parts(std::vector<Array> /*parts*/) {
   fail("the device {} cannot hold values", name());
 }

@@ -86,7 +86,7 @@ def test_a_gpu_gets_narrow_images_and_only_the_stacks_that_it_needs(fake, tmp_pa
     stacks = [int(words[1]) for words in log["upload"] if words[0] == "uint8"]
     assert stacks == [5, 15, 5]
     assert (tmp_path / "log-programs").read_text().count("stablehlo.while") == 2
-    assert log["compiled"] == [[DETERMINISTIC]]
+    assert log["compiled"] == [[DETERMINISTIC, "xla_gpu_memory_limit_slop_factor"]]
     assert log["PJRT_GPU_ENABLE_ASYNC_DISPATCH"] == [["1"]]
 
     lockstep("predict", *job, "--output", "gpu.npy", "--device", fake.device, *options)

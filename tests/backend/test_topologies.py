@@ -68,7 +68,8 @@ def custom_calls(code):
     pattern = r'custom_call @(\S+)\(.*backend_config = "(.*)", (operand_layouts.*)} : (.*) -> (.*)'
     return [
         [name, without_defaults(json.loads(config.replace("\\22", '"'))), *rest]
-        for name, config, *rest in re.findall(pattern, code)
+        # MLIR prints a list of one number without its brackets.
+        for name, config, *rest in re.findall(pattern, code.replace("dense<[0]>", "dense<0>"))
     ]
 
 
@@ -85,7 +86,7 @@ def test_cudnn_is_called_as_jax_calls_it(is_padded, monkeypatch):
     heads = jax.ShapeDtypeStruct((2, 96, 8, 64), "bfloat16")
     mask = jax.ShapeDtypeStruct((2, 1, 96, 96), bool)
     traced = jax.jit(jax.grad(total, (0, 1, 2))).trace(heads, heads, heads, mask)
-    expected = custom_calls(traced.lower(lowering_platforms=["cuda"]).as_text())
+    expected = custom_calls(traced.lower(lowering_platforms=("cuda",)).as_text())
     save_decoder(96, is_padded)
     options = ["--topology", "h100:1", "--batch-size", 2, "--dtype-policy", "mixed_bfloat16"]
     code = program("explain", "model.keras", *options, "--emit", "stablehlo").stdout

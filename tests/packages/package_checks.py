@@ -35,7 +35,7 @@ def assert_no_path_in(folder, path):
 
 
 def assert_pip_installs(python, requirement, folder, **options):
-    """Into an environment that has no Keras and is never activated. Returns the package's folder."""
+    """Into an environment without Keras that is never activated. Returns the package's folder."""
     run(python, "-m", "venv", folder / "venv")
     run(folder / "venv/bin/pip", "install", requirement, "xla-cpu-pjrt", **options)
     (package,) = folder.glob("venv/lib/*/site-packages/lockstep")
