@@ -43,14 +43,18 @@ int64_t BatchSearch::next_rows() const {
 }
 
 void BatchSearch::run(int tries, int64_t first_rows) {
+  constexpr int kSpareTries = 3;
   for (;; --tries) {
     const int64_t low = fitting();
     const int64_t high = failing();
     int64_t rows = measured.empty() ? (high > 0 ? 1 : first_rows) : next_rows();
     if (low == 0 && tries <= 0) rows = std::max<int64_t>(rows / 2, 1);
+    // Where the line bends, the last try may just miss, and leave only far fewer rows that fit.
+    const bool tries_again = low > 0 && tries <= 0 && tries > -kSpareTries && rows > low + low / 4;
+    if (tries_again) rows -= rows / 32;
     // A gain of 3% is not worth a try.
     const bool is_settled = rows <= low + low / 32 || rows == high;
-    if (is_settled || low >= kMostRows || (low > 0 && tries <= 0)) return;
+    if (is_settled || low >= kMostRows || (low > 0 && tries <= 0 && !tries_again)) return;
     try {
       const int64_t bytes = measure(rows);
       measured[rows] = bytes;

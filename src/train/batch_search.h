@@ -25,7 +25,7 @@ struct BatchSearch {
   std::string refusal{};
 
   /// Measures up to so many times, starting near `first_rows` if nothing is known. It goes on while
-  /// no rows fit and fewer may.
+  /// no rows fit and fewer may, and for a few tries while far more may fit.
   void run(int tries, std::int64_t first_rows);
   /// The most rows that were seen to fit, or 0.
   std::int64_t fitting() const;

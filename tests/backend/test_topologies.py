@@ -7,7 +7,7 @@ import re
 import jax
 import keras
 import pytest
-from harness import ROOT, normal
+from harness import BIN, ROOT, normal, run
 from harness import lockstep as program
 from jax._src.cudnn import fused_attention_stablehlo as jax_cudnn
 from keras import layers as L
@@ -96,7 +96,9 @@ def test_cudnn_is_called_as_jax_calls_it(is_padded, monkeypatch):
 
 def compiled(*options, **environment):
     environment = os.environ | {"PYTHONPATH": str(CUDA)} | environment
-    done = program("explain", "model.keras", *options, env=environment)
+    # With root's powers, the driver's library would make /dev/nvidiactl, the sign of a GPU.
+    explain = ["unshare", "--map-root-user", BIN / "lockstep", "explain", "model.keras"]
+    done = run(*explain, *options, env=environment)
     assert "from the CUDA compiler" in done.stdout
     assert "warning" not in done.stderr
     return done.stdout
@@ -117,21 +119,23 @@ def test_a_convnet_with_an_lstm_compiles_for_a_gpu(topology):
 
 @pytest.mark.cuda
 def test_sharded_weights_are_not_all_gathered_at_once():
-    save([L.Dense(2048, "relu") for _ in range(24)], (2048,))
-    options = ["--topology", "h100:8", "--batch-size", 64, "--shard"]
-    whole, sharded = compiled(*options, "none"), compiled(*options, "weights")
-    assert mib(sharded, "activations") < mib(whole, "weights")
-    assert mib(sharded, "in all") < mib(whole, "in all") / 3
+    # XLA merges gathers of up to 128 MiB, so the model is many times that.
+    save([L.Dense(4096, "relu") for _ in range(24)], (4096,))
+    report = compiled("--topology", "h100:8", "--batch-size", 64, "--shard", "weights")
+    assert mib(report, "activations") < 8 * mib(report, "weights")
 
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("is_padded", [False, True])
-@pytest.mark.parametrize("planner", ["cudnn", "stand-in"])
-def test_fused_attention_keeps_no_scores(planner, is_padded):
-    if planner == "cudnn" and not DRIVER.exists():
+@pytest.mark.parametrize("is_exact", [False, True])
+def test_the_stand_in_takes_the_memory_of_cudnns_attention(is_exact, is_padded):
+    if not DRIVER.exists():
         pytest.skip("cuDNN needs the driver's library, which ./dev fetches with micromamba")
-    save_decoder(4096, is_padded)
-    options = ["--topology", "h100:2", "--batch-size", 2, "--dtype-policy", "mixed_bfloat16"]
+    save_decoder(6144, is_padded)
+    options = ["--topology", "h100:1", "--batch-size", 1, "--dtype-policy", "mixed_bfloat16"]
+    flags = {} if is_exact else {"XLA_FLAGS": "--xla_gpu_exclude_nondeterministic_ops=false"}
     planning = {"LOCKSTEP_CUDNN_ATTENTION": "plan", "LD_LIBRARY_PATH": str(DRIVER)}
-    report = compiled(*options, **(planning if planner == "cudnn" else {}))
-    assert mib(report, "activations") < 8 * 4096**2 * 2 / 2**20
+    planned = mib(compiled(*options, **flags, **planning), "activations")
+    assert mib(compiled(*options, **flags), "activations") == pytest.approx(planned, rel=0.2)
+    scores = 8 * 6144**2 * 2 / 2**20
+    assert scores < planned < 1.5 * scores if is_exact else planned < scores / 2

@@ -123,6 +123,14 @@ TEST(BatchSearch, ComesWithinThreePercentInThreeTries) {
   }
 }
 
+TEST(BatchSearch, GoesOnWhenItsLastTryJustMisses) {
+  const auto bytes = [](int64_t rows) { return 4'000'000 + 10 * rows + rows * rows / 100; };
+  BatchSearch search{bytes, 10'000'000, 2'000'000, {{8, bytes(8)}}};
+  search.run(3, 8);
+  EXPECT_LE(search.fitting(), 24'000);
+  EXPECT_GT(search.fitting(), 19'000);
+}
+
 TEST(BatchSearch, StaysBelowRowsThatAreRefused) {
   const auto bytes = [](int64_t rows) {
     require(rows <= 100, "too many");

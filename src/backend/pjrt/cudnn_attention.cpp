@@ -97,6 +97,7 @@ class FusedAttention {
     const Tensor of_seeing = call_.has_bias ? where(is_blind_, 0, cotangent) : cotangent;
     TensorList parts =
         emit_call(joined({operands_, {forward_[1], of_seeing}, bias_, {forward_[0]}}), true);
+    parts.resize(operands_.size());
     if (!call_.has_bias || !averages_) return parts;
     const Tensor of_blind = cast(where(is_blind_, cotangent, 0), DType::Float32);
     Tensor& of_value = parts[AttentionInput::kValue];
@@ -127,6 +128,17 @@ class FusedAttention {
   Tensor is_blind_;
   TensorList forward_;
 };
+
+/// The query's gradient in float32, and those of the key and the value for each head. To add in a
+/// fixed order, cuDNN also stores the gradient of the scores.
+int64_t gradient_workspace_bytes(const Types& inputs) {
+  const Type& query = inputs[0];
+  const bool adds_in_order =
+      environment_value("XLA_FLAGS").find("exclude_nondeterministic_ops=false") ==
+      std::string::npos;
+  const int64_t scores = byte_size(query) / query.shape[3] * inputs[1].shape[1];
+  return 4 * byte_size(query) + (adds_in_order ? scores : 0);
+}
 
 Graph fuse_for_cudnn(const Graph& graph, bool as_stand_ins) {
   // By the value of their statistics, through which a gradient finds its forward call.
@@ -163,9 +175,11 @@ std::string CudnnAttention::describe() const {
 }
 
 Types CudnnAttention::infer(const Types& inputs) const {
-  if (is_gradient) return {inputs[0], inputs[1], inputs[2]};
   const Shape& query = inputs[0].shape;
-  return {inputs[0], Type{DType::Float32, {query[0], query[2], query[1]}}};
+  if (!is_gradient) return {inputs[0], Type{DType::Float32, {query[0], query[2], query[1]}}};
+  Types results = {inputs[0], inputs[1], inputs[2]};
+  if (is_stand_in) results.push_back({DType::UInt8, {gradient_workspace_bytes(inputs)}});
+  return results;
 }
 
 std::optional<Program> with_cudnn_attention(const Program& program, bool as_stand_ins) {

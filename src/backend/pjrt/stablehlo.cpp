@@ -202,7 +202,7 @@ class ProgramWriter {
 // Simplifying matters: a gradient then keeps the scores of an attention, and does not redo them.
 int64_t estimate_xla_scratch_bytes(const Program& program, Platform platform) {
   const std::optional<Program> fused =
-      platform == Platform::Cuda ? with_cudnn_attention(program) : std::nullopt;
+      platform == Platform::Cuda ? with_cudnn_attention(program, true) : std::nullopt;
   return estimate_working_bytes(simplify(decompose_all(fused ? fused->graph : program.graph)));
 }
 

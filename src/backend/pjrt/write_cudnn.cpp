@@ -64,10 +64,9 @@ MlirValues write_cudnn_attention(MlirWriter& out, const Node& node, const MlirVa
     if (type.shape.rank() == 4) std::swap(type.shape[1], type.shape[2]);
     results.push_back(out.fresh(type));
   }
-  // The compiler sizes the workspace. A gradient's holds the query's in float32, and those of the
-  // key and the value for each head.
-  const bool guesses_workspace = call.is_stand_in && call.is_gradient;
-  results.push_back(out.fresh({DType::UInt8, {guesses_workspace ? 4 * byte_size(types[0]) : 0}}));
+  // The compiler sizes the workspace of a real call.
+  const bool has_workspace = call.is_stand_in && call.is_gradient;
+  if (!has_workspace) results.push_back(out.fresh({DType::UInt8, {0}}));
   out.line(text(
       "{} = stablehlo.custom_call @{}{}Softmax{}({}) {{api_version = 2 : i32, backend_config = "
       "{}, operand_layouts = [{}], result_layouts = [{}]}} : ({}) -> ({})",
@@ -76,7 +75,7 @@ MlirValues write_cudnn_attention(MlirWriter& out, const Node& node, const MlirVa
       mlir_string(attention_config(call, inputs[0].type, inputs[1].type)),
       mlir_layouts(inputs, false), mlir_layouts(results, true), mlir_types(inputs),
       mlir_types(results)));
-  results.pop_back();
+  if (!has_workspace) results.pop_back();
   for (MlirValue& result : results) {
     if (result.type.shape.rank() == 4) result = out.transpose(result, {0, 2, 1, 3});
   }
