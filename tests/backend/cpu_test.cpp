@@ -24,7 +24,6 @@ TEST(Cpu, SwitchesInstructionSets) {
   EXPECT_EQ(cpu::panel_ops().width, 16);
 #else
   EXPECT_GT(lanes.front(), lanes.back());
-#endif
 
   // For all the tests that go through the instruction sets.
   std::vector<std::string> lacking;
@@ -33,6 +32,7 @@ TEST(Cpu, SwitchesInstructionSets) {
   if (!lacking.empty())
     GTEST_SKIP() << "no test runs the kernels for " << join(lacking)
                  << ", which this processor lacks";
+#endif
 }
 
 TEST(Cpu, MatchesTheReferenceOnEveryOp) {

@@ -1,5 +1,7 @@
 #include "formats/child_process.h"
 
+#include <sys/resource.h>
+
 #include <csignal>
 
 #include "formats/hdf5/reader.h"
@@ -14,11 +16,27 @@ TEST(ChildProcess, GivesAResultOrNothing) {
   const std::string large(1 << 20, 'x');
   EXPECT_TRUE(run_in_child(limits, [&] { return std::string(large); }) == large);
   EXPECT_FALSE(run_in_child(limits, [] { return std::to_string(std::raise(SIGSEGV)); }));
-  EXPECT_FALSE(run_in_child(limits, [] { return std::string(256 << 20, 'x').substr(0, 1); }));
 
   const TemporaryFolder folder;
   write_file(folder / "a", "text");
   EXPECT_FALSE(run_in_child(limits, [&] { return read_file(folder / "a"); }));
+}
+
+bool system_limits_memory() {
+  rlimit before{};
+  getrlimit(RLIMIT_AS, &before);
+  const rlimit lower{before.rlim_cur / 2, before.rlim_max};
+  setrlimit(RLIMIT_AS, &lower);
+  rlimit after{};
+  getrlimit(RLIMIT_AS, &after);
+  setrlimit(RLIMIT_AS, &before);
+  return after.rlim_cur == lower.rlim_cur;
+}
+
+TEST(ChildProcess, HasALimitOnMemory) {
+  if (!system_limits_memory()) GTEST_SKIP() << "this system ignores limits on memory, as QEMU does";
+  EXPECT_FALSE(run_in_child({.seconds = 5, .memory = 64 << 20},
+                            [] { return std::string(256 << 20, 'x').substr(0, 1); }));
 }
 
 TEST(ChildProcess, KeepsTheFaultsOfHdf5FromUs) {
