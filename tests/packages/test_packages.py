@@ -1,7 +1,7 @@
 """Each way to get Lockstep from source trains a model, outside the checkout.
 
 Those marked `packages` run with `./dev test packages`. Two build the last commit, to test how it
-is fetched and installed. They do not optimize, and they share their objects through ccache.
+is fetched and installed. They do not optimize.
 """
 
 import json
@@ -23,7 +23,8 @@ from package_checks import (
 
 # protozero and stb, which are only headers, are the system's.
 CONDA_PACKAGES = """gcc gxx cmake ninja pkg-config cli11 fmt giflib hdf5 isa-l libcurl libhwloc
-libhwy libjpeg-turbo libpng libutf8proc libwebp libzip nlohmann_json openssl zlib""".split()
+libhwy libjpeg-turbo libpng libutf8proc libwebp libxml2-devel libzip nlohmann_json openssl
+zlib""".split()
 
 UNOPTIMIZED = ["-DCMAKE_BUILD_TYPE=None", "-DLOCKSTEP_WERROR=ON"]
 
@@ -33,7 +34,7 @@ def last_commit():
 
 
 def sharing_objects(folder):
-    """ccache sees the same paths in any checkout below `folder` that is built in its build/."""
+    """So that ccache sees the same paths below `folder` in every run."""
     return ENVIRONMENT | {"CCACHE_BASEDIR": str(folder), "TMPDIR": str(folder)}
 
 

@@ -4,10 +4,7 @@ project(consumer LANGUAGES CXX)
 
 if(LOCKSTEP_URL)
   include(FetchContent)
-  # Laid out like a checkout, so that ccache knows the objects.
-  set(checkout ${PROJECT_BINARY_DIR}/lockstep)
-  FetchContent_Declare(lockstep GIT_REPOSITORY ${LOCKSTEP_URL} GIT_TAG ${LOCKSTEP_COMMIT}
-                       SOURCE_DIR ${checkout} BINARY_DIR ${checkout}/build)
+  FetchContent_Declare(lockstep GIT_REPOSITORY ${LOCKSTEP_URL} GIT_TAG ${LOCKSTEP_COMMIT})
   FetchContent_MakeAvailable(lockstep)
 else()
   find_package(lockstep 0.1 REQUIRED)
