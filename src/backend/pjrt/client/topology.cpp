@@ -40,8 +40,8 @@ std::optional<int64_t> bytes_named_in(const std::string& refusal) {
 
 class PluginCompiler {
  public:
-  explicit PluginCompiler(const Topology& topology)
-      : plugin_(Plugin::load(find_plugin(topology.device()))), platform_(topology.platform()) {
+  PluginCompiler(const Plugin& plugin, const Topology& topology)
+      : plugin_(plugin), platform_(topology.platform()) {
     with_context(text("topology \"{}\"", topology.name()), [&] { describe(topology); });
   }
 
@@ -123,9 +123,9 @@ class PluginCompiler {
 OfflineCompiler open_offline_compiler(const Topology& topology) {
   // XLA would warn of each batch that is tried and comes near the limit.
   setenv("TF_CPP_MIN_LOG_LEVEL", "2", 0);
-  return [compiler = std::make_shared<PluginCompiler>(topology)](const Program& program) {
-    return compiler->needed_bytes(program);
-  };
+  const auto compiler =
+      std::make_shared<PluginCompiler>(Plugin::load(find_plugin(topology.device())), topology);
+  return [compiler](const Program& program) { return compiler->needed_bytes(program); };
 }
 
 }  // namespace lockstep::pjrt
