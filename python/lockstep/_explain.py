@@ -5,25 +5,17 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal
 
 from lockstep import _native
-from lockstep._arguments import Batches, Data, Inputs
+from lockstep._arguments import Batches, Inputs
 from lockstep._backend import backend_module, is_keras_backend
 from lockstep._keras import built_on, from_keras
 from lockstep._model import Model, load_model
-from lockstep._sources import Plan, Source, to_batches
-from lockstep.errors import Error
+from lockstep._sources import first_batch
 
 
 def _to_model(model: Any) -> Model:
     if isinstance(model, str | os.PathLike):
         return load_model(model)
     return model if isinstance(model, Model) else from_keras(model)
-
-
-def _first_batch(x: Inputs | Batches, y: Inputs | None, sample_weight: Inputs | None) -> Data:
-    data = to_batches(Plan(), x, y, sample_weight)
-    if (batch := next(data.peek(), None) if isinstance(data, Source) else data) is None:
-        raise Error("the data is empty")
-    return batch
 
 
 def explain(
@@ -68,7 +60,7 @@ def explain(
             x = x if x is None else built_on(model, x)
             own = _to_model(model)
             native, turn = own._native, own._turn
-        batch = None if x is None else _first_batch(x, y, sample_weight)
+        batch = None if x is None else first_batch(x, y, sample_weight)
     with turn:
         return _native.explain(
             native,

@@ -16,7 +16,7 @@ from lockstep._devices import Placement, placement_of
 from lockstep._history import History
 from lockstep._model import Model
 from lockstep._seeds import follow_keras_seed
-from lockstep._sources import Plan, Source, to_batches
+from lockstep._sources import first_batch
 from lockstep._twins import Twins
 from lockstep._weight_decay import excluded_weights
 from lockstep.errors import Error, _error, _warn
@@ -113,10 +113,7 @@ def built_on(keras_model: Any, x: Any) -> Any:
     if isinstance(x, Iterator):
         first = list(itertools.islice(x, 1))
         sample, x = iter(first), itertools.chain(first, x)
-    data = to_batches(Plan(), sample)
-    if (batch := next(data.peek(), None) if isinstance(data, Source) else data) is None:
-        raise Error("the data is empty")
-    if isinstance(inputs := batch[0], dict):
+    if isinstance(inputs := first_batch(sample)[0], dict):
         keras_model({name: array[:1] for name, array in inputs.items()})
     else:
         keras_model(inputs[0][:1] if len(inputs) == 1 else [array[:1] for array in inputs])

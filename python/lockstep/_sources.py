@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lockstep._arguments import Data, to_data
+from lockstep.errors import Error
 
 Encode = Callable[[Any], Data]
 
@@ -206,3 +207,11 @@ def to_batches(plan: Plan, x: Any, y: Any = None, sample_weight: Any = None) -> 
     if _has_base(x, "PyDataset"):
         return Indexed(x, _encode_batch, plan)
     return Stream(lambda: x, _encode_batch, plan)
+
+
+def first_batch(x: Any, y: Any = None, sample_weight: Any = None) -> Data:
+    """Arrays count as one batch."""
+    data = to_batches(Plan(), x, y, sample_weight)
+    if (batch := next(data.peek(), None) if isinstance(data, Source) else data) is None:
+        raise Error("the data is empty")
+    return batch

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from lockstep import _native
-from lockstep._devices import Placement, open_strategy
+from lockstep._devices import Placement, open_strategy, placement_of
 
 
 class Profile(NamedTuple):
@@ -52,13 +52,7 @@ def set_strategy(
     or "medium" lets a TPU or GPU round the factors of float32 products.
     """
     global _choice
-    placement = Placement(
-        device=device,
-        replicas=replicas,
-        threads=threads,
-        shard=shard,
-        timeout_seconds=timeout_seconds,
-    )
+    placement = placement_of(device, replicas, threads, shard, timeout_seconds)
     opener = functools.partial(
         open_strategy,
         matmul_precision=matmul_precision,

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <sstream>
 
+#include "core/environment.h"
 #include "core/fail.h"
 #include "core/numbers.h"
 
@@ -57,11 +58,6 @@ bool has_chosen_binding() {
 }
 
 }  // namespace
-
-std::string environment_value(const char* name) {
-  const char* const value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 Launch read_launch() {
   if (number_in("LOCKSTEP_ALONE", 0) != 0) return {};

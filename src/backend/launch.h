@@ -7,9 +7,6 @@
 // What mpirun or srun has told this process through its environment.
 namespace lockstep {
 
-/// Empty if it is not set.
-std::string environment_value(const char* name);
-
 struct Launch {
   /// The processes of the job.
   int count = 1;

@@ -132,6 +132,12 @@ bool has_node(const Graph& graph, const std::function<bool(const Graph&, const N
   });
 }
 
+bool makes_halves(const Graph& graph) {
+  return has_node(graph, [](const Graph& owner, const Node& node) {
+    return is_half(owner.type(node.output()).dtype);
+  });
+}
+
 int program_size(const Graph& graph) {
   int size = count_of(graph.nodes());
   for (const Node& node : graph.nodes()) {

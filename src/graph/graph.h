@@ -76,6 +76,8 @@ std::string fingerprint(const Graph& graph);
 Attributes with_bodies(const Node& node, const std::function<Graph(const Graph&)>& change);
 /// Whether a node of the graph, or of a body in it, satisfies `test`.
 bool has_node(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& test);
+/// Whether one of them gives float16 or bfloat16.
+bool makes_halves(const Graph& graph);
 
 /// For each node, whether one of `values` depends on it.
 std::vector<bool> ancestors_of(const Graph& graph, const std::vector<ValueId>& values);

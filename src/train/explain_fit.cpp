@@ -35,10 +35,6 @@ struct Footprint {
   int64_t whole_state = 0;
 };
 
-bool computes_in_halves(const Graph& graph, const Node& node) {
-  return is_half(graph.type(node.output()).dtype);
-}
-
 class FitReport {
  public:
   FitReport(pjrt::TopologyDevice& device, const FitQuestion& question,
@@ -153,7 +149,7 @@ class FitReport {
     }
     const Graph& graph = asked_.traced.program.graph;
     if (matters(footprint_.activations)) {
-      if (!has_node(graph, computes_in_halves))
+      if (!makes_halves(graph))
         advise("Compute in mixed_bfloat16 (--dtype-policy), which halves most activations");
       if (!asked_.traced.program.updated.empty() && !without_remat(graph))
         advise("Use remat (--remat, or keras.RematScope), which keeps fewer activations");

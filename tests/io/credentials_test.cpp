@@ -1,5 +1,6 @@
 #include "io/gcs/credentials.h"
 
+#include "core/environment.h"
 #include "io/gcs/http.h"
 #include "support/testing.h"
 
@@ -13,7 +14,7 @@ class FindCredentials : public ::testing::Test {
     for (const char* name :
          {"GOOGLE_APPLICATION_CREDENTIALS", "GCE_METADATA_HOST", "CLOUDSDK_CONFIG", "NO_GCE_CHECK",
           "K_SERVICE", "CLOUD_RUN_JOB", "CLOUD_RUN_WORKER_POOL", "GAE_INSTANCE"}) {
-      before_.emplace(name, environment(name));
+      before_.emplace(name, environment_value(name));
       unsetenv(name);
     }
     setenv("CLOUDSDK_CONFIG", (folder_ / "gcloud").c_str(), 1);

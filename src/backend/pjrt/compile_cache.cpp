@@ -9,7 +9,7 @@
 #include <memory>
 #include <tuple>
 
-#include "backend/launch.h"
+#include "core/environment.h"
 #include "core/fail.h"
 #include "io/crc32c.h"
 #include "io/file.h"

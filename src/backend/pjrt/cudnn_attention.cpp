@@ -1,7 +1,7 @@
 #include "backend/pjrt/cudnn_attention.h"
 
-#include "backend/launch.h"
 #include "backend/reference/interpreter.h"
+#include "core/environment.h"
 #include "core/fail.h"
 #include "graph/trace.h"
 #include "lockstep/ops.h"

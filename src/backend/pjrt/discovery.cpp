@@ -10,7 +10,7 @@
 #include <span>
 #include <sstream>
 
-#include "backend/launch.h"
+#include "core/environment.h"
 #include "core/fail.h"
 #include "core/numbers.h"
 

@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "core/environment.h"
 #include "core/fail.h"
 #include "io/gcs/libraries.h"
 
@@ -36,7 +37,7 @@ ObjectPath::ObjectPath(const std::string& path) {
 std::string ObjectPath::url() const { return list_url() + "/" + percent_encoded(name); }
 
 Client::Client()
-    : emulator_(environment("STORAGE_EMULATOR_HOST")),
+    : emulator_(environment_value("STORAGE_EMULATOR_HOST")),
       root_(root_url(emulator_)),
       tokens_(!emulator_.empty()) {}
 

@@ -2,6 +2,7 @@
 
 #include <fstream>
 
+#include "core/environment.h"
 #include "core/fail.h"
 #include "io/file.h"
 #include "io/gcs/http.h"
@@ -85,22 +86,22 @@ void check_credentials(const Config& file) {
 }
 
 std::string gcloud_login_file() {
-  const std::string folder = environment("CLOUDSDK_CONFIG");
-  return (folder.empty() ? environment("HOME") + "/.config/gcloud" : folder) +
+  const std::string folder = environment_value("CLOUDSDK_CONFIG");
+  return (folder.empty() ? environment_value("HOME") + "/.config/gcloud" : folder) +
          "/application_default_credentials.json";
 }
 
 /// Google's libraries also ask the metadata server on any machine. We ask only where something
 /// says that there is one.
 bool is_on_google_cloud(const std::string& product_name_file) {
-  if (environment("NO_GCE_CHECK") == "true") return false;
+  if (environment_value("NO_GCE_CHECK") == "true") return false;
   std::string product;
   std::getline(std::ifstream(product_name_file), product);
   // Cloud Run and App Engine have sandboxes without DMI.
   return product.starts_with("Google") ||
          std::ranges::any_of(
              std::array{"K_SERVICE", "CLOUD_RUN_JOB", "CLOUD_RUN_WORKER_POOL", "GAE_INSTANCE"},
-             [](const char* name) { return !environment(name).empty(); });
+             [](const char* name) { return !environment_value(name).empty(); });
 }
 
 }  // namespace
@@ -127,7 +128,7 @@ std::string token_url_of(const Config& file) {
 
 std::optional<Credentials> find_credentials(bool for_emulator,
                                             const std::string& product_name_file) {
-  const std::string named = environment("GOOGLE_APPLICATION_CREDENTIALS");
+  const std::string named = environment_value("GOOGLE_APPLICATION_CREDENTIALS");
   const std::string path = named.empty() ? gcloud_login_file() : named;
   if (!named.empty() || (is_local(path) && file_exists(path))) {
     return with_context("the credentials in " + path, [&]() -> std::optional<Credentials> {
@@ -139,7 +140,7 @@ std::optional<Credentials> find_credentials(bool for_emulator,
       return Credentials{token_urls(file).back(), file};
     });
   }
-  std::string host = environment("GCE_METADATA_HOST");
+  std::string host = environment_value("GCE_METADATA_HOST");
   if (host.empty() && is_on_google_cloud(product_name_file)) host = "metadata.google.internal";
   const std::string url =
       text("http://{}/computeMetadata/v1/instance/service-accounts/default/token", host);

@@ -9,6 +9,7 @@
 #include <random>
 #include <thread>
 
+#include "core/environment.h"
 #include "core/fail.h"
 #include "io/gcs/libraries.h"
 #include "lockstep/config.h"
@@ -23,7 +24,7 @@ std::atomic<bool> any_server_answered = false;
 
 int patience_seconds() {
   constexpr const char* kName = "LOCKSTEP_STORAGE_TIMEOUT";
-  const std::string given = environment(kName);
+  const std::string given = environment_value(kName);
   int seconds = 60;
   const char* const end = given.data() + given.size();
   const auto parsed = std::from_chars(given.data(), end, seconds);
@@ -213,11 +214,6 @@ bool is_loopback(const std::string& url) {
   in_addr address{};
   return host == "localhost" || host == "[::1]" ||
          (host.starts_with("127.") && inet_pton(AF_INET, host.c_str(), &address) == 1);
-}
-
-std::string environment(const char* name) {
-  const char* const value = std::getenv(name);
-  return value == nullptr ? "" : value;
 }
 
 }  // namespace lockstep::gcs

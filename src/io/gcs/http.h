@@ -64,7 +64,5 @@ Response patiently(const std::function<Response()>& attempt);
 std::string percent_encoded(std::string_view bytes);
 std::string base64(std::string_view bytes);
 bool is_loopback(const std::string& url);
-/// Empty if it is not set.
-std::string environment(const char* name);
 
 }  // namespace lockstep::gcs

@@ -1,5 +1,6 @@
 #include "io/gcs/tokens.h"
 
+#include "core/environment.h"
 #include "core/fail.h"
 #include "io/file.h"
 #include "io/gcs/libraries.h"
@@ -63,7 +64,7 @@ Token token_in(const Config& answer) {
 void add_authorization(std::vector<std::string>& headers, const std::string& token,
                        const Config& file) {
   headers.push_back("Authorization: Bearer " + token);
-  std::string project = environment("GOOGLE_CLOUD_QUOTA_PROJECT");
+  std::string project = environment_value("GOOGLE_CLOUD_QUOTA_PROJECT");
   if (project.empty()) project = text_field(file, "quota_project_id");
   if (!project.empty()) headers.push_back("X-Goog-User-Project: " + project);
 }

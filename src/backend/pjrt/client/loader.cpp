@@ -1,6 +1,6 @@
 #include "backend/pjrt/client/loader.h"
 
-#include "backend/launch.h"
+#include "core/environment.h"
 #include "graph/trace.h"
 #include "io/crc32c.h"
 #include "lockstep/ops.h"

@@ -1,12 +1,12 @@
 #include <charconv>
 #include <cmath>
 
-#include "backend/launch.h"
 #include "backend/pjrt/client/client.h"
 #include "backend/pjrt/client/compilation.h"
 #include "backend/pjrt/cudnn_attention.h"
 #include "backend/pjrt/discovery.h"
 #include "backend/pjrt/topology_device.h"
+#include "core/environment.h"
 
 namespace lockstep::pjrt {
 namespace {

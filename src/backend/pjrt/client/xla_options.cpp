@@ -2,15 +2,11 @@
 
 #include <cctype>
 
-#include "backend/launch.h"
 #include "backend/pjrt/chips.h"
+#include "core/environment.h"
 
 namespace lockstep::pjrt {
 namespace {
-
-bool makes_halves(const Graph& graph, const Node& node) {
-  return is_half(graph.type(node.output()).dtype);
-}
 
 // These two lists let collectives overlap with compute. They are what MaxText trains with.
 std::vector<XlaOption> gpu_collective_options() {
@@ -46,7 +42,7 @@ std::vector<XlaOption> tpu_collective_options() {
 
 std::vector<XlaOption> choose_xla_options(const Program& program, int replicas, Platform platform) {
   std::vector<XlaOption> options;
-  if (has_node(program.graph, makes_halves)) {
+  if (makes_halves(program.graph)) {
     options.push_back({"xla_allow_excess_precision", false, false,
                        "a cast that is widened again may skip its rounding"});
   }
@@ -63,10 +59,11 @@ std::vector<XlaOption> choose_xla_options(const Program& program, int replicas, 
     options.push_back(
         {"xla_gpu_memory_limit_slop_factor", static_cast<int64_t>(95 * kGpuMemoryShare / 0.8)});
   }
-  // XLA would turn it off for our shardings anyway, with a warning.
-  if (replicas > 1 && platform == Platform::Cuda)
+  if (replicas > 1 && platform == Platform::Cuda) {
+    // XLA would turn it off for our shardings anyway, with a warning.
     options.push_back({"xla_enable_hlo_sharding_v3", false});
-  if (replicas > 1 && platform == Platform::Cuda) append(options, gpu_collective_options());
+    append(options, gpu_collective_options());
+  }
   if (replicas > 1 && platform == Platform::Tpu) append(options, tpu_collective_options());
   const std::string flags =
       environment_value("XLA_FLAGS") + " " + environment_value("LIBTPU_INIT_ARGS");
