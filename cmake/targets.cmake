@@ -67,10 +67,16 @@ function(lockstep_room room)
   # Highway includes each of these files once for every instruction set.
   list(FILTER sources INCLUDE REGEX "/simd/")
   set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  if(LOCKSTEP_SANITIZERS MATCHES "address")
+    # These checks would surround every temporary vector, and triple the time to build and run.
+    # Each load and store is still held to its buffer.
+    set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize-address-use-after-scope
+                 -fno-sanitize=alignment,null,object-size,pointer-overflow,vptr)
+  endif()
   if(lockstep_is_arm)
     # Highway asks for crypto in its NEON functions, and GCC then asks it of std::array too.
     # GCC's first scheduler moves a tile's loads up, until its sums no longer fit in registers.
-    set_property(SOURCE ${sources} PROPERTY COMPILE_OPTIONS -march=armv8-a+crypto
+    set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS -march=armv8-a+crypto
                  $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
   endif()
 
