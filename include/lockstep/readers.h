@@ -146,6 +146,8 @@ struct CsvOptions {
   std::vector<double> missing_values{};
   /// Columns whose cells are wanted as they were typed. They are features only if need be.
   std::vector<std::string> kept{};
+  /// True for each row that must not count in `missing_statistic`, as those for validation.
+  std::vector<bool> held_out{};
 };
 
 /// Reads and checks the whole file, gzipped or not, and keeps its values in a temporary file. One

@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 #include <algorithm>
 
+#include <iostream>
+
 #include "cli/data_split.h"
 #include "cli/predictions.h"
 
@@ -71,11 +73,14 @@ Data open_whole(const DataFiles& files, const std::string& path, Purpose purpose
 }
 
 /// Takes over the options that `fit` has for arrays.
-TrainingData training_batches(const DataFiles& files, Rows rows, bool at_random,
-                              FitOptions& options) {
+TrainingData training_batches(const DataFiles& files, Rows rows, Split split, FitOptions& options) {
+  if (split == Split::RandomSinceSorted) {
+    std::cerr << "notice: the rows are sorted by class, so a random choice is held out, not the "
+                 "last ones (--validation-rows)\n";
+  }
   if (const double share = std::exchange(options.validation_split, 0); share > 0) {
     options.validation_data =
-        batches_of(files, {rows.format, split_off(rows.dataset, share, at_random)});
+        batches_of(files, {rows.format, split_off(rows.dataset, share, split)});
   }
   const Dataset in_order = batches_of(files, rows);
   if (options.shuffle) rows.dataset = rows.dataset.shuffle(shuffle_buffer(files, rows.dataset));
@@ -89,15 +94,16 @@ TrainingData open_training(const DataFiles& files, FitOptions& options) {
   if (data_format(path) != DataFormat::Npz) {
     const Rows rows = open_rows(files, path, Purpose::Training, options.shuffle && !splits);
     return training_batches(files, rows,
-                            splits && splits_at_random(files, rows.format, rows.dataset), options);
+                            splits ? choose_split(files, rows.format, rows.dataset) : Split::Last,
+                            options);
   }
   const Element arrays = files.npz(path, Purpose::Training);
   if (splits) {
     const Dataset rows = naming_files(files.arguments, [&] {
       return Dataset::from_arrays(arrays.x, arrays.y, arrays.sample_weight);
     });
-    if (splits_at_random(files, DataFormat::Npz, rows))
-      return training_batches(files, {DataFormat::Npz, rows}, true, options);
+    if (const Split split = choose_split(files, DataFormat::Npz, rows); split != Split::Last)
+      return training_batches(files, {DataFormat::Npz, rows}, split, options);
   }
   return {Data(arrays.x, arrays.y, arrays.sample_weight)};
 }

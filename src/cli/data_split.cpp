@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include <cmath>
-#include <iostream>
+#include <numeric>
 #include <set>
 
 namespace lockstep::cli {
@@ -34,27 +34,26 @@ bool come_class_by_class(const Dataset& rows, std::int64_t classes) {
 
 }  // namespace
 
-bool splits_at_random(const DataFiles& files, DataFormat format, const Dataset& rows) {
+Split choose_split(const DataFiles& files, DataFormat format, const Dataset& rows) {
   const std::string& chosen = files.arguments.reading.validation_rows;
   const bool is_stream = rows.size() < 0;
   if (is_stream && chosen == "random")
     throw UsageError("--validation-rows random cannot be used with --shuffle-buffer");
-  if (!chosen.empty()) return chosen == "random";
-  if (format == DataFormat::Images || format == DataFormat::Texts) return true;
+  if (!chosen.empty()) return chosen == "random" ? Split::Random : Split::Last;
+  if (format == DataFormat::Images || format == DataFormat::Texts) return Split::Random;
   const std::vector<ModelShapes::Port>& outputs = files.model.outputs;
   const std::int64_t classes = outputs.size() == 1 ? outputs[0].classes.value_or(0) : 0;
   if (is_stream || files.arguments.no_shuffle || classes == 0 ||
       !come_class_by_class(rows, classes))
-    return false;
-  std::cerr << "notice: the rows are sorted by class, so a random choice is held out, not the last "
-               "ones (--validation-rows)\n";
-  return true;
+    return Split::Last;
+  return Split::RandomSinceSorted;
 }
 
-Dataset split_off(Dataset& rows, double share, bool at_random) {
-  const Dataset all = at_random ? rows.shuffle(std::max<std::int64_t>(rows.size(), 1),
-                                               {.seed = 0, .reshuffle_each_iteration = false})
-                                : rows;
+Dataset split_off(Dataset& rows, double share, Split split) {
+  const Dataset all = split != Split::Last
+                          ? rows.shuffle(std::max<std::int64_t>(rows.size(), 1),
+                                         {.seed = 0, .reshuffle_each_iteration = false})
+                          : rows;
   const std::int64_t count = all.size() >= 0 ? all.size() : all.iterate().skip(INT64_MAX);
   const auto kept = static_cast<std::int64_t>(std::floor(static_cast<double>(count) * (1 - share)));
   if (kept == 0 || kept == count) {
@@ -64,6 +63,16 @@ Dataset split_off(Dataset& rows, double share, bool at_random) {
   }
   rows = all.take(kept);
   return all.skip(kept);
+}
+
+std::vector<bool> held_out_rows(std::int64_t count, double share, Split split) {
+  std::vector<std::int64_t> numbers(count);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  Dataset rows = Dataset::from_arrays(Array(numbers));
+  std::vector<bool> held_out(count);
+  for (const Element& row : split_off(rows, share, split))
+    held_out[static_cast<size_t>(row.x[0].item())] = true;
+  return held_out;
 }
 
 }  // namespace lockstep::cli

@@ -3,7 +3,7 @@
 
 #include <iostream>
 
-#include "cli/data_files.h"
+#include "cli/data_split.h"
 
 // Which columns of a CSV a model gets.
 namespace lockstep::cli {
@@ -95,6 +95,13 @@ NamedRows DataFiles::csv(const std::string& path, Purpose purpose) const {
         "{} has {} columns of features, but the model takes rows of shape {}. They are: {}. Choose "
         "with --features or --ignore",
         path, table.features.size(), to_string(model.inputs[0].shape), some_of(table.features)));
+  }
+  const double share = purpose == Purpose::Training ? arguments.validation_split : 0;
+  if (share > 0 && !options.missing_statistic.empty()) {
+    // Which rows are held out depends on their number and their labels, so on a first reading.
+    options.held_out =
+        held_out_rows(table.rows.size(), share, choose_split(*this, DataFormat::Csv, table.rows));
+    table = read_csv(path, options);
   }
   tell_of_table(path, table);
   names.features = table.features;

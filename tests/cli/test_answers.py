@@ -1,6 +1,7 @@
 """Tables with gaps and ids, and what `predict` and `evaluate` say of their rows."""
 
 import csv
+import json
 import re
 from pathlib import Path
 from xml.etree import ElementTree
@@ -44,6 +45,26 @@ def test_what_stands_in_for_missing_values_is_saved(way):
         call(f"predict out.keras --data new.csv --output p.npy {options}")
         assert_close(np.load("p.npy"), model(np.array([first, [7, 5]])), options)
     assert "mean or median" in call("evaluate out.keras --data new.csv --missing-value x", 2).stderr
+
+
+@pytest.mark.parametrize("way", ["mean", "median"])
+@pytest.mark.parametrize("rows", ["last", "random"])
+def test_held_out_rows_have_no_say_in_what_stands_in(way, rows):
+    model = saved(1, None, "mae")
+    model.set_weights([np.zeros((2, 1)), np.zeros(1)])
+    model.save("model.keras")
+    # Each row's target is one bit, so the validation loss tells which rows were held out.
+    table = pd.DataFrame({"a": X[:16, 0], "b": X[:16, 1], "y": 2 ** np.arange(16)})
+    table.loc[::3, "a"] = None
+    table.to_csv("train.csv", index=False)
+    split = f"--validation-split 0.25 --validation-rows {rows} --history history.json"
+    data = f"--data train.csv --target y --missing-value {way}"
+    call(f"train model.keras {data} {split} --output out.keras")
+    (loss,) = json.loads(Path("history.json").read_text())["history"]["val_loss"]
+    training = table[table.y & round(4 * loss) == 0]
+    assert len(training) == 12 and (list(training.index) == list(range(12))) == (rows == "last")
+    saved_fills = re.findall(r"\b[ab]=([-\d.e]+)", call("summary out.keras").stdout)
+    assert list(map(float, saved_fills)) == pytest.approx(list(training[["a", "b"]].agg(way)), 1e-3)
 
 
 def test_an_id_is_not_silently_a_feature():

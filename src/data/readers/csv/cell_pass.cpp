@@ -51,6 +51,10 @@ int64_t CellPass::to_integer(const CsvCell& cell, double value) {
   return 0;
 }
 
+bool CellPass::is_row_held_out() const {
+  return store.count() < std::ssize(options_.held_out) && options_.held_out[store.count()];
+}
+
 void CellPass::add_feature(size_t index, const CsvCell& cell, std::string_view typed) {
   const CsvInput& input = *inputs_[index];
   if (input.dtype == DType::String) {
@@ -58,7 +62,7 @@ void CellPass::add_feature(size_t index, const CsvCell& cell, std::string_view t
     return input.is_verbatim ? store.add_text(typed) : store.add_text(composed(cell.text));
   }
   double value = read_number(cell, true);
-  if (statistics_) statistics_->add(value);
+  if (statistics_) statistics_->add(is_row_held_out() ? NAN : value);
   if (const auto suspect = suspects_.find(cell.column); suspect != suspects_.end())
     suspect->second.add(value);
   if (std::isnan(value) && is_missing(cell.text)) {
@@ -67,8 +71,9 @@ void CellPass::add_feature(size_t index, const CsvCell& cell, std::string_view t
     if (std::isnan(value)) {
       problems.add(cell.line, cell.column, CsvProblems::Kind::Missing, [&] {
         if (!options_.missing_statistic.empty())
-          return text("{} is a missing value, and its column has no {}", cell.describe(),
-                      options_.missing_statistic);
+          return text("{} is a missing value, and its column has no {}{}", cell.describe(),
+                      options_.missing_statistic,
+                      options_.held_out.empty() ? "" : " in the training rows");
         return text(
             "{} is a missing value. Fill it in or remove the row, or give a number, mean or "
             "median for those that are missing (--missing-value)",

@@ -33,6 +33,7 @@ class CellPass {
   /// NaN if there is none, or if it has added a problem.
   double read_number(const CsvCell& cell, bool is_feature);
   int64_t to_integer(const CsvCell& cell, double value);
+  bool is_row_held_out() const;
 
   const CsvOptions& options_;
   CsvNumbers& numbers_;
