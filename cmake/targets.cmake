@@ -68,7 +68,7 @@ function(lockstep_room room)
   list(FILTER sources INCLUDE REGEX "/simd/")
   set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   if(LOCKSTEP_SANITIZERS MATCHES "address")
-    # These checks would surround every temporary vector, and triple the time to build and run.
+    # These checks would surround every temporary vector, and make the build several times as long.
     # Each load and store is still held to its buffer.
     set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize-address-use-after-scope
                  -fno-sanitize=alignment,null,object-size,pointer-overflow,vptr)

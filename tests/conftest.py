@@ -1,3 +1,4 @@
+import atexit
 import os
 import socket
 import threading
@@ -20,6 +21,7 @@ hold_serialized_objects()
 # It holds a port and never listens, so every connection to that port is refused.
 closed_socket = socket.socket()
 closed_socket.bind((cloud.LOOPBACK, 0))
+atexit.register(closed_socket.close)
 
 
 @pytest.fixture(autouse=True)
